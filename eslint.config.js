@@ -1,0 +1,80 @@
+import js from '@eslint/js';
+import tseslint from 'typescript-eslint';
+
+/** What each folder of src/ may import, besides itself. */
+const LAYERS = {
+  core: [],
+  store: ['core'],
+  files: ['core', 'store'],
+  history: ['core'],
+  server: ['core'],
+  workflows: ['core'],
+  client: ['core', 'store', 'files', 'history', 'server'],
+  tool: ['core', 'client'],
+  activities: ['core', 'store', 'files', 'history'],
+  worker: ['core', 'store', 'files', 'history', 'server', 'client', 'activities'],
+  testing: ['core', 'server', 'client', 'worker'],
+  cli: ['core', 'store', 'files', 'history', 'server', 'client', 'tool', 'worker', 'testing'],
+};
+
+/** Packages that a folder must not load, and why. */
+const HEAVY = {
+  regex: '^(@temporalio/(worker|workflow|activity)|@ai-sdk/.*)$',
+  allowTypeImports: true,
+  message: 'A host loads no worker, bundler or model provider.',
+};
+const PACKAGES = {
+  core: { regex: '^(node:|@temporalio/)', message: 'core does no I/O and knows no engine.' },
+  workflows: {
+    regex: '^(?!\\.|@temporalio/(workflow|common)$)',
+    allowTypeImports: true,
+    message: 'Every workflow evaluates its imports anew: keep libraries in activities.',
+  },
+  client: HEAVY,
+  history: HEAVY,
+  tool: HEAVY,
+};
+
+const importDirections = Object.entries(LAYERS).map(([layer, allowed]) => {
+  const others = Object.keys(LAYERS).filter((other) => other !== layer && !allowed.includes(other));
+  const direction = {
+    regex: `^(\\.\\./)+(${others.join('|')})/`,
+    allowTypeImports: layer === 'workflows',
+    message: `${layer} may import: ${allowed.join(', ') || 'no other folder'}.`,
+  };
+  const patterns = [direction, PACKAGES[layer]].filter(Boolean);
+  return {
+    files: [`src/${layer}/**`],
+    rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] },
+  };
+});
+
+export default tseslint.config(
+  { ignores: ['dist', '**/node_modules', '**/.delegate', 'test/cases'] },
+  js.configs.recommended,
+  tseslint.configs.recommended,
+  {
+    // Node's globals are not worth a list: an unknown name fails the test that runs it.
+    rules: {
+      'no-undef': 'off',
+      '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true, argsIgnorePattern: '^_' }],
+    },
+  },
+  { files: ['test/**', 'bench/**'], rules: { '@typescript-eslint/no-explicit-any': 'off' } },
+  {
+    files: ['src/**/*.ts'],
+    extends: [tseslint.configs.strictTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      '@typescript-eslint/explicit-module-boundary-types': 'error',
+      '@typescript-eslint/no-confusing-void-expression': ['error', { ignoreArrowShorthand: true }],
+      '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true, argsIgnorePattern: '^_' }],
+      '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
+      '@typescript-eslint/switch-exhaustiveness-check': [
+        'error',
+        { considerDefaultExhaustiveForUnions: true },
+      ],
+    },
+  },
+  ...importDirections,
+);

@@ -1,0 +1,46 @@
+import type { LanguageModelV3 } from '@ai-sdk/provider';
+import type { AgentDefinition, ToolSpec } from '../core/agent.js';
+import type { Json, JsonObject } from '../core/json.js';
+import type { Limits } from '../core/limits.js';
+import type { Grant } from '../core/schemas.js';
+import type { Scope } from '../core/scope.js';
+import type { Store } from '../store/store.js';
+
+/** Whom a model call or tool call is made for. */
+export interface CallerContext {
+  scope: Scope;
+  /** The host's own JSON; `{}` when it gave none. */
+  metadata: Record<string, Json>;
+}
+
+export interface ToolContext extends CallerContext {
+  /** Aborts on a cancel, at the deadline, and when the worker stops. */
+  signal: AbortSignal;
+  /** The same on every attempt at one call, and different for every other call. */
+  idempotencyKey: string;
+  /** The grant that let the call through, when it needed one. */
+  grant?: Grant;
+  delegationId: string;
+}
+
+/** A tool that acts outside the workspace: configured, from an MCP server, or `WebFetch`. */
+export interface ExternalTool {
+  spec: ToolSpec;
+  /** Checks the arguments against the tool's schema, then runs it. What it throws goes back to the model. */
+  run(args: JsonObject, context: ToolContext): Promise<string>;
+}
+
+/** A checked configuration, ready to serve activities. */
+export interface Deployment {
+  agents: AgentDefinition[];
+  limits: Limits;
+  store: Store;
+  /** An agent's tools as they are now, without `delegate`. Quick: it answers from what is already known. */
+  toolsOf(agent: string): Promise<ToolSpec[]>;
+  externalTool(name: string): Promise<ExternalTool | undefined>;
+  /** Throws the DelegateError `not_configured` for an unknown provider or a missing key. */
+  model(provider: string, model: string, caller: CallerContext): Promise<LanguageModelV3>;
+  /** The text without any key or token that the configuration knows of. */
+  redact(text: string): string;
+  close(): Promise<void>;
+}

@@ -1,0 +1,41 @@
+import type { Refusal } from '../core/errors.js';
+import { DelegateError } from '../core/errors.js';
+import type { Roster } from '../core/roster.js';
+import type { DelegateRecord, Delegation, ListRow } from '../core/schemas.js';
+import type { DelegateOptions, ListOptions, ListPage, SteerOptions, WaitOptions } from './types.js';
+
+/** A miss, which also tells whether its suggestions show a task that a tainted host wrote. */
+export class NotFoundError extends DelegateError {
+  constructor(
+    message: string,
+    suggestions: ListRow[],
+    readonly tainted: boolean,
+  ) {
+    super('not_found', message, { suggestions });
+  }
+}
+
+export interface StartChecks {
+  /** Refuse a target that the roster lacks at once, instead of leaving that to a worker. */
+  againstRoster?: boolean;
+  /** A fault that the caller has found in the call. It is stored as the delegation's outcome. */
+  refusal?: Refusal;
+}
+
+/** What the `delegate` tool needs of a chat: the public operations, plus what tracks taint. */
+export interface ChatAccess {
+  /** The roster cut down to the agents that this caller may use; `undefined` when none was ever published. */
+  roster(): Promise<Roster | undefined>;
+  /** A malformed call is stored and returned as a failed delegation. */
+  delegate(call: unknown, options?: DelegateOptions, checks?: StartChecks): Promise<Delegation>;
+  get(id: string): Promise<Delegation>;
+  record(id: string): Promise<DelegateRecord>;
+  /** `tainted`: a row shows a task that a tainted host wrote. */
+  list(options?: ListOptions): Promise<ListPage & { tainted: boolean }>;
+  /** No IDs, or an empty list, means all that are unfinished in this chat. */
+  wait(ids?: string[], options?: WaitOptions): Promise<Delegation[]>;
+  cancel(id: string): Promise<Delegation>;
+  steer(id: string, message: string, options?: SteerOptions): Promise<Delegation>;
+  /** Whether a tainted host wrote the call, whose words `target_agent_id` and `error` may repeat. */
+  startedTainted(id: string): Promise<boolean>;
+}

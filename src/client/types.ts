@@ -1,0 +1,89 @@
+import type { Client } from '@temporalio/client';
+import type { DataConverter } from '@temporalio/common';
+import type { Json } from '../core/json.js';
+import type { DelegateRecord, Delegation, Grant, ListRow, Status } from '../core/schemas.js';
+import type { Scope } from '../core/scope.js';
+
+/** Where Temporal is. Whatever is left out comes from the `TEMPORAL_*` variables and profiles. */
+export interface TemporalOptions {
+  address?: string;
+  namespace?: string;
+  /** `DELEGATE_TASK_QUEUE`, or `delegate`. */
+  taskQueue?: string;
+  /** The same on hosts and workers. With a payload codec, failure messages are encoded too. */
+  dataConverter?: DataConverter;
+}
+
+export interface ConnectOptions extends TemporalOptions {
+  /** A client of your own, whose namespace and data converter then apply. `close` leaves it open. */
+  client?: Client;
+  /** A folder or `s3://bucket/prefix`, the same as the workers'; or `DELEGATE_STORE`. Needed only for files. */
+  store?: string;
+  /** Keys the derivation of retry-safe IDs; or `DELEGATE_ID_SECRET`. */
+  idSecret?: string;
+}
+
+/** What the host knows about a call. None of it comes from a model. */
+export interface DelegateOptions {
+  toolCallId?: string;
+  /** Makes the call safe to retry: the same turn, tool call and arguments run once. */
+  turnId?: string;
+  /** The folder that `share_in` paths are relative to. */
+  workspace?: string;
+  grants?: Grant[];
+  /** Whether the host's turn has read untrusted content. */
+  tainted?: boolean;
+  /** The name under which a host process awaits results with `onResult`. */
+  notify?: string;
+  /** At most 4 KiB. Handed to tools, providers and delivery, never to a model. */
+  metadata?: Record<string, Json>;
+  /** Lowers the tree's budget of input plus output tokens. */
+  tokenBudget?: number;
+}
+
+export interface ListOptions {
+  /** 20 by default; more than 100 gives 100. */
+  limit?: number;
+  cursor?: string | null;
+  status?: Status;
+}
+
+export interface ListPage {
+  delegations: ListRow[];
+  next_cursor: string | null;
+}
+
+export interface WaitOptions {
+  /** `all` by default. */
+  until?: 'all' | 'any';
+  /** Without it, the wait has no end of its own. */
+  timeoutSeconds?: number;
+  /** Ends the wait as the timeout does. The delegations go on. */
+  signal?: AbortSignal;
+}
+
+export interface SteerOptions {
+  tainted?: boolean;
+}
+
+export interface CollectOptions {
+  /** Replace files that differ. Without it, one such file fails the call before anything is written. */
+  overwrite?: boolean;
+}
+
+export interface Delivery {
+  /** The same on every attempt: deduplicate by it. */
+  delivery_id: string;
+  scope: Scope;
+  metadata: Record<string, Json>;
+  delegation: Delegation;
+  record: DelegateRecord;
+}
+
+/** Called at least once for each ending. Throw to be called again later. */
+export type ResultHandler = (delivery: Delivery) => unknown;
+
+export interface Subscription {
+  /** Stops taking results, and lets running handlers end. */
+  close(): Promise<void>;
+}

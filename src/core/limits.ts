@@ -1,0 +1,93 @@
+export const KIB = 1024;
+export const MIB = 1024 * KIB;
+const DAY = 86_400;
+
+/** What an operator can set under `limits`. A model or a host may lower some of these, never raise one. */
+export interface Limits {
+  /** Task and context together, in UTF-8. */
+  taskBytes: number;
+  schemaBytes: number;
+  schemaDepth: number;
+  toolResultBytes: number;
+  /** How much of a result the `delegate` tool shows a model at once. */
+  resultPageChars: number;
+  /** Files shared in, and files written, each. */
+  maxFiles: number;
+  /** Total size of the files shared in, and of the files written, each. */
+  maxBytes: number;
+  maxDelegationsPerTurn: number;
+  argsJsonBytes: number;
+  /** Model calls of an agent that sets no `maxTurns`. */
+  maxTurns: number;
+  toolCallsPerReply: number;
+  /** The time of an agent that sets no `timeoutSeconds`, from its first step. */
+  timeoutSeconds: number;
+  streamSilenceSeconds: number;
+  /** Levels of children below the delegation that a host started. */
+  maxDepth: number;
+  maxDelegationsPerTree: number;
+  /** Input plus output tokens of a tree whose agent sets no `tokenBudget`. */
+  tokenBudget: number;
+  /** How long a dead worker holds a call before another takes it. */
+  heartbeatTimeoutSeconds: number;
+  shutdownGraceSeconds: number;
+  retryInitialSeconds: number;
+  retryMaxSeconds: number;
+  deliverySeconds: number;
+  /** A run ends as `budget_exceeded` past either of these, before Temporal's 50 MiB and 51,200 events. */
+  historyBytes: number;
+  historyEvents: number;
+}
+
+export const DEFAULT_LIMITS: Limits = {
+  taskBytes: 512 * KIB,
+  schemaBytes: 64 * KIB,
+  schemaDepth: 32,
+  toolResultBytes: 64 * KIB,
+  resultPageChars: 16_000,
+  maxFiles: 1000,
+  maxBytes: 100 * MIB,
+  maxDelegationsPerTurn: 16,
+  argsJsonBytes: 4 * KIB,
+  maxTurns: 30,
+  toolCallsPerReply: 32,
+  timeoutSeconds: 3600,
+  streamSilenceSeconds: 120,
+  maxDepth: 3,
+  maxDelegationsPerTree: 64,
+  tokenBudget: 5_000_000,
+  heartbeatTimeoutSeconds: 10,
+  shutdownGraceSeconds: 20,
+  retryInitialSeconds: 1,
+  retryMaxSeconds: 60,
+  deliverySeconds: 7 * DAY,
+  historyBytes: 40 * MIB,
+  historyEvents: 45_000,
+};
+
+/** The most that configuration may set. The sizes keep every payload under Temporal's 2 MiB. */
+export const MAX_LIMITS: Partial<Limits> & Pick<Limits, 'maxTurns' | 'timeoutSeconds'> = {
+  taskBytes: DEFAULT_LIMITS.taskBytes,
+  schemaBytes: DEFAULT_LIMITS.schemaBytes,
+  schemaDepth: DEFAULT_LIMITS.schemaDepth,
+  toolResultBytes: 512 * KIB,
+  maxFiles: DEFAULT_LIMITS.maxFiles,
+  maxBytes: DEFAULT_LIMITS.maxBytes,
+  maxTurns: 500,
+  toolCallsPerReply: 128,
+  timeoutSeconds: 7 * DAY,
+  maxDelegationsPerTree: 1000,
+  historyBytes: DEFAULT_LIMITS.historyBytes,
+  historyEvents: DEFAULT_LIMITS.historyEvents,
+};
+
+export const METADATA_BYTES = 4 * KIB;
+export const STEER_BYTES = 64 * KIB;
+/** One model reply as stored. A structured answer is stored twice, as text and as a value. */
+export const REPLY_BYTES = 768 * KIB;
+/** The tool results of one reply together, as stored. */
+export const REPLY_RESULTS_BYTES = MIB;
+/** Any one payload, with room under Temporal's 2 MiB for a codec's overhead. */
+export const PAYLOAD_BYTES = 1.5 * MIB;
+/** The transcript that `continues` carries over. */
+export const INHERITED_BYTES = 16 * MIB;

@@ -1,0 +1,40 @@
+const encoder = new TextEncoder();
+
+/** The size of a text in UTF-8. */
+export function byteLength(text: string): number {
+  return encoder.encode(text).length;
+}
+
+/** The size of a value as a Temporal payload, where an escaped character takes up to six bytes. */
+export function jsonBytes(value: unknown): number {
+  return byteLength(JSON.stringify(value));
+}
+
+/** The first `length` UTF-16 units, less one where that would split a character. */
+export function head(text: string, length: number): string {
+  return text.slice(0, length).replace(/[\uD800-\uDBFF]$/, '');
+}
+
+/** A text of at most `maxBytes`, ending in a mark that gives the full size when it was cut. */
+export function cutToBytes(text: string, maxBytes: number): string {
+  const size = byteLength(text);
+  if (size <= maxBytes) return text;
+  const mark = `\n[cut: ${size} bytes in all]`;
+  const room = Math.max(0, maxBytes - mark.length);
+  // In `stream` mode the decoder holds back a character that the cut has split.
+  const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
+  return decoder.decode(encoder.encode(text.slice(0, room)).subarray(0, room), { stream: true }) + mark;
+}
+
+/** One line of at most `length` characters, free of control characters, for a label or a row. */
+export function preview(text: string, length: number): string {
+  const line = head(text.trimStart(), length * 8)
+    .replace(/[\s\p{Cc}\u202A-\u202E\u2066-\u2069]+/gu, ' ')
+    .trim();
+  return line.length <= length ? line : `${head(line, length - 1)}…`;
+}
+
+/** Someone else's text, made short and unambiguous for an error message. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length <= 200 ? text : `${head(text, 199)}…`);
+}
