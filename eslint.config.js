@@ -4,17 +4,18 @@ import tseslint from 'typescript-eslint';
 /** What each folder of src/ may import, besides itself. */
 const LAYERS = {
   core: [],
+  schema: ['core'],
   store: ['core'],
   files: ['core', 'store'],
   history: ['core'],
   server: ['core'],
   workflows: ['core'],
-  client: ['core', 'store', 'files', 'history', 'server'],
+  client: ['core', 'schema', 'store', 'files', 'history', 'server'],
   tool: ['core', 'client'],
-  activities: ['core', 'store', 'files', 'history'],
-  worker: ['core', 'store', 'files', 'history', 'server', 'client', 'activities'],
+  activities: ['core', 'schema', 'store', 'files', 'history'],
+  worker: ['core', 'schema', 'store', 'files', 'history', 'server', 'client', 'activities'],
   testing: ['core', 'server', 'client', 'worker'],
-  cli: ['core', 'store', 'files', 'history', 'server', 'client', 'tool', 'worker', 'testing'],
+  cli: ['core', 'schema', 'store', 'files', 'history', 'server', 'client', 'tool', 'worker', 'testing'],
 };
 
 /** Packages that a folder must not load, and why. */
