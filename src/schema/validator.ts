@@ -1,0 +1,61 @@
+import { Ajv, type ErrorObject, type Options, type SchemaValidateFunction, type ValidateFunction } from 'ajv';
+import { Ajv2020 } from 'ajv/dist/2020.js';
+import formats from 'ajv-formats';
+import { canonicalJson } from '../core/json.js';
+import { compilePattern } from './pattern.js';
+
+const DIALECTS = { 'draft-07': Ajv, '2020-12': Ajv2020 };
+export type Dialect = keyof typeof DIALECTS;
+
+const OPTIONS: Options = {
+  allErrors: true,
+  strict: false,
+  strictNumbers: true,
+  ownProperties: true,
+  logger: false,
+  validateSchema: false,
+  // So that 19.99 is a multiple of 0.01.
+  multipleOfPrecision: 7,
+  // Inlining and optimising make compile time grow faster than the schema.
+  inlineRefs: false,
+  code: { optimize: false, regExp: Object.assign(compilePattern, { code: 'compilePattern' }) },
+};
+
+/** Ajv compares every pair of items; this takes one pass. */
+const uniqueItems: SchemaValidateFunction = (wanted: boolean, items: unknown[]) => {
+  if (!wanted) return true;
+  const seen = new Map<string, number>();
+  for (const [index, item] of items.entries()) {
+    const key = canonicalJson(item);
+    const first = seen.get(key);
+    if (first !== undefined) {
+      const message = `must not have duplicate items (${first} and ${index} are equal)`;
+      uniqueItems.errors = [{ keyword: 'uniqueItems', message, params: {} }];
+      return false;
+    }
+    seen.set(key, index);
+  }
+  return true;
+};
+
+function createAjv(dialect: Dialect, options: Options): Ajv {
+  const ajv = new DIALECTS[dialect]({ ...OPTIONS, ...options });
+  formats.default(ajv, { keywords: false });
+  return ajv
+    .removeKeyword('id')
+    .removeKeyword('uniqueItems')
+    .addKeyword({ keyword: 'uniqueItems', type: 'array', schemaType: 'boolean', validate: uniqueItems });
+}
+
+const metaValidators: Partial<Record<Dialect, Ajv>> = {};
+
+/** Where a schema without `$schema` breaks its dialect's rules. Nothing of the schema is kept. */
+export function schemaErrors(dialect: Dialect, schema: object | boolean): ErrorObject[] {
+  const ajv = (metaValidators[dialect] ??= createAjv(dialect, { validateFormats: false }));
+  return ajv.validateSchema(schema) === true ? [] : (ajv.errors ?? []);
+}
+
+/** Each schema has an Ajv to itself: no `$id` can clash or be reached from another, and both are freed together. */
+export function createValidator(dialect: Dialect, schema: object | boolean): ValidateFunction {
+  return createAjv(dialect, { meta: false }).compile(schema);
+}
