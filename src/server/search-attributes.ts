@@ -1,0 +1,171 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ConnectionLike } from '@temporalio/client';
+import { isGrpcServiceError } from '@temporalio/client';
+import { DelegateError, messageOf } from '../core/errors.js';
+import { SEARCH_ATTRIBUTES } from '../core/names.js';
+
+const NAMES: string[] = Object.values(SEARCH_ATTRIBUTES);
+
+/** Temporal's `IndexedValueType`, by number. */
+const TYPES = ['Unspecified', 'Text', 'Keyword', 'Int', 'Double', 'Bool', 'Datetime', 'KeywordList'];
+const KEYWORD = TYPES.indexOf('Keyword');
+
+const GRPC = {
+  invalidArgument: 3,
+  deadlineExceeded: 4,
+  notFound: 5,
+  permissionDenied: 7,
+  unauthenticated: 16,
+};
+const CALL_TIMEOUT_MS = 8000;
+/** A server learns of new attributes when its caches refresh, which can take a minute. */
+const USABLE_TIMEOUT_MS = 90_000;
+
+interface Survey {
+  missing: string[];
+  /** A problem for each attribute that exists with another type. */
+  mistyped: string[];
+}
+
+/** Registers the attributes that `list` needs, and resolves once they can be used. */
+export async function ensureSearchAttributes(connection: ConnectionLike, namespace: string): Promise<void> {
+  let found = await survey(connection, namespace);
+  let refusal: unknown;
+  if (found.missing.length > 0) {
+    refusal = await register(connection, namespace, found.missing);
+    // Another worker may have won the race, and a success may have kept an older type.
+    found = await survey(connection, namespace);
+  }
+  const problems = problemsOf(found, namespace);
+  if (problems.length > 0) {
+    if (refusal !== undefined)
+      problems.unshift(`Temporal refused new search attributes: ${detailsOf(refusal)}`);
+    throw new DelegateError('not_configured', problems.join('\n'), { cause: refusal });
+  }
+
+  const deadline = Date.now() + USABLE_TIMEOUT_MS;
+  while (!(await canFilterBy(connection, namespace, NAMES))) {
+    if (Date.now() > deadline) {
+      throw new DelegateError(
+        'unavailable',
+        `The search attributes of namespace "${namespace}" are registered, but not usable yet. Try again shortly.`,
+      );
+    }
+    await sleep(100);
+  }
+}
+
+/** What is wrong with the attributes, each with its remedy. Changes nothing. */
+export async function searchAttributeProblems(
+  connection: ConnectionLike,
+  namespace: string,
+): Promise<string[]> {
+  return problemsOf(await survey(connection, namespace), namespace);
+}
+
+function problemsOf({ missing, mistyped }: Survey, namespace: string): string[] {
+  if (missing.length === 0) return mistyped;
+  const own = missing.map((name) => `--name ${name} --type Keyword`).join(' ');
+  const cloud = missing.map((name) => `--search-attribute ${name}=Keyword`).join(' ');
+  const remedy = [
+    `Namespace "${namespace}" lacks the search attributes ${missing.join(', ')}. An operator adds them with:`,
+    `  temporal operator search-attribute create --namespace ${shellWord(namespace)} ${own}`,
+    'or, on Temporal Cloud:',
+    `  tcld namespace search-attributes add --namespace ${shellWord(namespace)} ${cloud}`,
+  ];
+  return [...mistyped, remedy.join('\n')];
+}
+
+async function survey(connection: ConnectionLike, namespace: string): Promise<Survey> {
+  const types = await registeredTypes(connection, namespace);
+  const found: Survey = { missing: [], mistyped: [] };
+  for (const name of NAMES) {
+    const type = types?.[name];
+    const exists = types ? type !== undefined : await canFilterBy(connection, namespace, [name]);
+    if (!exists) found.missing.push(name);
+    if (type !== undefined && type !== KEYWORD) {
+      found.mistyped.push(
+        `The search attribute ${name} is of type ${TYPES[type] ?? type}, and must be a Keyword. ` +
+          'Use another namespace, or have an operator remove it with:\n' +
+          `  temporal operator search-attribute remove --namespace ${shellWord(namespace)} --name ${name}`,
+      );
+    }
+  }
+  return found;
+}
+
+/** `undefined` when this client may not ask, as on Temporal Cloud. */
+async function registeredTypes(
+  connection: ConnectionLike,
+  namespace: string,
+): Promise<Record<string, number> | undefined> {
+  const { operatorService } = connection;
+  try {
+    const answer = await withTimeout(connection, () => operatorService.listSearchAttributes({ namespace }));
+    return answer.customAttributes;
+  } catch (error) {
+    if (codeOf(error) === GRPC.deadlineExceeded) throw explain(error, namespace);
+    // If the cause is anything but a lack of rights, the list call that follows meets it too.
+    return undefined;
+  }
+}
+
+/** Resolves to the server's refusal, if any. */
+async function register(connection: ConnectionLike, namespace: string, names: string[]): Promise<unknown> {
+  const searchAttributes = Object.fromEntries(names.map((name) => [name, KEYWORD]));
+  try {
+    await connection.withDeadline(Date.now() + USABLE_TIMEOUT_MS, async () => {
+      await connection.operatorService.addSearchAttributes({ namespace, searchAttributes });
+    });
+    return undefined;
+  } catch (error) {
+    return error;
+  }
+}
+
+async function canFilterBy(connection: ConnectionLike, namespace: string, names: string[]): Promise<boolean> {
+  const query = names.map((name) => `${name} = "none"`).join(' AND ');
+  try {
+    await withTimeout(connection, () =>
+      connection.workflowService.listWorkflowExecutions({ namespace, query, pageSize: 1 }),
+    );
+    return true;
+  } catch (error) {
+    if (codeOf(error) === GRPC.invalidArgument) return false;
+    throw explain(error, namespace);
+  }
+}
+
+function explain(cause: unknown, namespace: string): DelegateError {
+  switch (codeOf(cause)) {
+    case GRPC.notFound:
+      return new DelegateError(
+        'not_configured',
+        `Temporal has no namespace "${namespace}". Set TEMPORAL_NAMESPACE to another, or create it with:\n` +
+          `  temporal operator namespace create --namespace ${shellWord(namespace)} --retention 90d`,
+        { cause },
+      );
+    case GRPC.permissionDenied:
+    case GRPC.unauthenticated:
+      return new DelegateError(
+        'not_configured',
+        `Temporal denied access to namespace "${namespace}". Check TEMPORAL_API_KEY or the client certificate.`,
+        { cause },
+      );
+    default:
+      return new DelegateError(
+        'unavailable',
+        `Temporal did not answer (${detailsOf(cause)}). Check that it is running, and TEMPORAL_ADDRESS.`,
+        { cause },
+      );
+  }
+}
+
+function withTimeout<Result>(connection: ConnectionLike, call: () => Promise<Result>): Promise<Result> {
+  return connection.withDeadline(Date.now() + CALL_TIMEOUT_MS, call);
+}
+
+const codeOf = (error: unknown): number | undefined => (isGrpcServiceError(error) ? error.code : undefined);
+const detailsOf = (error: unknown): string => (isGrpcServiceError(error) ? error.details : messageOf(error));
+const shellWord = (text: string): string =>
+  /^[\w.-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
