@@ -1,0 +1,36 @@
+import { DelegateError } from '../core/errors.js';
+import type { Delegation } from '../core/schemas.js';
+
+/** Runs `start` if the turn has a place left. Calls with the same `retryKey` share a place. */
+export type TurnCap = (retryKey: string | undefined, start: () => Promise<Delegation>) => Promise<Delegation>;
+
+/** A place is taken before anything is awaited, so that calls made side by side cannot overrun the cap. */
+export function createTurnCap(max: number): TurnCap {
+  /** Each place, with its delegation's ID once that is known. */
+  const places = new Map<string | symbol, string | undefined>();
+
+  return async (retryKey, start) => {
+    const key = retryKey ?? Symbol();
+    const isRetry = places.has(key);
+    if (!isRetry && places.size >= max) {
+      throw new DelegateError(
+        'limit_exceeded',
+        `This turn has used all ${max} of its delegations, so this one was not started. ` +
+          'Wait for those that are running, or do the task yourself.',
+      );
+    }
+    if (isRetry) return start();
+
+    places.set(key, undefined);
+    try {
+      const delegation = await start();
+      if ([...places.values()].includes(delegation.delegation_id)) places.delete(key);
+      else places.set(key, delegation.delegation_id);
+      return delegation;
+    } catch (error) {
+      // After an outage the start may have happened, so it keeps its place.
+      if (error instanceof DelegateError && !error.retryable) places.delete(key);
+      throw error;
+    }
+  };
+}
