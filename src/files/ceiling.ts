@@ -1,0 +1,92 @@
+import picomatch from 'picomatch';
+import type { Ceiling } from '../core/agent.js';
+import type { Refusal } from '../core/errors.js';
+import { DEFAULT_LIMITS } from '../core/limits.js';
+import { quote } from '../core/text.js';
+import { cleanPath, pathFault, spelling } from './paths.js';
+
+/** For a host that knows no ceiling yet. The worker checks the real one before the files are seen. */
+export function openCeiling(): Ceiling {
+  return { allow: ['**'], max_files: DEFAULT_LIMITS.maxFiles, max_bytes: DEFAULT_LIMITS.maxBytes };
+}
+
+/** One path breaks a rule, so nothing is shared. `orRefusal` turns it into a value. */
+export class ShareRefused extends Error {
+  constructor(path: string, rule: string) {
+    super(`Nothing was shared: ${quote(path)} ${rule}.`);
+  }
+}
+
+export async function orRefusal<Result>(share: () => Promise<Result>): Promise<Result | Refusal> {
+  try {
+    return await share();
+  } catch (error) {
+    if (error instanceof ShareRefused) return { error_code: 'share_in_refused', error: error.message };
+    throw error;
+  }
+}
+
+/** A path that was asked for, as a workspace keeps it. Throws `ShareRefused`. */
+export function checkedPath(path: string): string {
+  const fault = pathFault(path);
+  if (fault !== undefined) throw new ShareRefused(path, fault);
+  return cleanPath(path);
+}
+
+/** Counts the files of one share against a ceiling. */
+export interface Allowance {
+  readonly maxFiles: number;
+  /** Throws `ShareRefused`. `target` is where the file really is, when links lead there. */
+  admit(path: string, size: number, target?: string): void;
+}
+
+/** Throws `ShareRefused`, naming the first of `paths`, when the agent has no ceiling. */
+export function allowanceOf(ceiling: Ceiling | null, paths: string[]): Allowance {
+  if (ceiling === null) {
+    throw new ShareRefused(
+      paths[0] ?? '',
+      'is not allowed, because this agent has no shareIn ceiling and so takes no files. Put what it needs in the context',
+    );
+  }
+  const { allow, max_files, max_bytes } = ceiling;
+  const allows = allowedBy(allow);
+  const notAllowed = `is not allowed by this agent's shareIn ceiling (allow: ${allow.join(', ') || 'nothing'})`;
+  let files = 0;
+  let bytes = 0;
+  return {
+    maxFiles: max_files,
+    admit(path, size, target = path) {
+      if (!allows(path)) throw new ShareRefused(path, notAllowed);
+      if (!allows(target)) throw new ShareRefused(path, `is a link to ${quote(target)}, which ${notAllowed}`);
+      files += 1;
+      bytes += size;
+      if (files > max_files) throw tooManyFiles(path, max_files);
+      if (bytes > max_bytes) {
+        throw new ShareRefused(path, `takes the total over the ceiling of ${max_bytes} bytes (maxBytes)`);
+      }
+    },
+  };
+}
+
+export function tooManyFiles(path: string, maxFiles: number): ShareRefused {
+  return new ShareRefused(path, `takes the total over the ceiling of ${maxFiles} files (maxFiles)`);
+}
+
+/** A `!glob` takes away from the rest. Left to picomatch, it would allow everything that it does not match. */
+function allowedBy(globs: string[]): (path: string) => boolean {
+  const matcher = (patterns: string[], nocase: boolean) =>
+    picomatch(
+      patterns.filter(Boolean).map((glob) => spelling(glob).replace(/\/$/, '/**')),
+      { dot: true, flags: nocase ? 'is' : 's' },
+    );
+  const included = matcher(
+    globs.filter((glob) => !glob.startsWith('!')),
+    false,
+  );
+  // Some file systems ignore case, where `SECRET/key` would otherwise get round `!secret/**`.
+  const excluded = matcher(
+    globs.filter((glob) => glob.startsWith('!')).map((glob) => glob.slice(1)),
+    true,
+  );
+  return (path) => included(spelling(path)) && !excluded(spelling(path));
+}

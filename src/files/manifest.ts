@@ -1,0 +1,102 @@
+import { LRUCache } from 'lru-cache';
+import { z } from 'zod';
+import { DelegateError } from '../core/errors.js';
+import { parseJson } from '../core/json.js';
+import { MIB } from '../core/limits.js';
+import { FORMAT } from '../core/names.js';
+import type { WorkspaceRef } from '../core/workspace.js';
+import { readBlob, refOf } from '../store/blobs.js';
+import type { BlobRef, Store } from '../store/store.js';
+import { parentsOf, spelling } from './paths.js';
+
+export interface Entry extends BlobRef {
+  /** Set on a file that the worker agent wrote, as against one that it was given. */
+  written?: true;
+}
+
+/** A workspace's files by path. Folders exist only as the prefixes of paths. */
+export type Manifest = ReadonlyMap<string, Entry>;
+
+export interface OutputLimits {
+  maxFiles: number;
+  maxBytes: number;
+}
+
+const storedSchema = z.object({
+  format: z.literal(FORMAT),
+  files: z.array(
+    z.object({
+      path: z.string(),
+      sha256: z.string(),
+      size_bytes: z.int().nonnegative(),
+      written: z.literal(true).optional(),
+    }),
+  ),
+});
+
+/** The empty workspace is never stored, so that a delegation without files needs no store. */
+const EMPTY_HASH = refOf(serialize(new Map())).sha256;
+
+const cache = new LRUCache<string, Manifest>({ max: 1000, maxSize: 16 * MIB });
+
+export async function loadManifest(store: Store, workspace: WorkspaceRef | null): Promise<Manifest> {
+  if (workspace === null || workspace.hash === EMPTY_HASH) return new Map();
+  const key = `${workspace.hash} ${store.location}`;
+  const cached = cache.get(key);
+  if (cached) return cached;
+
+  const bytes = await readBlob(store, workspace.hash);
+  const stored = storedSchema.safeParse(parseJson(bytes.toString()));
+  if (!stored.success) {
+    throw new DelegateError(
+      'not_configured',
+      `The blob ${workspace.hash} is not a workspace that this version can read. Upgrade durable-delegate.`,
+    );
+  }
+  const manifest = new Map(stored.data.files.map(({ path, ...entry }) => [path, entry]));
+  cache.set(key, manifest, { size: bytes.length });
+  return manifest;
+}
+
+export async function saveManifest(store: Store, manifest: Manifest): Promise<WorkspaceRef> {
+  const hash = manifest.size === 0 ? EMPTY_HASH : (await store.put(serialize(manifest))).sha256;
+  return { hash, files: manifest.size, bytes: totalBytes([...manifest.values()]) };
+}
+
+/** Equal workspaces give equal bytes, whatever order their files came in. */
+function serialize(manifest: Manifest): Buffer {
+  const files = sorted([...manifest]).map(([path, { sha256, size_bytes, written }]) => {
+    return { path, sha256, size_bytes, written };
+  });
+  return Buffer.from(JSON.stringify({ format: FORMAT, files }));
+}
+
+/** The file at `path`, or the files of the folder there, sorted. A name spelt exactly wins over a like one. */
+export function filesAt(manifest: Manifest, path: string): [string, Entry][] {
+  const entry = manifest.get(path);
+  if (entry) return [[path, entry]];
+  const prefix = path === '' ? '' : `${spelling(path)}/`;
+  return sorted([...manifest].filter(([name]) => spelling(`${name}/`).startsWith(prefix)));
+}
+
+/** A file that keeps `path` from being one: it is named like a folder of `path`, or lies below it. */
+export function clashWith(manifest: Manifest, path: string): string | undefined {
+  const prefix = `${path}/`;
+  return (
+    parentsOf(path).find((parent) => manifest.has(parent)) ??
+    [...manifest.keys()].find((name) => name.startsWith(prefix))
+  );
+}
+
+export function fitsOutputLimits(entries: Entry[], { maxFiles, maxBytes }: OutputLimits): boolean {
+  const written = entries.filter((entry) => entry.written);
+  return written.length <= maxFiles && totalBytes(written) <= maxBytes;
+}
+
+function totalBytes(entries: Entry[]): number {
+  return entries.reduce((sum, entry) => sum + entry.size_bytes, 0);
+}
+
+function sorted(files: [string, Entry][]): [string, Entry][] {
+  return files.sort(([a], [b]) => (a < b ? -1 : 1));
+}

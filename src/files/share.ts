@@ -1,0 +1,53 @@
+import { type BigIntStats, constants } from 'node:fs';
+import { type FileHandle, open, realpath } from 'node:fs/promises';
+import type { Ceiling } from '../core/agent.js';
+import type { Refusal } from '../core/errors.js';
+import type { Seed } from '../core/workspace.js';
+import type { Store } from '../store/store.js';
+import { allowanceOf, orRefusal, ShareRefused } from './ceiling.js';
+import { saveManifest } from './manifest.js';
+import { mapEach } from './map-each.js';
+import { asRefusal, survey, type SurveyedFile } from './survey.js';
+
+export interface Share {
+  /** The host's workspace folder. */
+  root: string;
+  paths: string[];
+  /** `null` when the agent takes no files. */
+  ceiling: Ceiling | null;
+  store: Store;
+}
+
+/** Copies a host's files into the store, once all of them have passed every rule. */
+export async function shareFiles({ root, paths, ceiling, store }: Share): Promise<Seed | Refusal> {
+  return orRefusal(async () => {
+    const files = paths.length === 0 ? [] : await survey(root, paths, allowanceOf(ceiling, paths));
+    const entries = await mapEach(
+      files,
+      async (file) => [file.path, await store.put(contentOf(file))] as const,
+    );
+    return { workspace: await saveManifest(store, new Map(entries)), paths: files.map(({ path }) => path) };
+  });
+}
+
+/** The bytes of the very file that was checked. It throws before its end, so a store keeps no other. */
+async function* contentOf({ path, real, stats }: SurveyedFile): AsyncGenerator<Buffer> {
+  const changed = () => new ShareRefused(path, 'changed while it was being copied; try again');
+  let handle: FileHandle | undefined;
+  try {
+    // Without O_NONBLOCK, opening a FIFO that has taken the file's place would wait for a writer.
+    handle = await open(real, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+    if (!isSame(stats, await handle.stat({ bigint: true })) || (await realpath(real)) !== real)
+      throw changed();
+    if (stats.size > 0) yield* handle.createReadStream({ end: Number(stats.size) - 1, autoClose: false });
+    if (!isSame(stats, await handle.stat({ bigint: true }))) throw changed();
+  } catch (error) {
+    throw asRefusal(path, error);
+  } finally {
+    await handle?.close();
+  }
+}
+
+function isSame(before: BigIntStats, now: BigIntStats): boolean {
+  return (['dev', 'ino', 'mode', 'size', 'mtimeNs'] as const).every((field) => before[field] === now[field]);
+}

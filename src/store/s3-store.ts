@@ -1,0 +1,148 @@
+import { createReadStream } from 'node:fs';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type * as Sdk from '@aws-sdk/client-s3';
+import { DelegateError, messageOf } from '../core/errors.js';
+import { blobKey, missingBlob, refOf, writeHashed } from './blobs.js';
+import type { BlobRef, Store } from './store.js';
+
+/** How long a request may go without moving a byte. With the SDK's loading, it stays under 10 s. */
+const SILENCE_MS = 7000;
+const ATTEMPTS = 3;
+
+type Request<Result> = (s3: Sdk.S3, abortSignal: AbortSignal, progress: () => void) => Promise<Result>;
+
+export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS): Store {
+  const location = `s3://${[bucket, ...prefix].join('/')}`;
+  const objectOf = (sha256: string) => ({ Bucket: bucket, Key: [...prefix, blobKey(sha256)].join('/') });
+  const silence = () => new Error(`no answer for ${silenceMs / 1000} s`);
+  let client: Promise<Sdk.S3> | undefined;
+
+  function explain(cause: unknown): DelegateError {
+    const reason = cause instanceof Error ? `${cause.name}: ${cause.message}` : messageOf(cause);
+    const [code, advice] = isTransient(cause)
+      ? ['unavailable', 'Check the endpoint and the network, then try again.']
+      : ['not_configured', 'Check that the bucket exists, and the AWS_* credentials and region.'];
+    return new DelegateError(code, `The store ${location} cannot be used (${reason}). ${advice}`, { cause });
+  }
+
+  /** The SDK cannot retry a streamed body, and has no deadline for finding credentials; this does both. */
+  async function send<Result>(request: Request<Result>): Promise<Result> {
+    const s3 = await (client ??= createClient());
+    const abort = new AbortController();
+    const timer = setTimeout(() => abort.abort(), silenceMs);
+    const gaveUp = new Promise<never>((_, reject) => {
+      abort.signal.addEventListener('abort', () => reject(silence()));
+    });
+    try {
+      for (let attempt = 1; ; attempt++) {
+        try {
+          return await Promise.race([gaveUp, request(s3, abort.signal, () => timer.refresh())]);
+        } catch (error) {
+          if (abort.signal.aborted || attempt === ATTEMPTS || !isTransient(error)) throw error;
+          await sleep(100 * attempt);
+        }
+      }
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  /** A blob that is there already is sent again: that renews its age for a lifecycle rule. */
+  async function upload(blob: BlobRef, source: Uint8Array | string): Promise<BlobRef> {
+    const object = { ...objectOf(blob.sha256), ContentLength: blob.size_bytes };
+    await send(async (s3, abortSignal, progress) => {
+      if (typeof source !== 'string') return s3.putObject({ ...object, Body: source }, { abortSignal });
+      const Body = Readable.from(reporting(source, progress), { objectMode: false });
+      return s3.putObject({ ...object, Body }, { abortSignal }).finally(() => Body.destroy());
+    }).catch((error: unknown) => Promise.reject(explain(error)));
+    return blob;
+  }
+
+  /** Only time spent waiting for the server counts as silence, not time that the reader takes. */
+  async function* download(body: Readable): AsyncGenerator<Buffer> {
+    const watch = () => setTimeout(() => body.destroy(silence()), silenceMs);
+    let timer = watch();
+    try {
+      for await (const chunk of body as AsyncIterable<Buffer>) {
+        clearTimeout(timer);
+        yield chunk;
+        timer = watch();
+      }
+    } catch (error) {
+      throw explain(error);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  return {
+    location,
+
+    async put(content) {
+      if (content instanceof Uint8Array) return upload(refOf(content), content);
+      // An object's key is its hash, which is known only at the end: the stream waits on disk till then.
+      const folder = await mkdtemp(join(tmpdir(), 'delegate-upload-'));
+      try {
+        const file = join(folder, 'blob');
+        return await upload(await writeHashed(file, content), file);
+      } finally {
+        await rm(folder, { recursive: true, force: true });
+      }
+    },
+
+    async open(sha256) {
+      const object = objectOf(sha256);
+      try {
+        const body = (await send((s3, abortSignal) => s3.getObject(object, { abortSignal })))
+          .Body as Readable;
+        return Readable.from(download(body), { objectMode: false }).once('close', () => body.destroy());
+      } catch (error) {
+        throw (error as Error).name === 'NoSuchKey' ? missingBlob(location, sha256) : explain(error);
+      }
+    },
+
+    close() {
+      client?.then((s3) => s3.destroy()).catch(() => undefined);
+      client = undefined;
+    },
+  };
+}
+
+async function createClient(): Promise<Sdk.S3> {
+  const { S3 } = await import('@aws-sdk/client-s3');
+  const { AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, AWS_REGION, AWS_DEFAULT_REGION } = process.env;
+  const customEndpoint = [AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL].some(Boolean);
+  return new S3({
+    region: [AWS_REGION, AWS_DEFAULT_REGION, customEndpoint ? 'us-east-1' : undefined].find(Boolean),
+    forcePathStyle: customEndpoint,
+    maxAttempts: 1,
+    expectContinueHeader: false,
+    // Many S3-compatible servers reject the SDK's trailing checksums, and readers check the SHA-256 anyway.
+    requestChecksumCalculation: 'WHEN_REQUIRED',
+    responseChecksumValidation: 'WHEN_REQUIRED',
+    // Each failure is thrown with its cause; the SDK would also print those of streamed uploads.
+    logger: { debug: ignore, info: ignore, warn: ignore, error: ignore },
+  });
+}
+
+const ignore = (): void => undefined;
+
+async function* reporting(file: string, progress: () => void): AsyncGenerator<Buffer> {
+  for await (const chunk of createReadStream(file) as AsyncIterable<Buffer>) {
+    progress();
+    yield chunk;
+  }
+}
+
+function isTransient(error: unknown): boolean {
+  const { name, message, $metadata } = error as Partial<Sdk.S3ServiceException>;
+  if (name === 'CredentialsProviderError' || message === 'Region is missing') return false;
+  const status = $metadata?.httpStatusCode;
+  return (
+    status === undefined || status >= 500 || status === 408 || status === 429 || name === 'RequestTimeout'
+  );
+}
