@@ -1,0 +1,41 @@
+import { byteLength } from '../../core/text.js';
+
+const FOOTER_BYTES = 160;
+
+/** The lines of one result: a window on a longer list, which leaves room for a footer on how to go on. */
+export class Page {
+  readonly lines: string[] = [];
+  /** Whether a line was turned away. */
+  full = false;
+  /** Bytes still free. */
+  room: number;
+  private skipped = 0;
+
+  constructor(
+    resultBytes: number,
+    private readonly limit = Infinity,
+    private readonly offset = 0,
+  ) {
+    this.room = Math.max(resultBytes - FOOTER_BYTES, Math.floor(resultBytes / 2));
+  }
+
+  /** The first line is always taken, so that paging moves on. Returns whether to offer more. */
+  add(line: string): boolean {
+    if (this.skipped++ < this.offset) return true;
+    const size = byteLength(line) + 1;
+    this.full ||= this.lines.length >= this.limit || (size > this.room && this.lines.length > 0);
+    if (this.full) return false;
+    this.lines.push(line);
+    this.room -= size;
+    return true;
+  }
+
+  /** For a list that `offset` pages. */
+  render(whenEmpty: string): string {
+    if (this.lines.length === 0) {
+      return this.skipped > 0 ? `There are only ${this.skipped} results. Lower the offset.` : whenEmpty;
+    }
+    const footer = `[cut: there is more. Go on with offset=${this.offset + this.lines.length}, or narrow the search.]`;
+    return [...this.lines, ...(this.full ? [footer] : [])].join('\n');
+  }
+}

@@ -1,0 +1,88 @@
+import { setImmediate as nextTick } from 'node:timers/promises';
+import type { ToolSpec } from '../../core/agent.js';
+import { DelegateError } from '../../core/errors.js';
+import type { JsonObject } from '../../core/json.js';
+import type { Output } from '../../core/schemas.js';
+import { cutToBytes, quote } from '../../core/text.js';
+import type { WorkspaceRef } from '../../core/workspace.js';
+import { loadManifest, type OutputLimits, saveManifest } from '../../files/manifest.js';
+import type { Store } from '../../store/store.js';
+import { edit } from './edit.js';
+import { glob } from './glob.js';
+import { grep } from './grep.js';
+import { OpenWorkspace } from './open-workspace.js';
+import { read } from './read.js';
+import { ToolError } from './tool-error.js';
+import type { WorkspaceContext } from './tool-shape.js';
+import { write } from './write.js';
+
+const TOOLS = [read, write, edit, glob, grep];
+
+export const WORKSPACE_TOOLS: ToolSpec[] = TOOLS.map(({ spec }) => spec);
+
+interface Call {
+  tool: string;
+  args: JsonObject;
+}
+
+interface Result {
+  text: string;
+  is_error: boolean;
+}
+
+export interface WorkspaceCalls {
+  store: Store;
+  /** `null` is empty, and needs no store until something is written. */
+  workspace: WorkspaceRef | null;
+  calls: Call[];
+  limits: OutputLimits & { resultBytes: number };
+  signal: AbortSignal;
+}
+
+export interface WorkspaceResults {
+  /** One for each call. */
+  results: Result[];
+  workspace: WorkspaceRef | null;
+  /** Each file that the calls wrote, once, as they left it. */
+  written: Output[];
+}
+
+/**
+ * Runs a reply's workspace calls in order, each seeing what the last one left. The workspace that it is
+ * given never changes, so the whole can be tried again. Throws only `unavailable` and the signal's reason.
+ */
+export async function runWorkspaceCalls(request: WorkspaceCalls): Promise<WorkspaceResults> {
+  const { store, calls, limits, signal } = request;
+  const { resultBytes } = limits;
+  const bounded = ({ text, is_error }: Result) => ({ text: cutToBytes(text, resultBytes), is_error });
+  try {
+    const workspace = new OpenWorkspace(store, await loadManifest(store, request.workspace), limits, signal);
+    const results: Result[] = [];
+    for (const call of calls) {
+      // Calls on cached files wait for nothing, and would otherwise hold up heartbeats together.
+      await nextTick();
+      signal.throwIfAborted();
+      results.push(bounded(await run(call, { workspace, resultBytes, signal }).catch(asResult)));
+    }
+    const written = [...workspace.written.values()];
+    const saved = written.length > 0 ? await saveManifest(store, workspace.manifest) : request.workspace;
+    return { results, workspace: saved, written };
+  } catch (error) {
+    // With no manifest to read or to save, none of the calls has had any effect.
+    const result = bounded(asResult(error));
+    return { results: calls.map(() => result), workspace: request.workspace, written: [] };
+  }
+}
+
+async function run({ tool, args }: Call, context: WorkspaceContext): Promise<Result> {
+  const found = TOOLS.find(({ spec }) => spec.name === tool);
+  if (!found) throw new ToolError(`${quote(tool)} is not a workspace tool.`);
+  return { text: await found.run(args, context), is_error: false };
+}
+
+function asResult(error: unknown): Result {
+  if (error instanceof ToolError || (error instanceof DelegateError && !error.retryable)) {
+    return { text: error.message, is_error: true };
+  }
+  throw error;
+}
