@@ -48,7 +48,8 @@ export function inputSchema(): DelegateTool['inputSchema'] {
       timeout_seconds: { type: 'number', description: 'delegate: stop the work after this long' },
       delegation_id: text('get, cancel, steer'),
       offset: { type: 'integer', description: 'get: next_offset of a long result' },
-      status: choice(STATUSES, 'list: filter'),
+      // Some providers make a model fill in every field, so it needs a way to say "no filter".
+      status: choice(['all', ...STATUSES], 'list: default all'),
       cursor: text('list: next_cursor'),
       delegation_ids: list('wait: default is all unfinished'),
       until: choice(UNTILS, 'wait: default all'),
