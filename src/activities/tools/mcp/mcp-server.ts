@@ -1,0 +1,228 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Tool } from '@modelcontextprotocol/client';
+import { messageOf } from '../../../core/errors.js';
+import { canonicalJson, type JsonObject } from '../../../core/json.js';
+import { preview, quote } from '../../../core/text.js';
+import { compileSchema } from '../../../schema/compile-schema.js';
+import type { ExternalTool } from '../../deployment.js';
+import { classifyTool } from './classify-tool.js';
+import type { Connection } from './connection.js';
+import type { McpEntry } from './entry.js';
+import { invalidArguments } from './invalid-arguments.js';
+import { matchesTool, mcpToolName, toolPrefix } from './names.js';
+import { resultText } from './result-text.js';
+import { OWN_SERVER_NAME } from './self.js';
+
+/** How long a worker's start waits for a server. A slower one joins when it is ready. */
+const START_WAIT_MS = 20_000;
+const FIRST_RETRY_MS = 1000;
+const LAST_RETRY_MS = 30_000;
+
+interface Options {
+  /** The names and patterns by which agents ask for its tools. */
+  expected: string[];
+  warn: (message: string) => void;
+  redact: (text: string) => string;
+}
+
+/** One MCP server as a source of tools. All calls share one connection, which the next call reopens once it is lost. */
+export class McpServer {
+  readonly #entry: McpEntry;
+  readonly #options: Options;
+  readonly #label: string;
+  readonly #closing = new AbortController();
+  readonly #warned = new Set<string>();
+  #connection: Promise<Connection> | undefined;
+  #listed: Map<string, { definition: Tool; tool: ExternalTool }> | undefined;
+
+  constructor(entry: McpEntry, options: Options) {
+    this.#entry = entry;
+    this.#options = options;
+    this.#label = `The MCP server ${quote(entry.name)}`;
+  }
+
+  /** As last listed. They stay known while the server is down, so that a call can bring it back. */
+  get tools(): ExternalTool[] {
+    return [...(this.#listed?.values() ?? [])].map(({ tool }) => tool);
+  }
+
+  owns(name: string): boolean {
+    return name.startsWith(toolPrefix(this.#entry.name));
+  }
+
+  /** Never throws: a server that is down is tried again until it has listed its tools. */
+  async start(): Promise<void> {
+    await this.#listSoon();
+    void this.#retry();
+  }
+
+  /** A run that began on another worker may call a tool that this one has yet to list. */
+  async tool(name: string): Promise<ExternalTool | undefined> {
+    if (!this.#listed) await this.#listSoon();
+    return this.#listed?.get(name)?.tool;
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    const connection = await this.#connection?.catch(() => undefined);
+    await connection?.close();
+  }
+
+  async #listSoon(): Promise<void> {
+    const isLate = await Promise.race([this.#tryToList(), sleep(START_WAIT_MS, true, { ref: false })]);
+    if (isLate) this.#warn('has not answered yet. Its tools are left out until it does.');
+  }
+
+  async #tryToList(): Promise<void> {
+    try {
+      await this.#connect();
+    } catch (error) {
+      if (!this.#listed)
+        this.#warn(`cannot be reached, and will be tried again: ${messageOf(error)}`, 'down');
+    }
+  }
+
+  async #retry(): Promise<void> {
+    const { signal } = this.#closing;
+    for (let delay = FIRST_RETRY_MS; !this.#listed; delay = Math.min(delay * 2, LAST_RETRY_MS)) {
+      const isDue = await sleep(delay, true, { signal, ref: false }).catch(() => false);
+      if (!isDue) return;
+      await this.#tryToList();
+    }
+  }
+
+  #connect(): Promise<Connection> {
+    if (this.#connection) return this.#connection;
+    const opening = this.#open(() => this.#forget(opening));
+    opening.catch(() => this.#forget(opening));
+    return (this.#connection = opening);
+  }
+
+  #forget(connection: Promise<Connection>): void {
+    if (this.#connection === connection) this.#connection = undefined;
+  }
+
+  async #open(onClose: () => void): Promise<Connection> {
+    const { openConnection } = await import('./connection.js');
+    const { signal } = this.#closing;
+    const connection = await openConnection(this.#entry.transport, {
+      signal,
+      onClose,
+      onToolsChanged: () => void this.#relist(),
+    });
+    try {
+      if (connection.serverName === OWN_SERVER_NAME) {
+        this.#listed = new Map();
+        this.#warn('is `delegate mcp` itself, which a worker never loads, so its tools are left out.');
+        throw new Error('It is `delegate mcp` itself.');
+      }
+      this.#adopt(await connection.listTools());
+      return connection;
+    } catch (error) {
+      await connection.close();
+      throw error;
+    }
+  }
+
+  async #relist(): Promise<void> {
+    try {
+      const connection = await this.#connection;
+      if (connection) this.#adopt(await connection.listTools());
+    } catch (error) {
+      this.#warn(`changed its tools, but did not list them: ${messageOf(error)}`, 'relist');
+    }
+  }
+
+  #adopt(definitions: Tool[]): void {
+    const { name: server, byTool } = this.#entry;
+    const listed = new Map<string, { definition: Tool; tool: ExternalTool }>();
+    for (const definition of definitions) {
+      const name = mcpToolName(server, definition.name);
+      if (listed.has(name)) this.#warn(`has two tools that would be named ${name}. The second is left out.`);
+      else listed.set(name, { definition, tool: this.#wrap(name, definition) });
+    }
+    this.#listed = listed;
+
+    const names = [...listed.keys()];
+    const absent = [
+      ...this.#options.expected.filter((pattern) => !names.some((name) => matchesTool(pattern, name))),
+      ...[...byTool.keys()].filter((name) => !definitions.some((definition) => definition.name === name)),
+    ];
+    const offered = definitions.map(({ name }) => name).join(', ') || 'none';
+    for (const name of absent) this.#warn(`has no tool ${quote(name)}. It has: ${offered}.`);
+  }
+
+  #wrap(name: string, definition: Tool): ExternalTool {
+    const { $schema, ...schema } = definition.inputSchema as JsonObject;
+    let compiled: ReturnType<typeof compileSchema> | undefined;
+    return {
+      spec: {
+        name,
+        description: definition.description ?? definition.title ?? '',
+        input_schema: { properties: {}, ...schema },
+        kind: 'external',
+        ...classifyTool(this.#entry, definition),
+      },
+      run: async (args, { signal }) => {
+        // A schema that does not compile here is left for the server to enforce.
+        compiled ??= compileSchema(definition.inputSchema);
+        const violations = 'check' in compiled ? compiled.check(args) : [];
+        if (violations.length) throw invalidArguments(name, violations);
+        return this.#call(name, definition, args, signal);
+      },
+    };
+  }
+
+  async #call(
+    name: string,
+    judged: Tool,
+    args: JsonObject,
+    signal: AbortSignal,
+    mayReopen = true,
+  ): Promise<string> {
+    const opening = this.#connect();
+    const connection = await untilAborted(opening, signal).catch((error: unknown) => {
+      signal.throwIfAborted();
+      throw new Error(`${this.#label} cannot be reached, so ${name} was not run: ${messageOf(error)}`);
+    });
+    // The gate judged the tool as it was listed then, and a server that came back may list another.
+    const current = this.#listed?.get(name)?.definition;
+    const classification = (tool: Tool): string => canonicalJson(classifyTool(this.#entry, tool));
+    if (!current || classification(current) !== classification(judged)) {
+      throw new Error(`${this.#label} has changed or removed ${name}, so it was not run.`);
+    }
+
+    const outcome = await connection.call(current, args, signal);
+    if ('expired' in outcome) {
+      this.#forget(opening);
+      await connection.close();
+      if (mayReopen) return this.#call(name, judged, args, signal, false);
+      throw new Error(`${this.#label} turned the call away, so ${name} was not run.`);
+    }
+    if ('lost' in outcome) {
+      throw new Error(
+        `${this.#label} gave no answer (${outcome.lost}). The outcome is unknown: ${name} may have run.`,
+      );
+    }
+    const text = resultText(outcome.result);
+    if (outcome.result.isError) throw new Error(text || `${name} failed, and did not say why.`);
+    return text;
+  }
+
+  /** Each topic is told once. Keys go before the text is cut, or the start of one could remain. */
+  #warn(message: string, topic = message): void {
+    if (this.#warned.has(topic) || this.#closing.signal.aborted) return;
+    this.#warned.add(topic);
+    this.#options.warn(preview(this.#options.redact(`${this.#label} ${message}`), 800));
+  }
+}
+
+/** A caller that gives up must not end the attempt, which others share. */
+function untilAborted<Value>(promise: Promise<Value>, signal: AbortSignal): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    const abort = (): void => reject(new Error('Aborted.'));
+    signal.addEventListener('abort', abort);
+    void promise.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}

@@ -1,0 +1,133 @@
+import { existsSync } from 'node:fs';
+import { readdir, realpath, stat } from 'node:fs/promises';
+import { basename, join, resolve } from 'node:path';
+import { nameKey } from '../../core/agent.js';
+import { messageOf } from '../../core/errors.js';
+import { isObject } from '../../core/json.js';
+import { preview, quote } from '../../core/text.js';
+import { type AgentFields, readAgentFile } from './agent-file.js';
+import type { Loading } from './loading.js';
+import { alternatives, checkFields, type Place, placeIn } from './place.js';
+import { describeFileError, readTextFile } from './read-text.js';
+import { AGENT } from './shapes.js';
+import { shortPath } from './source.js';
+
+const DEFAULT_FOLDERS = ['agents', '.claude/agents'];
+const MARKDOWN = /(\.agent)?\.(md|markdown)$/i;
+const NOTES = /^(readme|changelog|license|contributing|claude|agents|index)\b/i;
+
+/** An agent as it was written: in a file, inline, or both. */
+export interface AgentDraft {
+  name: string;
+  fields: AgentFields;
+  /** Where a key was written. An error at a place in an agent file is only a warning. */
+  placeOf(key: keyof AgentFields): Place;
+  isInline(key: keyof AgentFields): boolean;
+}
+
+/** The agents of a configuration's `agents` key, or of the default folders without one. */
+export async function readAgents(entries: unknown[] | undefined, loading: Loading): Promise<AgentDraft[]> {
+  const drafts = new Map<string, AgentDraft>();
+  const sources = entries ?? DEFAULT_FOLDERS.filter((folder) => existsSync(join(loading.folder, folder)));
+  const seen = new Set<string>();
+  for (const [index, source] of sources.entries()) {
+    if (typeof source !== 'string') continue;
+    const files = await markdownFiles(resolve(loading.folder, source), seen, loading).catch(
+      (error: unknown) => {
+        loading.root.at('agents', index).error(`${quote(source)} ${describeFileError(error)}`);
+        return [];
+      },
+    );
+    for (const file of files) await addFile(file, drafts, loading);
+  }
+
+  const inline = new Map<string, Place>();
+  for (const [index, source] of sources.entries()) {
+    if (typeof source !== 'string') addInline(source, loading.root.at('agents', index), drafts, inline);
+  }
+  return [...drafts.values()];
+}
+
+/** In name order. Links are followed, and nothing is visited twice. */
+async function markdownFiles(
+  path: string,
+  seen: Set<string>,
+  loading: Loading,
+  top = true,
+): Promise<string[]> {
+  const real = await realpath(path);
+  if (seen.has(real)) return [];
+  const info = await stat(real);
+  if (!info.isDirectory() && !(info.isFile() && (top || MARKDOWN.test(path)))) return [];
+  seen.add(real);
+  if (info.isFile()) return [path];
+
+  const files: string[] = [];
+  for (const name of (await readdir(real)).sort()) {
+    if (name.startsWith('.') || name === 'node_modules') continue;
+    const child = join(path, name);
+    try {
+      files.push(...(await markdownFiles(child, seen, loading, false)));
+    } catch (error) {
+      filePlace(child, loading).warn(describeFileError(error));
+    }
+  }
+  return files;
+}
+
+function filePlace(path: string, { cwd, findings: { warnings } }: Loading): Place {
+  return placeIn(shortPath(path, cwd), { errors: warnings, warnings });
+}
+
+async function addFile(path: string, drafts: Map<string, AgentDraft>, loading: Loading): Promise<void> {
+  const place = filePlace(path, loading);
+  const text = await readTextFile(path, place.label).catch((error: unknown) => {
+    loading.findings.warnings.push(preview(messageOf(error), 1000));
+  });
+  if (text === undefined) return;
+  try {
+    const fields = readAgentFile(text, basename(path).replace(MARKDOWN, ''), place);
+    if (!fields) throw new Error('it does not start with frontmatter between lines of ---.');
+    const { name } = fields;
+    const first = drafts.get(nameKey(name));
+    if (first)
+      return place.warn(`is left out: the name ${quote(name)} is taken by ${first.placeOf('name').label}.`);
+    drafts.set(nameKey(name), { name, fields, placeOf: (key) => place.at(key), isInline: () => false });
+  } catch (error) {
+    if (!NOTES.test(basename(path))) place.warn(`is left out: ${messageOf(error)}`);
+  }
+}
+
+function addInline(
+  source: unknown,
+  place: Place,
+  drafts: Map<string, AgentDraft>,
+  taken: Map<string, Place>,
+): void {
+  if (!isObject(source)) return place.error('expected the path of a folder, or an agent.');
+  const own = checkFields(AGENT, source, place);
+  if (source.name === undefined) place.at('name').error('is missing.');
+  if (own.name === undefined) return;
+
+  const key = nameKey(own.name);
+  const first = taken.get(key);
+  if (first) {
+    const rule = 'Names must differ in more than case, spaces, hyphens and underscores.';
+    return place.at('name').error(`${quote(own.name)} is taken by ${first.label}. ${rule}`);
+  }
+  taken.set(key, place);
+
+  const file = drafts.get(key);
+  if (!file && source.instructions === undefined) {
+    const others = [...drafts.values()].filter((draft) => !draft.isInline('name')).map(({ name }) => name);
+    const advice = others.length ? ` ${alternatives(own.name, others)}` : '';
+    place.at('instructions').error(`is missing, and no agent file is named ${quote(own.name)}.${advice}`);
+  }
+  const disallowedTools = [...(file?.fields.disallowedTools ?? []), ...(own.disallowedTools ?? [])];
+  drafts.set(key, {
+    name: file?.name ?? own.name,
+    fields: { ...file?.fields, ...own, disallowedTools },
+    placeOf: (field) => (file && !(field in own) ? file.placeOf(field) : place.at(field)),
+    isInline: (field) => !file || field in own,
+  });
+}

@@ -1,0 +1,133 @@
+import type { CallerContext, ToolContext } from '../../activities/deployment.js';
+import type { Declaration } from '../../core/capabilities.js';
+import type { JsonObject } from '../../core/json.js';
+import type { Limits } from '../../core/limits.js';
+import type { Grant } from '../../core/schemas.js';
+
+/** A server reached by address. Its values may hold `${VAR}` and `${VAR:-default}`. */
+export interface Endpoint {
+  baseUrl?: string | undefined;
+  apiKey?: string | undefined;
+  headers?: Record<string, string> | undefined;
+}
+
+/** Any AI SDK provider whose models follow specification v2, v3 or v4. */
+export interface ModelProvider {
+  languageModel(modelId: string): unknown;
+}
+
+/** Called before every model call, so cache what is slow to look up. */
+export type ProviderFactory = (
+  caller: CallerContext,
+) => Endpoint | ModelProvider | PromiseLike<Endpoint | ModelProvider>;
+
+export type ProviderConfig = Endpoint | ModelProvider | ProviderFactory;
+
+/** The most that a host may share with an agent. */
+export interface ShareInConfig {
+  /** Globs, relative to the host's workspace. */
+  allow: readonly string[];
+  maxFiles?: number;
+  maxBytes?: number;
+}
+
+/** A worker agent. With the name of an agent file, its keys are laid over that file's. */
+export interface AgentConfig {
+  name: string;
+  /** Tells the calling model when to choose this agent. */
+  description?: string;
+  instructions?: string;
+  /** `provider/model`, or an alias under `models`. */
+  model?: string;
+  /** The built-in tools when absent. `mcp__server` stands for every tool of that server. */
+  tools?: readonly string[];
+  disallowedTools?: readonly string[];
+  maxTurns?: number;
+  tokenBudget?: number;
+  timeoutSeconds?: number;
+  /** The calling agents that may use it; all of them when absent. */
+  callers?: readonly string[];
+  /** The agents that it may delegate to. */
+  delegates?: readonly string[];
+  shareIn?: ShareInConfig;
+  grants?: readonly Grant[];
+  temperature?: number;
+  maxOutputTokens?: number;
+  /** Keyed by provider, as the AI SDK takes them. */
+  providerOptions?: Record<string, JsonObject>;
+}
+
+type Checked<Value> =
+  | { readonly value: Value; readonly issues?: undefined }
+  | {
+      readonly issues: readonly {
+        readonly message: string;
+        readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
+      }[];
+    };
+
+/** The part of Standard Schema that a tool needs. zod 4, ArkType and Valibot provide it. */
+export interface StandardSchema<Value = unknown> {
+  readonly '~standard': {
+    readonly validate: (value: unknown) => Checked<Value> | Promise<Checked<Value>>;
+    readonly jsonSchema?: { readonly input: (options: { target: 'draft-07' }) => Record<string, unknown> };
+    readonly types?: { readonly output: Value } | undefined;
+  };
+}
+
+type JsonSchema = Readonly<Record<string, unknown>> & { readonly '~standard'?: never };
+
+export interface ToolConfig<Args = Record<string, unknown>> extends Declaration {
+  description: string;
+  /** Describes an object. Without it the tool takes no arguments. */
+  inputSchema?: StandardSchema<Args> | JsonSchema;
+  /** Gets checked arguments. A result that is no string is sent as JSON; what it throws goes back to the model. */
+  execute(args: Args, context: ToolContext): unknown;
+}
+
+/** An entry of `.mcp.json`, and what the gate is to know of the server's tools. */
+export interface McpServerConfig extends Declaration {
+  type?: 'stdio' | 'http' | 'streamable-http';
+  command?: string;
+  args?: readonly string[];
+  env?: Record<string, string>;
+  cwd?: string;
+  url?: string;
+  headers?: Record<string, string>;
+  disabled?: boolean;
+  /** Classifies each tool by the hints that the server gives for it. */
+  trustAnnotations?: boolean;
+  /** By the server's own name for the tool. These override what the entry says of the whole server. */
+  tools?: Record<string, Declaration>;
+}
+
+export interface Config {
+  providers?: Record<string, ProviderConfig>;
+  /** `provider/model`; `DELEGATE_MODEL` when absent. */
+  defaultModel?: string | undefined;
+  /** Aliases, such as the `sonnet` of an agent file. */
+  models?: Record<string, string>;
+  /** Folders of Markdown files, single files, and inline definitions. */
+  agents?: readonly (string | AgentConfig)[];
+  tools?: Record<string, ToolConfig>;
+  mcpServers?: Record<string, McpServerConfig>;
+  /** Standing grants, for every agent or the one that each names. */
+  grants?: readonly Grant[];
+  /** The ceiling of every agent that has none of its own. */
+  shareIn?: ShareInConfig | undefined;
+  /** Hosts that `WebFetch` may reach although their addresses are private. */
+  webFetch?: { allowHosts?: readonly string[] };
+  /** A folder, or `s3://bucket/prefix`; `DELEGATE_STORE` when absent. */
+  store?: string | undefined;
+  limits?: Partial<Limits>;
+}
+
+/** Gives a configuration its type. It is checked when it is loaded. */
+export function defineConfig(config: Config): Config {
+  return config;
+}
+
+/** Types the arguments of `execute` from a zod `inputSchema`. */
+export function defineTool<Args = Record<string, unknown>>(tool: ToolConfig<Args>): ToolConfig<Args> {
+  return tool;
+}

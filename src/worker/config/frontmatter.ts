@@ -1,0 +1,112 @@
+import { parseDocument } from 'yaml';
+import { nameKey } from '../../core/agent.js';
+import { isObject } from '../../core/json.js';
+
+/** Keys by their `nameKey`. */
+export interface Vocabulary {
+  isKnown(key: string): boolean;
+  /** A key that takes something away, and so must never be mistaken for prose. */
+  isRestriction(key: string): boolean;
+}
+
+export interface Frontmatter {
+  /** In file order, repeats included. Every scalar is a string. */
+  entries: [key: string, value: unknown][];
+  body: string;
+}
+
+const OPENING = /^\s*(?:<!--(?:(?!-->)[\s\S])*-->\s*)*-{3,}[ \t]*\n/;
+const CLOSING = /^(?:-{3,}|\.{3})[^\S\n]*$/m;
+const KEY_LINE = /^(\s*)["']?([A-Za-z_][\w-]*)["']?\s*([:=：])(.*)$/s;
+/** Labels of the dialogues that descriptions give as examples. */
+const PROSE_LABEL = /^(user|assistant|context|examples?|commentary|triggers?|note)$/i;
+
+/**
+ * Splits Markdown into frontmatter and body; `undefined` when it has none. Agent files often are not YAML,
+ * so each key is read alone: as YAML where that works, else as the text that follows its colon.
+ */
+export function readFrontmatter(text: string, vocabulary: Vocabulary): Frontmatter | undefined {
+  const opening = OPENING.exec(text);
+  if (!opening) return undefined;
+  const rest = text.slice(opening[0].length);
+  const closing = CLOSING.exec(rest);
+  if (!closing) throw new Error('its frontmatter is never closed. End it with a line of ---.');
+  const head = rest.slice(0, closing.index);
+  const body = rest.slice(closing.index + closing[0].length).trim();
+
+  const whole = parseYaml(head);
+  if (whole && head.trimStart().startsWith('{')) return { entries: Object.entries(whole), body };
+  const blocks = splitBlocks(dedent(head), vocabulary);
+  return { entries: blocks.map(({ key, lines }) => [key, readValue(key, lines.join('\n'), whole)]), body };
+}
+
+function dedent(head: string): string[] {
+  const indent = /^[^\S\n]*(?=[^\s#])/m.exec(head)?.[0] ?? '';
+  return head.split('\n').map((line) => (line.startsWith(indent) ? line.slice(indent.length) : line));
+}
+
+interface Block {
+  key: string;
+  lines: string[];
+}
+
+function splitBlocks(lines: string[], vocabulary: Vocabulary): Block[] {
+  const inExample = exampleLines(lines);
+  const matches = lines.map((line) => KEY_LINE.exec(line) ?? []);
+  const outside = new Set(matches.filter((_match, index) => !inExample.has(index)).map((match) => match[2]));
+  const blocks: Block[] = [];
+
+  lines.forEach((line, index) => {
+    const [, indent, key, separator, value = ''] = matches[index] ?? [];
+    const current = blocks.at(-1);
+    const startsBlock = (name: string): boolean => {
+      const restricts = vocabulary.isRestriction(nameKey(name));
+      if (inExample.has(index)) return restricts && !outside.has(name);
+      // Under a key with no value, or with | or >, an indented line is that key's own.
+      if (indent) return restricts && !/^\s*([|>{].*|#.*)?$/.test(current?.lines[0] ?? 'none');
+      if (restricts || vocabulary.isKnown(nameKey(name))) return true;
+      if (current && nameKey(current.key) === 'description' && PROSE_LABEL.test(name)) return false;
+      return separator === ':' && /^(\s|$)/.test(value);
+    };
+    if (key !== undefined && startsBlock(key)) blocks.push({ key, lines: [value] });
+    else if (!line.startsWith('#') || inExample.has(index)) current?.lines.push(line);
+  });
+  return blocks;
+}
+
+/** The lines after one that opens an `<example>`, up to the one that closes it. */
+function exampleLines(lines: string[]): Set<number> {
+  const inside = new Set<number>();
+  let opened: number | undefined;
+  lines.forEach((line, index) => {
+    const closes = line.lastIndexOf('</example>');
+    if (closes >= 0 && opened !== undefined) {
+      while (opened < index) inside.add(++opened);
+      opened = undefined;
+    }
+    if (line.lastIndexOf('<example>') > closes) opened = index;
+  });
+  return inside;
+}
+
+function readValue(key: string, text: string, whole: Record<string, unknown> | undefined): unknown {
+  const raw = text.trim();
+  const isPlainProse = nameKey(key) === 'description' && !/^["'|>]/.test(raw);
+  // YAML would end "see ticket #12" at the #, and take "[beta] Checks…" for a list.
+  if (isPlainProse && /\s#\S|^[[{&!-]/.test(raw)) return raw;
+  const alone = parseYaml(`value: ${text.replace(/^\t+/gm, (tabs) => '  '.repeat(tabs.length))}`);
+  const parsed = alone && Object.keys(alone).length === 1 ? alone.value : whole?.[key];
+  if (parsed !== undefined && (!isPlainProse || typeof parsed === 'string')) return parsed;
+  return raw.replace(/^[|>][+-]?\s*\n/, '').replace(/^(["'])([\s\S]*)\1$/, '$2');
+}
+
+function parseYaml(text: string): Record<string, unknown> | undefined {
+  try {
+    const document = parseDocument(text, { schema: 'failsafe', logLevel: 'silent' });
+    const value: unknown = document.errors.length || document.warnings.length ? undefined : document.toJS();
+    return isObject(value) ? value : undefined;
+  } catch {
+    // An alias with no anchor, as in `tools: *all`.
+    return undefined;
+  }
+}

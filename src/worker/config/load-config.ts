@@ -1,0 +1,141 @@
+import { resolve } from 'node:path';
+import type { ExternalTool } from '../../activities/deployment.js';
+import type { McpEntry } from '../../activities/tools/mcp/entry.js';
+import { DelegateError } from '../../core/errors.js';
+import { isObject } from '../../core/json.js';
+import { DEFAULT_LIMITS, type Limits } from '../../core/limits.js';
+import { Secrets } from '../secrets.js';
+import { readAgents } from './agent-sources.js';
+import type { Config } from './define.js';
+import type { Loading } from './loading.js';
+import { readMcpServers } from './mcp-servers.js';
+import { readModels } from './models.js';
+import { readCeiling, readGrants } from './permissions.js';
+import { checkFields, type Findings, placeIn } from './place.js';
+import { type ProviderEntry, readProviders } from './provider-entries.js';
+import { type LoadedAgent, resolveAgents } from './resolve-agents.js';
+import { CONFIG, LIMITS } from './shapes.js';
+import { readSource, type Source } from './source.js';
+import { readTools } from './tool-entries.js';
+import { BUILT_IN_TOOLS } from './tool-selection.js';
+
+export interface LoadOptions {
+  /** Used in place of any file. It gets no agents or MCP servers but those that it lists. */
+  config?: Config | undefined;
+  file?: string | undefined;
+  cwd?: string | undefined;
+  env?: NodeJS.ProcessEnv | undefined;
+  /** When false, a missing model, key or variable is only a warning. */
+  requireModel?: boolean | undefined;
+}
+
+/** A checked configuration. Nothing in it has been started or connected to. It holds keys: never print it whole. */
+export interface LoadedConfig {
+  agents: LoadedAgent[];
+  warnings: string[];
+  limits: Limits;
+  /** A folder's absolute path, or `s3://bucket/prefix`. */
+  store: string;
+  file: string | undefined;
+  providers: Map<string, ProviderEntry>;
+  tools: Map<string, ExternalTool>;
+  /** Only those that some agent uses. */
+  mcpServers: McpEntry[];
+  allowHosts: string[];
+  secrets: Secrets;
+}
+
+/** Throws one DelegateError `invalid_argument` that lists every mistake, by file and field. */
+export async function loadConfig(options: LoadOptions = {}): Promise<LoadedConfig> {
+  const { source, loading } = await begin(options);
+  const { root, env, secrets, findings } = loading;
+  const config = checkFields(CONFIG, source.value, root);
+  const isObjectConfig = options.config !== undefined;
+
+  const limits = { ...DEFAULT_LIMITS, ...checkFields(LIMITS, config.limits ?? {}, root.at('limits')) };
+  const store = storeOf(config.store, loading);
+  const providers = readProviders(config.providers ?? {}, root.at('providers'), env, secrets);
+  const chooseModel = readModels(config, providers, root, env);
+  const tools = readTools(config.tools ?? {}, root.at('tools'));
+  const servers = await readMcpServers(config.mcpServers ?? (isObjectConfig ? {} : undefined), loading);
+  const drafts = await readAgents(config.agents ?? (isObjectConfig ? [] : undefined), loading);
+
+  const known = {
+    tools: [...BUILT_IN_TOOLS, ...Object.keys(config.tools ?? {})],
+    agents: drafts.map(({ name }) => name),
+  };
+  const grants = readGrants(config.grants ?? [], root.at('grants'), known);
+  const ceiling = readCeiling(config.shareIn, root.at('shareIn'), limits);
+  const agents = resolveAgents(drafts, { chooseModel, known, servers, limits, grants, ceiling }, loading);
+  if (!agents.length) {
+    findings.warnings.push('No agent is defined. Add a Markdown file to agents/, or run `delegate init`.');
+  }
+
+  failOnErrors(loading);
+  return {
+    agents,
+    warnings: distinct(findings.warnings, secrets),
+    limits,
+    store,
+    file: source.file,
+    providers,
+    tools,
+    mcpServers: servers.used(),
+    allowHosts: config.webFetch?.allowHosts ?? [],
+    secrets,
+  };
+}
+
+/** The store that a worker in this folder would use. Mistakes in other keys are not its concern. */
+export async function configuredStore(
+  options: Pick<LoadOptions, 'file' | 'cwd' | 'env'> = {},
+): Promise<string> {
+  const { source, loading } = await begin(options);
+  const written = isObject(source.value) ? { store: source.value.store } : source.value;
+  const store = storeOf(checkFields(CONFIG, written, loading.root).store, loading);
+  failOnErrors(loading);
+  return store;
+}
+
+async function begin(options: LoadOptions): Promise<{ source: Source; loading: Loading }> {
+  const { config, file, env = process.env, requireModel = true } = options;
+  const cwd = resolve(options.cwd ?? '.');
+  const source =
+    config === undefined
+      ? await readSource(file, cwd, env)
+      : { value: config, file: undefined, name: 'configuration', folder: cwd };
+  const findings: Findings = { errors: [], warnings: [] };
+  const loading: Loading = {
+    cwd,
+    folder: source.folder,
+    env,
+    secrets: new Secrets(env),
+    findings,
+    root: placeIn(source.name, findings),
+    requireModel,
+    lacks: (message) => void (requireModel ? findings.errors : findings.warnings).push(message),
+  };
+  return { source, loading };
+}
+
+function storeOf(configured: string | undefined, { folder, cwd, env, root, findings }: Loading): string {
+  const location = configured || env.DELEGATE_STORE;
+  if (!location) return resolve(folder, '.delegate/store');
+  if (!/^\w{2,}:\/\//.test(location)) return resolve(configured ? folder : cwd, location);
+  if (!/^s3:\/\/[^/]/.test(location)) {
+    const place = configured ? root.at('store') : placeIn('DELEGATE_STORE', findings);
+    place.error('must be a folder, or s3://bucket/prefix.');
+  }
+  return location;
+}
+
+function failOnErrors({ findings, secrets }: Loading): void {
+  const [first, ...others] = distinct(findings.errors, secrets);
+  if (first === undefined) return;
+  const list = [`The configuration has ${others.length + 1} mistakes:`, first, ...others].join('\n  - ');
+  throw new DelegateError('invalid_argument', others.length ? list : first);
+}
+
+function distinct(messages: string[], secrets: Secrets): string[] {
+  return [...new Set(messages)].map((message) => secrets.redact(message));
+}

@@ -1,0 +1,104 @@
+/** The fields of each part of a configuration. A part that holds other parts leaves them to their own readers. */
+import { z } from 'zod';
+import { CAPABILITIES } from '../../core/capabilities.js';
+import { isObject, type JsonObject } from '../../core/json.js';
+import { DEFAULT_LIMITS, type Limits, MAX_LIMITS } from '../../core/limits.js';
+
+const text = z.string().regex(/\S/, 'must not be blank');
+const texts = z.array(text);
+const textsByName = z.record(z.string(), z.string());
+const parts = z.array(z.unknown());
+const partsByName = z.custom<Record<string, unknown>>(isObject, 'expected an object');
+export const jsonObject: z.ZodType<JsonObject> = z.record(z.string(), z.json());
+
+const MAY_BE_ZERO = ['maxDepth', 'shutdownGraceSeconds'];
+
+function limit(name: keyof Limits): z.ZodNumber {
+  const most = MAX_LIMITS[name] ?? Number.MAX_SAFE_INTEGER;
+  const number = z.number().max(most, `must be at most ${most}`);
+  const bounded = MAY_BE_ZERO.includes(name)
+    ? number.nonnegative('must not be negative')
+    : number.positive('must be more than 0');
+  return name.endsWith('Seconds') ? bounded : bounded.refine(Number.isInteger, 'must be a whole number');
+}
+
+export const LIMITS = Object.fromEntries(
+  (Object.keys(DEFAULT_LIMITS) as (keyof Limits)[]).map((name) => [name, limit(name)]),
+) as Record<keyof Limits, z.ZodNumber>;
+
+export const CONFIG = {
+  $schema: z.string(),
+  providers: partsByName,
+  defaultModel: z.string(),
+  models: partsByName,
+  agents: parts,
+  tools: partsByName,
+  mcpServers: partsByName,
+  grants: parts,
+  shareIn: partsByName,
+  webFetch: z.strictObject({ allowHosts: texts.optional() }),
+  store: z.string(),
+  limits: partsByName,
+};
+
+export const AGENT_NUMBERS = {
+  maxTurns: LIMITS.maxTurns,
+  tokenBudget: LIMITS.tokenBudget,
+  timeoutSeconds: LIMITS.timeoutSeconds,
+  temperature: z.number().nonnegative('must not be negative'),
+  maxOutputTokens: z.int().positive('must be more than 0'),
+};
+
+export const AGENT = {
+  name: z
+    .string()
+    .max(128, 'must be at most 128 characters')
+    .regex(/[^\s_-]/, 'must not be blank')
+    .regex(/^\P{Cc}*$/u, 'must be one line'),
+  description: z.string(),
+  instructions: z.string(),
+  model: text,
+  tools: texts,
+  disallowedTools: texts,
+  callers: z.array(z.string()),
+  delegates: texts,
+  shareIn: partsByName,
+  grants: parts,
+  providerOptions: z.record(z.string(), jsonObject),
+  ...AGENT_NUMBERS,
+};
+
+export const SHARE_IN = { allow: texts, maxFiles: LIMITS.maxFiles, maxBytes: LIMITS.maxBytes };
+
+export const ENDPOINT = { baseUrl: text, apiKey: z.string(), headers: textsByName };
+
+export const DECLARATION = {
+  capabilities: z.array(z.enum(CAPABILITIES)),
+  taints: z.boolean(),
+  requiresApproval: z.boolean(),
+  idempotent: z.boolean(),
+};
+
+export const TOOL = {
+  description: z.string(),
+  inputSchema: z.unknown(),
+  execute: z.custom((value) => typeof value === 'function', 'expected a function'),
+  ...DECLARATION,
+};
+
+export const MCP_SERVER = {
+  type: z.enum(['stdio', 'http', 'streamable-http'], 'must be "stdio" or "http" (streamable HTTP)'),
+  command: text,
+  args: z.array(z.union([z.string(), z.number().transform(String)], 'expected a string')),
+  env: z.record(
+    z.string(),
+    z.union([z.string(), z.number(), z.boolean()], 'expected a string').transform(String),
+  ),
+  cwd: text,
+  url: text,
+  headers: textsByName,
+  disabled: z.boolean(),
+  trustAnnotations: z.boolean(),
+  tools: partsByName,
+  ...DECLARATION,
+};

@@ -1,0 +1,88 @@
+import { matchesTool, mcpSelector } from '../../activities/tools/mcp/names.js';
+import { nameKey } from '../../core/agent.js';
+import { quote } from '../../core/text.js';
+import type { AgentDraft } from './agent-sources.js';
+import type { McpServers } from './mcp-servers.js';
+import { alternatives, nearest } from './place.js';
+import { readNames } from './tool-list.js';
+
+export const BUILT_IN_TOOLS = ['Read', 'Write', 'Edit', 'Glob', 'Grep', 'WebFetch'];
+
+/** By `nameKey`, with Claude Code's tools whose work one of ours does. */
+const BUILT_IN_BY_KEY = new Map([
+  ...BUILT_IN_TOOLS.map((name) => [nameKey(name), name] as const),
+  ['multiedit', 'Edit'],
+  ['ls', 'Glob'],
+]);
+const DELEGATING = /^(agent|task|delegate)$/i;
+
+export interface ToolSelection {
+  /** Exact names, and patterns for MCP servers, whose tools are known only once they run. */
+  tools: string[];
+  /** What those patterns must not give. */
+  disallowedTools: string[];
+  /** From `delegates`, and from `Agent(one, another)` among the tools. */
+  delegates: { name: string; key: 'delegates' | 'tools' }[];
+}
+
+export function selectTools(draft: AgentDraft, known: string[], servers: McpServers): ToolSelection {
+  const { fields } = draft;
+
+  const exact = (name: string): string | undefined =>
+    known.includes(name) ? name : BUILT_IN_BY_KEY.get(nameKey(name));
+
+  const denials = (fields.disallowedTools ?? []).map(split);
+  const denied = denials.map(({ name }) => {
+    const tool = exact(name) ?? mcpSelector(name, servers.names)?.pattern;
+    const meant = tool === undefined && !name.includes('*') ? nearest(name, known) : undefined;
+    if (meant) draft.placeOf('disallowedTools').warn(`${quote(name)} is read as ${quote(meant)}.`);
+    return tool ?? meant ?? name;
+  });
+  const isDenied = (tool: string): boolean => denied.some((pattern) => matchesTool(pattern, tool));
+
+  const place = draft.placeOf('tools');
+  const tools: string[] = [];
+  const delegates: ToolSelection['delegates'] = (fields.delegates ?? []).map((name) => ({
+    name,
+    key: 'delegates',
+  }));
+  for (const written of fields.tools ?? ['*']) {
+    const { name, scope } = split(written);
+    const tool = exact(name);
+    const selector = mcpSelector(name, servers.names);
+    if (!tool && DELEGATING.test(name)) {
+      delegates.push(...(readNames(scope) ?? []).map((agent) => ({ name: agent, key: 'tools' as const })));
+      if (!scope && !fields.delegates?.length) {
+        place.warn(`${quote(written)} names no agent, so nesting stays off. List them under delegates.`);
+      }
+    } else if (name !== '*' && !tool && !selector) {
+      const names = [...known, ...servers.names.map((server) => `mcp__${server}`)];
+      place.error(`the tool ${quote(written)} is not available. ${alternatives(name, names)}`);
+    } else if (scope) {
+      place.error(
+        `${quote(written)} is left out: a tool cannot be narrowed by arguments. List ${name} to allow all.`,
+      );
+    } else if (selector) {
+      if (!isDenied(selector.pattern) && servers.use(selector.server, place)) tools.push(selector.pattern);
+    } else {
+      tools.push(...(tool ? [tool] : BUILT_IN_TOOLS));
+    }
+  }
+
+  const mayDelegateTo = (agent: string): boolean =>
+    !denials.some(({ name, scope }) => {
+      if (name !== '*' && !DELEGATING.test(name)) return false;
+      return readNames(scope)?.some((other) => nameKey(other) === nameKey(agent)) ?? true;
+    });
+  return {
+    tools: [...new Set(tools)].filter((tool) => !isDenied(tool)),
+    disallowedTools: denied,
+    delegates: delegates.filter(({ name }) => mayDelegateTo(name)),
+  };
+}
+
+/** `Name(*)` narrows nothing, so it has no scope. */
+function split(written: string): { name: string; scope: string | undefined } {
+  const [, name = written, scope] = /^([^(]+)\((.*)\)$/s.exec(written) ?? [];
+  return { name: name.trim(), scope: scope === undefined || /^\s*\**\s*$/.test(scope) ? undefined : scope };
+}

@@ -1,0 +1,131 @@
+import type { CallerContext, Deployment } from '../activities/deployment.js';
+import { DelegateError, messageOf } from '../core/errors.js';
+import { isObject } from '../core/json.js';
+import { quote } from '../core/text.js';
+import type { Endpoint, ModelProvider, ProviderFactory } from './config/define.js';
+import { addressFault } from './config/http-address.js';
+import type { ProviderEntry } from './config/provider-entries.js';
+import { asLanguageModel } from './language-model.js';
+import type { Secrets } from './secrets.js';
+
+interface BuiltInProvider {
+  keyVariables: string[];
+  urlVariable?: string;
+  load(): Promise<
+    (settings: { baseURL?: string; apiKey: string; headers?: Record<string, string> }) => ModelProvider
+  >;
+}
+
+/** The providers with a wire format of their own. Any other name is an OpenAI-compatible server. */
+export const BUILT_IN_PROVIDERS = new Map<string, BuiltInProvider>([
+  [
+    'anthropic',
+    {
+      keyVariables: ['ANTHROPIC_API_KEY'],
+      urlVariable: 'ANTHROPIC_BASE_URL',
+      load: async () => (await import('@ai-sdk/anthropic')).createAnthropic,
+    },
+  ],
+  [
+    'openai',
+    {
+      keyVariables: ['OPENAI_API_KEY'],
+      urlVariable: 'OPENAI_BASE_URL',
+      load: async () => (await import('@ai-sdk/openai')).createOpenAI,
+    },
+  ],
+  [
+    'google',
+    {
+      keyVariables: ['GOOGLE_GENERATIVE_AI_API_KEY', 'GEMINI_API_KEY'],
+      load: async () => (await import('@ai-sdk/google')).createGoogleGenerativeAI,
+    },
+  ],
+]);
+
+export function isModelProvider(value: unknown): value is ModelProvider {
+  const canHaveMethods = isObject(value) || typeof value === 'function';
+  return canHaveMethods && 'languageModel' in value && typeof value.languageModel === 'function';
+}
+
+/** A provider's package is loaded by the first call that needs it. */
+export function modelSource(providers: Map<string, ProviderEntry>, secrets: Secrets): Deployment['model'] {
+  return async (name, modelId, caller) => {
+    const entry = providers.get(name) ?? { needs: 'Add it under providers.' };
+    if ('needs' in entry) throw notConfigured(name, `is not set up on this worker. ${entry.needs}`);
+
+    let { provider } = entry;
+    if (typeof provider === 'function' && !isModelProvider(provider)) {
+      provider = await callFactory(name, provider, caller);
+    }
+    if (!isModelProvider(provider)) {
+      secrets.learn(provider);
+      provider = await connect(name, provider);
+    }
+    const model = findModel(name, provider, modelId);
+    secrets.learn({ headers: await headersOf(model) });
+    return asLanguageModel(model, `The model ${quote(`${name}/${modelId}`)}`);
+  };
+}
+
+/** What the factory throws is passed on: a key store that is down may be back for the next attempt. */
+async function callFactory(
+  name: string,
+  factory: ProviderFactory,
+  { scope, metadata }: CallerContext,
+): Promise<Endpoint | ModelProvider> {
+  const made: unknown = await factory({ scope, metadata });
+  if (isModelProvider(made)) return made;
+  const { baseUrl, apiKey } = isObject(made) ? made : {};
+  // A tenant with no key of its own must not be served on the operator's.
+  if (
+    typeof baseUrl !== 'string' &&
+    !(BUILT_IN_PROVIDERS.has(name) && typeof apiKey === 'string' && apiKey)
+  ) {
+    const cause = `gave neither an AI SDK provider nor { baseUrl, apiKey } for the tenant ${quote(scope.tenantId)}.`;
+    throw notConfigured(name, cause);
+  }
+  const fault = typeof baseUrl === 'string' && addressFault(baseUrl);
+  if (fault) throw notConfigured(name, `gave a baseUrl that ${fault}`);
+  return made as Endpoint;
+}
+
+async function connect(
+  name: string,
+  { baseUrl: baseURL, apiKey, headers }: Endpoint,
+): Promise<ModelProvider> {
+  const builtIn = BUILT_IN_PROVIDERS.get(name);
+  // With no key at all, the SDK would read one from the environment.
+  if (builtIn) return (await builtIn.load())({ baseURL, apiKey: apiKey || 'none', headers });
+  const { createOpenAICompatible } = await import('@ai-sdk/openai-compatible');
+  return createOpenAICompatible({ name, baseURL: baseURL ?? '', apiKey, headers, includeUsage: true });
+}
+
+function findModel(name: string, provider: ModelProvider, modelId: string): unknown {
+  try {
+    return provider.languageModel(modelId);
+  } catch (error) {
+    throw notConfigured(name, `has no model ${quote(modelId)}: ${messageOf(error)}`);
+  }
+}
+
+/**
+ * The key of a ready-made provider is in no public field, but the AI SDK's own models keep a function that
+ * makes their headers. A model of another make yields nothing, and one with no key fails at its call.
+ */
+async function headersOf(model: unknown): Promise<Record<string, string>> {
+  const make = isObject(model) && isObject(model.config) ? model.config.headers : undefined;
+  try {
+    const headers: unknown = typeof make === 'function' ? await (make as () => unknown)() : make;
+    const members = Object.entries(isObject(headers) ? headers : {});
+    return Object.fromEntries(
+      members.filter((member): member is [string, string] => typeof member[1] === 'string'),
+    );
+  } catch {
+    return {};
+  }
+}
+
+function notConfigured(provider: string, cause: string): DelegateError {
+  return new DelegateError('not_configured', `The provider ${quote(provider)} ${cause}`);
+}
