@@ -17,7 +17,7 @@ type Compilation = CompiledSchema | { error: string };
 
 const COMPILE_MILLISECONDS = 2000;
 const CHECK_MILLISECONDS = 500;
-const VALUE_DEPTH = 128;
+export const VALUE_DEPTH = 128;
 
 const cache = new LRUCache<string, Compilation>({
   max: 256,

@@ -13,7 +13,7 @@ const context = createContext();
  * machine kept off the processor gets another try.
  */
 export function withTimeLimit<T>(milliseconds: number, work: () => T): T | typeof OUT_OF_TIME {
-  const start = process.cpuUsage();
+  const start = processorMilliseconds();
   for (let tries = 0; tries < TRIES; tries++) {
     try {
       context.work = work;
@@ -23,8 +23,13 @@ export function withTimeLimit<T>(milliseconds: number, work: () => T): T | typeo
     } finally {
       context.work = undefined;
     }
-    const { user, system } = process.cpuUsage(start);
-    if ((user + system) / 1000 > milliseconds * 0.75) break;
+    if (processorMilliseconds() - start > milliseconds * 0.75) break;
   }
   return OUT_OF_TIME;
+}
+
+/** A clock that runs only while this process does. */
+export function processorMilliseconds(): number {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1000;
 }

@@ -1,0 +1,134 @@
+import { APICallError, TypeValidationError } from '@ai-sdk/provider';
+import { isObject, parseJson } from '../../core/json.js';
+import { head, preview } from '../../core/text.js';
+import { retryAfterMs } from './retry-after.js';
+import { scrub } from './scrub.js';
+
+export interface Fault {
+  code: 'provider_error' | 'context_overflow';
+  retryable: boolean;
+  /** Short, and free of keys: it is stored in history. */
+  message: string;
+  retryAfterMs?: number;
+}
+
+/** What the providers' many error shapes have in common. */
+interface Report {
+  status: number | undefined;
+  /** The error's type and code, as words. */
+  kind: string;
+  text: string;
+  details: unknown;
+}
+
+/** An error inside a stream often has a type and no status. The first match counts. */
+const STATUS_OF_KIND: [RegExp, number][] = [
+  [/rate.?limit|quota|resource.?exhausted/i, 429],
+  [/overloaded/i, 529],
+  [/authenticat|api.?key/i, 401],
+  [/billing/i, 402],
+  [/permission/i, 403],
+  [/not.?found/i, 404],
+  [/too.?large/i, 413],
+  [/invalid.?(request|argument|prompt)|bad.?request|content.?(filter|policy)/i, 400],
+];
+
+const CONTEXT_OVERFLOW = new RegExp(
+  [
+    'context.(length|window|size).exceeded', // OpenAI's code
+    'maximum (context|prompt) length', // OpenAI, vLLM, OpenRouter, xAI
+    '(exceed|greater than|longer than).{0,40}context.(length|window|size|limit)', // llama.cpp, LM Studio, Ollama
+    '(prompt|input) (is )?too long', // Anthropic, Bedrock
+    'request_too_large', // Anthropic
+    'input token count.{0,40}exceeds', // Google
+    'maximum model length', // vLLM
+    'reduce the length of the messages', // Groq
+  ].join('|'),
+  'i',
+);
+
+/** Google refuses a key with a 400. */
+const BAD_KEY =
+  /(invalid|incorrect|expired|missing).{0,12}api.?key|api.?key.{0,12}(invalid|not valid|expired)/i;
+const NETWORK_FAILURE =
+  /\b(ECONN\w+|ETIMEDOUT|EPIPE|ENOTFOUND|EAI_AGAIN|E\w+UNREACH|UND_ERR_\w+|(Timeout|Abort)Error)\b/;
+
+export function transientFault(message: string): Fault {
+  return { code: 'provider_error', retryable: true, message };
+}
+
+/**
+ * What an error means for the delegation. One with no status is worth a retry when it came from the
+ * network or out of a stream; thrown before that, it is a mistake in the call, and would recur.
+ */
+export function toFault(error: unknown, phase: 'request' | 'stream'): Fault {
+  const { status, kind, text, details } = reportOf(error);
+  const call = APICallError.isInstance(error) ? error : undefined;
+  const withStatus = status === undefined ? '' : ` (status ${status})`;
+  const detail = text.trim() === '' ? '.' : `: ${preview(scrub(text), 300)}`;
+
+  if (status === 401 || status === 403 || (status === 400 && BAD_KEY.test(text))) {
+    // Providers echo the key in these bodies.
+    const message = `The provider refused the credentials${withStatus}. Check the API key, and that it may use this model.`;
+    return { code: 'provider_error', retryable: false, message };
+  }
+  if (status !== 429 && CONTEXT_OVERFLOW.test(`${kind} ${text}`)) {
+    const message = `The transcript does not fit the model's context window${withStatus}${detail}`;
+    return { code: 'context_overflow', retryable: false, message };
+  }
+  if (status !== undefined) {
+    const retryable = status === 408 || status === 409 || status === 429 || status >= 500;
+    const wait = retryable ? retryAfterMs(call?.responseHeaders, details, Date.now()) : undefined;
+    const message = `The provider ${retryable ? 'failed' : 'refused the request'}${withStatus}${detail}`;
+    return { code: 'provider_error', retryable, message, ...(wait !== undefined && { retryAfterMs: wait }) };
+  }
+  if (call?.statusCode !== undefined) return transientFault('The connection broke before the reply ended.');
+  if (call ? call.isRetryable : NETWORK_FAILURE.test(kind) || text === 'fetch failed') {
+    return transientFault(`The provider could not be reached${detail}`);
+  }
+  if (phase === 'stream' && !call) return transientFault(`The provider's stream failed${detail}`);
+  return { code: 'provider_error', retryable: false, message: `The model call failed${detail}` };
+}
+
+function reportOf(error: unknown): Report {
+  if (TypeValidationError.isInstance(error) && isObject(error.value) && error.value.error) {
+    return readBody(error.value);
+  }
+  if (!APICallError.isInstance(error)) return readBody(error);
+  const raw = error.responseBody ?? '';
+  // A proxy's HTML page says no more than its status line.
+  const body = readBody(parseJson(raw) ?? (raw.trimStart().startsWith('<') ? '' : raw));
+  // Anthropic's SDK labels any error that opens a stream a 500, whatever its type.
+  const streamed =
+    error.responseHeaders?.['content-type']?.includes('event-stream') && error.statusCode === 500;
+  const status = error.statusCode === undefined ? undefined : failureStatus(error.statusCode);
+  return {
+    ...body,
+    status: streamed ? (body.status ?? status) : status,
+    text: body.text || head(error.message, 2000),
+  };
+}
+
+function readBody(body: unknown): Report {
+  const outer: unknown = Array.isArray(body) ? body[0] : body;
+  const inner = isObject(outer) ? (outer.error ?? outer) : outer;
+  const fields = { ...(isObject(outer) && outer), ...(isObject(inner) && inner) };
+  const { message, name } = isObject(inner) ? inner : { message: inner, name: undefined };
+  const kind = [fields.type, fields.code, fields.status, name].filter(isString).join(' ');
+  const stated = [fields.statusCode, fields.status, fields.code].map(failureStatus).find(Boolean);
+  return {
+    status: stated ?? STATUS_OF_KIND.find(([pattern]) => !(body instanceof Error) && pattern.test(kind))?.[1],
+    kind: head(kind, 200),
+    text: head([message, fields.message, fields.detail].find(isString) ?? '', 2000),
+    details: fields.details,
+  };
+}
+
+function failureStatus(value: unknown): number | undefined {
+  const status = isString(value) || typeof value === 'number' ? Number(value) : NaN;
+  return Number.isInteger(status) && status >= 300 && status <= 599 ? status : undefined;
+}
+
+function isString(value: unknown): value is string {
+  return typeof value === 'string';
+}

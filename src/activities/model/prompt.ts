@@ -1,0 +1,95 @@
+import type { LanguageModelV3Message, LanguageModelV3ToolResultPart } from '@ai-sdk/provider';
+import { isDeeperThan, isObject, parseJson } from '../../core/json.js';
+import { callsOf, type Message, type ReplyPart, type ToolCallPart } from '../../core/message.js';
+import { head } from '../../core/text.js';
+import { wireName } from './wire-name.js';
+
+type AssistantPart = Extract<LanguageModelV3Message, { role: 'assistant' }>['content'][number];
+type ToolMessage = Extract<Message, { role: 'tool' }>;
+type CallId = (id: string) => string;
+
+const ARGUMENTS_DEPTH = 128;
+/** Providers refuse an empty message, and some chat templates refuse roles that do not alternate. */
+const EMPTY = '(empty)';
+
+/** A transcript as a prompt that providers accept, whatever a model or a tool put in it. */
+export function toPrompt(messages: Message[], callId: CallId): LanguageModelV3Message[] {
+  const results = new Map(
+    messages.filter((message) => message.role === 'tool').map((result) => [result.call_id, result]),
+  );
+  const prompt: LanguageModelV3Message[] = [];
+  for (const message of messages) {
+    if (message.role === 'tool') continue;
+    if (message.role === 'assistant') {
+      prompt.push({ role: 'assistant', content: assistantContent(message.parts, callId) });
+      // Every call is answered straight after its reply, in one message and in call order.
+      const content = callsOf(message.parts).map((call) => toResult(call, results.get(call.call_id), callId));
+      if (content.length > 0) prompt.push({ role: 'tool', content });
+    } else if (message.role === 'system' && prompt.every(({ role }) => role === 'system')) {
+      if (!isBlank(message.text)) prompt.push({ role: 'system', content: wellFormed(message.text) });
+    } else {
+      const text = isBlank(message.text) ? EMPTY : wellFormed(message.text);
+      prompt.push({ role: 'user', content: [{ type: 'text', text }] });
+    }
+  }
+  return prompt;
+}
+
+function assistantContent(parts: ReplyPart[], callId: CallId): AssistantPart[] {
+  const said = parts.filter((part) => part.type !== 'text' || !isBlank(part.text));
+  // OpenAI and Anthropic refuse reasoning that leads to nothing.
+  const kept = said.slice(0, said.findLastIndex((part) => part.type !== 'reasoning') + 1);
+  if (kept.length === 0) return [{ type: 'text', text: EMPTY }];
+  return kept.map((part) =>
+    part.type === 'tool_call'
+      ? toCall(part, callId)
+      : { type: part.type, text: wellFormed(part.text), providerOptions: part.provider_metadata },
+  );
+}
+
+function toCall(
+  { call_id, tool, args_json, provider_metadata }: ToolCallPart,
+  callId: CallId,
+): AssistantPart {
+  const args = parseJson(args_json);
+  const sendable = isObject(args) && !isDeeperThan(args, ARGUMENTS_DEPTH) && !escapesHalfCharacter(args_json);
+  // The OpenAI-compatible SDK files Gemini's signature under the provider's name, but looks for it under `google`.
+  const signed = Object.values(provider_metadata ?? {}).find((metadata) => metadata.thoughtSignature);
+  return {
+    type: 'tool-call',
+    toolCallId: callId(call_id),
+    toolName: wireName(tool),
+    input: sendable ? args : { unreadable_arguments: wellFormed(head(args_json, 2000)) },
+    providerOptions: signed ? { google: signed, ...provider_metadata } : provider_metadata,
+  };
+}
+
+function toResult(
+  call: ToolCallPart,
+  result: Pick<ToolMessage, 'text' | 'is_error'> = { text: 'This call has no result.', is_error: true },
+  callId: CallId,
+): LanguageModelV3ToolResultPart {
+  const value = wellFormed(result.text);
+  return {
+    type: 'tool-result',
+    toolCallId: callId(call.call_id),
+    toolName: wireName(call.tool),
+    output: result.is_error
+      ? { type: 'error-text', value: isBlank(value) ? EMPTY : value }
+      : { type: 'text', value },
+  };
+}
+
+function isBlank(text: string): boolean {
+  return !/\S/.test(text);
+}
+
+/** Half of a surrogate pair makes a request's JSON invalid to a strict parser. */
+function wellFormed(text: string): string {
+  return text.replace(/\p{Surrogate}/gu, '\uFFFD');
+}
+
+function escapesHalfCharacter(json: string): boolean {
+  // Writing the value out again joins whole pairs, and escapes only what is left.
+  return /\\ud[89a-f]/i.test(json) && /(?<!\\)\\ud[89a-f]/.test(JSON.stringify(parseJson(json)));
+}

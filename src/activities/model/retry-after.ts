@@ -1,0 +1,28 @@
+import { isObject } from '../../core/json.js';
+import { MAX_LIMITS } from '../../core/limits.js';
+
+const NUMBER = /^\d+(?:\.\d+)?$/;
+
+/** How long a provider asks to be left alone, by its headers or by the `details` of a Google error. */
+export function retryAfterMs(
+  headers: Record<string, string> | undefined,
+  details: unknown,
+  now: number,
+): number | undefined {
+  const { 'retry-after-ms': milliseconds = '', 'retry-after': after = '' } = headers ?? {};
+  const retryInfo = Array.isArray(details)
+    ? details.filter(isObject).find((detail) => detail.retryDelay)
+    : undefined;
+  const wait = [
+    numberOf(milliseconds),
+    numberOf(after) * 1000,
+    // Date.parse would take "-1" for a year.
+    /[a-z]{3}/i.test(after) ? Date.parse(after) - now : NaN,
+    numberOf(String(retryInfo?.retryDelay).replace(/s$/, '')) * 1000,
+  ].find((candidate) => candidate > 0);
+  return wait === undefined ? undefined : Math.ceil(Math.min(wait, MAX_LIMITS.timeoutSeconds * 1000));
+}
+
+function numberOf(text: string): number {
+  return NUMBER.test(text.trim()) ? Number(text) : NaN;
+}

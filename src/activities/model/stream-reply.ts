@@ -1,0 +1,142 @@
+import type {
+  LanguageModelV3,
+  LanguageModelV3FinishReason,
+  LanguageModelV3StreamPart,
+} from '@ai-sdk/provider';
+import { callsOf, type ReplyPart } from '../../core/message.js';
+import type { Usage } from '../../core/schemas.js';
+import { preview } from '../../core/text.js';
+import { type ModelRequest, toCallOptions } from './call-options.js';
+import { type Fault, toFault, transientFault } from './fault.js';
+import { ReplyDraft } from './reply-draft.js';
+import { toUsage } from './usage.js';
+
+export type { ModelRequest };
+
+type Finish = 'stop' | 'tool_calls' | 'length' | 'context_overflow' | 'filtered' | 'other';
+
+/** Unless it is a reply, `parts` hold the text so far and never a tool call. */
+export type Attempt =
+  | { kind: 'reply'; parts: ReplyPart[]; usage: Usage; finish: Finish; raw_finish: string }
+  | { kind: 'aborted'; parts: ReplyPart[] }
+  | ({ kind: 'fault'; parts: ReplyPart[] } & Fault);
+
+type FinishEvent = Extract<LanguageModelV3StreamPart, { type: 'finish' }>;
+type Ending = FinishEvent | { type: 'aborted' } | { type: 'too-large' } | { type: 'fault'; fault: Fault };
+
+const NO_FINISH = transientFault("The provider's stream ended without a finish reason.");
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+/** After the finish, the rest of the response is awaited this long, so that its connection can be used again. */
+const DRAIN_MS = 250;
+
+/**
+ * One attempt at one model call. It never retries and never throws, and it returns at an abort or after
+ * `silenceSeconds` without an event even if the model ignores its signal. The request is closed by then.
+ */
+export async function streamReply(
+  model: LanguageModelV3,
+  request: ModelRequest,
+  { signal, silenceSeconds }: { signal: AbortSignal; silenceSeconds: number },
+): Promise<Attempt> {
+  if (signal.aborted) return { kind: 'aborted', parts: [] };
+  const draft = new ReplyDraft(request);
+  const connection = new AbortController();
+  let timer: NodeJS.Timeout | undefined;
+
+  const ending = await new Promise<Ending>((resolve) => {
+    signal.addEventListener('abort', () => resolve({ type: 'aborted' }), { signal: connection.signal });
+    const silence = transientFault(`The provider sent nothing for ${silenceSeconds} s.`);
+    timer = setTimeout(
+      () => resolve({ type: 'fault', fault: silence }),
+      Math.min(silenceSeconds * 1000, LONGEST_TIMER_MS),
+    );
+    void receive(model, request, draft, connection.signal, () => timer?.refresh()).then(resolve);
+  });
+  clearTimeout(timer);
+  connection.abort();
+  return toAttempt(ending, draft);
+}
+
+/** Reads the model's stream into the draft, until something ends it. Never rejects. */
+async function receive(
+  model: LanguageModelV3,
+  request: ModelRequest,
+  draft: ReplyDraft,
+  signal: AbortSignal,
+  onEvent: () => void,
+): Promise<Ending> {
+  let phase: 'request' | 'stream' = 'request';
+  try {
+    // Raw chunks show the keep-alive events of a model that is thinking.
+    const options = {
+      ...toCallOptions(model.provider, request),
+      abortSignal: signal,
+      includeRawChunks: true,
+    };
+    const { stream } = await model.doStream(options);
+    phase = 'stream';
+    const reader = stream.getReader();
+    const release = () => void reader.cancel().catch(() => undefined);
+    if (signal.aborted) release();
+    else signal.addEventListener('abort', release);
+
+    for (;;) {
+      const { done, value: event } = await reader.read();
+      if (done || signal.aborted) return { type: 'fault', fault: NO_FINISH };
+      onEvent();
+      if (event.type === 'error') return { type: 'fault', fault: toFault(event.error, phase) };
+      if (event.type === 'finish') {
+        if (!isFromProvider(event.finishReason)) return { type: 'fault', fault: NO_FINISH };
+        await drain(reader);
+        return event;
+      }
+      draft.add(event);
+      if (draft.overflowing) return { type: 'too-large' };
+    }
+  } catch (error) {
+    return { type: 'fault', fault: toFault(error, phase) };
+  }
+}
+
+function drain(reader: ReadableStreamDefaultReader): Promise<void> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, DRAIN_MS);
+    const done = () => {
+      clearTimeout(timer);
+      resolve();
+    };
+    reader.read().then(done, done);
+  });
+}
+
+function toAttempt(ending: Ending, draft: ReplyDraft): Attempt {
+  if (ending.type === 'aborted') return { kind: 'aborted', parts: draft.partial() };
+  if (ending.type === 'fault') return { kind: 'fault', ...ending.fault, parts: draft.partial() };
+
+  const finish = ending.type === 'finish' ? ending : undefined;
+  const usage = toUsage(finish?.usage);
+  const parts = finish && draft.whole();
+  if (!parts)
+    return { kind: 'reply', parts: draft.partial(), usage, finish: 'length', raw_finish: 'reply_too_large' };
+  const { raw, unified } = finish.finishReason;
+  const raw_finish = preview(raw ?? unified, 64);
+  return { kind: 'reply', parts, usage, finish: finishOf(finish.finishReason, parts), raw_finish };
+}
+
+/** At the end of a stream that was cut short, SDKs make up a finish with no reason from the provider. */
+function isFromProvider({ unified, raw }: LanguageModelV3FinishReason): boolean {
+  return (unified !== 'other' && unified !== 'error') || (Boolean(raw) && raw !== 'error');
+}
+
+function finishOf({ unified, raw }: LanguageModelV3FinishReason, parts: ReplyPart[]): Finish {
+  if (raw === 'model_context_window_exceeded' || raw === 'model_length') return 'context_overflow';
+  if (unified === 'length') return 'length';
+  if (unified === 'content-filter') return 'filtered';
+  // Servers say `stop` after tool calls, and `tool_calls` after none; open-model servers have their own words for it.
+  const stopped =
+    unified === 'stop' ||
+    unified === 'tool-calls' ||
+    /^(eos|eos_token|end_turn|stop|stop_sequence)$/i.test(raw ?? '');
+  if (!stopped) return 'other';
+  return callsOf(parts).length > 0 ? 'tool_calls' : 'stop';
+}

@@ -1,0 +1,11 @@
+import { createHash } from 'node:crypto';
+
+const ACCEPTED = /^[A-Za-z_][\w-]{0,63}$/;
+
+/** A name that every provider accepts: the name itself, or a stable alias that no other name shares. */
+export function wireName(name: string): string {
+  if (ACCEPTED.test(name)) return name;
+  const readable = name.slice(0, 54).replace(/[^\w-]/g, '_');
+  const hash = createHash('sha256').update(name).digest('hex').slice(0, 8);
+  return `${/^[A-Za-z_]/.test(readable) ? '' : '_'}${readable}_${hash}`;
+}

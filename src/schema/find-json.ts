@@ -1,0 +1,89 @@
+/** A stretch of a text that is meant as JSON, though it may not parse. */
+export interface Candidate {
+  text: string;
+  /** The text ends before the JSON does. */
+  cutOff: boolean;
+}
+
+const TAG = '(?:think|thinking|thought|reasoning|scratchpad)';
+const SCALAR = String.raw`"(?:[^"\\\n]|\\.)*"|-?\d[\d.e+-]*|true|false|null`;
+/** What prose is searched for. A brace counts only before something like a key, so `{more}` is prose. */
+const LANDMARK = new RegExp(
+  [
+    String.raw`^[ \t\x60]*(?<scalar>${SCALAR})[ \t\x60]*$`,
+    `<(?<opening>${TAG})>`,
+    `(?<closing></${TAG}>)`,
+    String.raw`\[|\{(?=\s*(?:["'“}]|/[/*]|[\p{L}\w$-]+\s*:|(?![^])))`,
+  ].join('|'),
+  'gimu',
+);
+const CLOSING_TAG = new RegExp(`</${TAG}>`, 'gi');
+const BOUNDARY = new RegExp(`\`\`\`|~~~|</${TAG}>`, 'iy');
+/** No JSON string holds a raw line break, so this ends even a draft that stopped inside one. */
+const BOUNDARY_IN_STRING = new RegExp(String.raw`</${TAG}>\r?\n`, 'iy');
+const PLAIN_ITEMS = /(?:[\s,]|-?\d[\d.e+-]*|true|false|null){1,64}/iy;
+
+/**
+ * The outermost objects and arrays of a text, and scalars on a line of their own, in order. Nothing inside
+ * reasoning tags or inside another candidate, whole or broken, is one. Each character is passed once.
+ */
+export function findJson(text: string): Candidate[] {
+  let candidates: Candidate[] = [];
+  let position = 0;
+  for (;;) {
+    const landmark = matchFrom(LANDMARK, text, position);
+    if (!landmark) return candidates;
+    const { scalar, opening, closing } = landmark.groups ?? {};
+    position = landmark.index + landmark[0].length;
+    if (scalar) {
+      candidates.push({ text: scalar, cutOff: false });
+    } else if (opening) {
+      if (!matchFrom(CLOSING_TAG, text, position)) return candidates;
+      position = CLOSING_TAG.lastIndex;
+    } else if (closing) {
+      // Some chat templates put the opening tag in the prompt: all so far was reasoning.
+      candidates = [];
+    } else {
+      const { end, kind } = measure(text, landmark.index);
+      if (kind !== 'prose')
+        candidates.push({ text: text.slice(landmark.index, end), cutOff: kind === 'cut' });
+      position = end;
+    }
+  }
+}
+
+/** Follows brackets from `start`. A square one is prose, as in `[0, 5)` or a link, until it holds a string or object. */
+function measure(text: string, start: number): { end: number; kind: 'json' | 'cut' | 'prose' } {
+  let depth = 0;
+  let inString = false;
+  let surelyJson = false;
+  for (let at = start; at < text.length; at++) {
+    const character = text.charAt(at);
+    if (inString) {
+      if (character === '\\') at++;
+      else if (character === '"') inString = false;
+      else if (character === '<' && matchFrom(BOUNDARY_IN_STRING, text, at)) return { end: at, kind: 'json' };
+    } else if (character === '"') {
+      inString = surelyJson = true;
+    } else if (character === '{' || character === '[') {
+      depth++;
+      surelyJson ||= character === '{';
+    } else if (character === '}' || character === ']') {
+      if (--depth === 0) return { end: at + 1, kind: 'json' };
+    } else if (surelyJson) {
+      if ('`~<'.includes(character) && matchFrom(BOUNDARY, text, at)) return { end: at, kind: 'json' };
+    } else if (matchFrom(PLAIN_ITEMS, text, at)) {
+      at = PLAIN_ITEMS.lastIndex - 1;
+    } else if (/^(?:'|…|\.\.|\/[/*])/.test(text.slice(at, at + 2))) {
+      surelyJson = true;
+    } else {
+      return { end: at, kind: 'prose' };
+    }
+  }
+  return { end: text.length, kind: 'cut' };
+}
+
+function matchFrom(pattern: RegExp, text: string, position: number): RegExpExecArray | null {
+  pattern.lastIndex = position;
+  return pattern.exec(text);
+}
