@@ -75,19 +75,20 @@ function compile(schema: Record<string, unknown> | boolean): Compilation {
 function compileAs(dialect: Dialect, schema: object | boolean): Compilation {
   const errors = schemaErrors(dialect, schema);
   if (errors.length > 0) return invalid(describeViolations(errors).slice(0, 5).join('; '));
-  const compilation = withTimeLimit(COMPILE_MILLISECONDS, (): Compilation => {
-    try {
-      const validate = createValidator(dialect, schema);
-      // A first run compiles the generated code, and shows a $ref that leads only to itself.
-      validate(null);
-      return { check: (value) => check(validate, value) };
-    } catch (error) {
-      return invalid(reasonOf(error));
-    }
-  });
-  if (compilation === OUT_OF_TIME)
-    throw new Error('it is too complex; use fewer $ref, allOf, anyOf or oneOf');
-  return compilation;
+  try {
+    const validate = withTimeLimit(COMPILE_MILLISECONDS, () => createValidator(dialect, schema));
+    if (validate !== OUT_OF_TIME && canRun(validate)) return { check: (value) => check(validate, value) };
+  } catch (error) {
+    return invalid(reasonOf(error));
+  }
+  throw new Error('it is too complex; use fewer $ref, allOf, anyOf or oneOf');
+}
+
+/** A first run shows a $ref that leads only to itself, or that multiplies, before any model is paid for. */
+function canRun(validate: ValidateFunction): boolean {
+  const outcome = withTimeLimit(CHECK_MILLISECONDS, () => validate(null));
+  validate.errors = null;
+  return outcome !== OUT_OF_TIME;
 }
 
 function reasonOf(error: unknown): string {

@@ -3,6 +3,8 @@ export interface Candidate {
   text: string;
   /** The text ends before the JSON does. */
   cutOff: boolean;
+  /** Perhaps JSON by accident: a citation or an empty pair of brackets in a sentence. */
+  incidental: boolean;
 }
 
 const TAG = '(?:think|thinking|thought|reasoning|scratchpad)';
@@ -10,7 +12,7 @@ const SCALAR = String.raw`"(?:[^"\\\n]|\\.)*"|-?\d[\d.e+-]*|true|false|null`;
 /** What prose is searched for. A brace counts only before something like a key, so `{more}` is prose. */
 const LANDMARK = new RegExp(
   [
-    String.raw`^[ \t\x60]*(?<scalar>${SCALAR})[ \t\x60]*$`,
+    String.raw`(?<=^|</${TAG}>)[ \t\x60]*(?<scalar>${SCALAR})[ \t\x60]*$`,
     `<(?<opening>${TAG})>`,
     `(?<closing></${TAG}>)`,
     String.raw`\[|\{(?=\s*(?:["'“}]|/[/*]|[\p{L}\w$-]+\s*:|(?![^])))`,
@@ -21,6 +23,9 @@ const CLOSING_TAG = new RegExp(`</${TAG}>`, 'gi');
 const BOUNDARY = new RegExp(`\`\`\`|~~~|</${TAG}>`, 'iy');
 /** No JSON string holds a raw line break, so this ends even a draft that stopped inside one. */
 const BOUNDARY_IN_STRING = new RegExp(String.raw`</${TAG}>\r?\n`, 'iy');
+/** A checkbox, or a lone bracket at the very end. */
+const PUNCTUATION = /^(?:\[ \]|[[{])$/;
+const CITATION_LIKE = /^(?:\[\d{0,3}\]|\{\})$/;
 const PLAIN_ITEMS = /(?:[\s,]|-?\d[\d.e+-]*|true|false|null){1,64}/iy;
 
 /**
@@ -36,7 +41,7 @@ export function findJson(text: string): Candidate[] {
     const { scalar, opening, closing } = landmark.groups ?? {};
     position = landmark.index + landmark[0].length;
     if (scalar) {
-      candidates.push({ text: scalar, cutOff: false });
+      candidates.push({ text: scalar, cutOff: false, incidental: false });
     } else if (opening) {
       if (!matchFrom(CLOSING_TAG, text, position)) return candidates;
       position = CLOSING_TAG.lastIndex;
@@ -45,8 +50,11 @@ export function findJson(text: string): Candidate[] {
       candidates = [];
     } else {
       const { end, kind } = measure(text, landmark.index);
-      if (kind !== 'prose')
-        candidates.push({ text: text.slice(landmark.index, end), cutOff: kind === 'cut' });
+      const json = text.slice(landmark.index, end);
+      if (kind !== 'prose' && !PUNCTUATION.test(json)) {
+        const incidental = CITATION_LIKE.test(json) && !standsAlone(text, landmark.index, end);
+        candidates.push({ text: json, cutOff: kind === 'cut', incidental });
+      }
       position = end;
     }
   }
@@ -81,6 +89,10 @@ function measure(text: string, start: number): { end: number; kind: 'json' | 'cu
     }
   }
   return { end: text.length, kind: 'cut' };
+}
+
+function standsAlone(text: string, start: number, end: number): boolean {
+  return [text.charAt(start - 1), text.charAt(end)].every((neighbour) => /^[\r\n`]?$/.test(neighbour));
 }
 
 function matchFrom(pattern: RegExp, text: string, position: number): RegExpExecArray | null {

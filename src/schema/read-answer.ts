@@ -10,9 +10,6 @@ type Reading = { structured: Json } | { violations: string[] };
 
 const MAX_CANDIDATES = 64;
 const SEARCH_MILLISECONDS = 400;
-/** JSON by accident: a citation, an empty pair of brackets. */
-const INCIDENTAL = /^(?:\[\d{0,3}\]|\{\})$/;
-const CHECKBOX = '[ ]';
 
 /**
  * The structured answer in a model's text: the last JSON in it that conforms. Nothing is repaired,
@@ -23,15 +20,15 @@ export function readAnswer(text: string, check: (value: unknown) => string[]): R
   // Whatever came before an answer that was cut off is a draft or an example.
   if (found.at(-1)?.cutOff) return { violations: ['The JSON is cut off before its end.'] };
 
-  const all = found.map((candidate) => candidate.text).filter((json) => json !== CHECKBOX);
-  const meant = all.filter((json) => !INCIDENTAL.test(json));
-  const candidates = [...all.filter((json) => INCIDENTAL.test(json)), ...meant].slice(-MAX_CANDIDATES);
+  const meant = found.filter(({ incidental }) => !incidental);
+  // A citation comes last, and never stands in for an array that was meant and is wrong.
+  const meantKinds = new Set(meant.map((candidate) => candidate.text[0]));
+  const fallbacks = found.filter((candidate) => !meantKinds.has(candidate.text[0]));
+  const candidates = [...fallbacks, ...meant].slice(-MAX_CANDIDATES).reverse();
 
   const deadline = processorMilliseconds() + SEARCH_MILLISECONDS;
   let longest = { json: '', violations: ['The answer holds no JSON.'] };
-  for (const json of candidates.reverse()) {
-    // A citation does not stand in for an array that was meant and is wrong.
-    if (INCIDENTAL.test(json) && meant.some((other) => other[0] === json[0])) continue;
+  for (const { text: json } of candidates) {
     const reading = read(json, check);
     if ('structured' in reading) return reading;
     if (json.length > longest.json.length) longest = { json, ...reading };

@@ -10,14 +10,14 @@ const context = createContext();
 /**
  * Runs synchronous work and interrupts it after `milliseconds`, even inside a regular expression. The work
  * must be safe to abandon at any point, and to run again: the timer counts wall time, so work that a busy
- * machine kept off the processor gets another try.
+ * machine kept off the processor gets another, longer try.
  */
 export function withTimeLimit<T>(milliseconds: number, work: () => T): T | typeof OUT_OF_TIME {
-  const start = processorMilliseconds();
   for (let tries = 0; tries < TRIES; tries++) {
+    const start = processorMilliseconds();
     try {
       context.work = work;
-      return callWork.runInContext(context, { timeout: milliseconds }) as T;
+      return callWork.runInContext(context, { timeout: milliseconds * 2 ** tries }) as T;
     } catch (error) {
       if (!isObject(error) || error.code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
     } finally {

@@ -1,7 +1,15 @@
-import { Ajv, type ErrorObject, type Options, type SchemaValidateFunction, type ValidateFunction } from 'ajv';
+import {
+  Ajv,
+  type ErrorObject,
+  type FuncKeywordDefinition,
+  type Options,
+  type SchemaValidateFunction,
+  type ValidateFunction,
+} from 'ajv';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import formats from 'ajv-formats';
 import { canonicalJson } from '../core/json.js';
+import { adaptSchema } from './adapt-schema.js';
 import { compilePattern } from './pattern.js';
 
 const DIALECTS = { 'draft-07': Ajv, '2020-12': Ajv2020 };
@@ -38,16 +46,42 @@ const uniqueItems: SchemaValidateFunction = (wanted: boolean, items: unknown[]) 
   return true;
 };
 
-function createAjv(dialect: Dialect, options: Options): Ajv {
-  const ajv = new DIALECTS[dialect]({ ...OPTIONS, ...options });
-  formats.default(ajv, { keywords: false });
-  return ajv
-    .removeKeyword('id')
-    .removeKeyword('uniqueItems')
-    .addKeyword({ keyword: 'uniqueItems', type: 'array', schemaType: 'boolean', validate: uniqueItems });
+/** Ajv's comparison calls a value's own `valueOf` or `toString`, and trips over its own `constructor`. */
+function equalToOneOf(keyword: 'enum' | 'const'): FuncKeywordDefinition {
+  return {
+    keyword,
+    errors: false,
+    error: {
+      message: ({ schema }) =>
+        `must be ${keyword === 'enum' ? 'one of ' : ''}${allowedBy(keyword, schema).join(', ')}`,
+    },
+    compile(schema: unknown) {
+      const allowed = new Set(allowedBy(keyword, schema));
+      return (value: unknown) => allowed.has(canonicalJson(value));
+    },
+  };
 }
 
-const metaValidators: Partial<Record<Dialect, Ajv>> = {};
+function allowedBy(keyword: 'enum' | 'const', schema: unknown): string[] {
+  return (keyword === 'enum' && Array.isArray(schema) ? schema : [schema]).map(canonicalJson);
+}
+
+const OWN_KEYWORDS: FuncKeywordDefinition[] = [
+  equalToOneOf('enum'),
+  equalToOneOf('const'),
+  { keyword: 'uniqueItems', type: 'array', schemaType: 'boolean', validate: uniqueItems },
+];
+
+function createAjv(dialect: Dialect, options: Options): Ajv | Ajv2020 {
+  const ajv = new DIALECTS[dialect]({ ...OPTIONS, ...options });
+  formats.default(ajv, { keywords: false });
+  // Ajv refuses draft-04's `id`, which is now an unknown keyword like any other.
+  ajv.removeKeyword('id');
+  for (const definition of OWN_KEYWORDS) ajv.removeKeyword(String(definition.keyword)).addKeyword(definition);
+  return ajv;
+}
+
+const metaValidators: Partial<Record<Dialect, Ajv | Ajv2020>> = {};
 
 /** Where a schema without `$schema` breaks its dialect's rules. Nothing of the schema is kept. */
 export function schemaErrors(dialect: Dialect, schema: object | boolean): ErrorObject[] {
@@ -57,5 +91,5 @@ export function schemaErrors(dialect: Dialect, schema: object | boolean): ErrorO
 
 /** Each schema has an Ajv to itself: no `$id` can clash or be reached from another, and both are freed together. */
 export function createValidator(dialect: Dialect, schema: object | boolean): ValidateFunction {
-  return createAjv(dialect, { meta: false }).compile(schema);
+  return createAjv(dialect, { meta: false }).compile(adaptSchema(schema) as typeof schema);
 }

@@ -40,10 +40,6 @@ function ruleOf(error: DefinedError): string {
       return `must not have the additional property ${quote(error.params.unevaluatedProperty)}`;
     case 'propertyNames':
       return `must not have a property named ${quote(error.params.propertyName)}`;
-    case 'enum':
-      return `must be one of ${error.params.allowedValues.map((value) => JSON.stringify(value)).join(', ')}`;
-    case 'const':
-      return `must be ${JSON.stringify(error.params.allowedValue)}`;
     case 'type':
       return `must be ${[error.params.type].flat().join(' or ')}`;
     case 'false schema':
