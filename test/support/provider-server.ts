@@ -69,7 +69,12 @@ export async function startProviderServer(
     if (!wire.path.test(path)) return sendError(wire, response, { status: 404 });
     const body = await json(incoming);
     const { headers } = incoming;
-    const request: WireRequest = { ...describeRequest(wire.read(body, path)), body, headers, closed: false };
+    const request: WireRequest = {
+      ...describeRequest(wire.read(body, path)),
+      body,
+      headers,
+      closed: response.destroyed,
+    };
     if (options.keepRequests !== false) requests.push(request);
     let cut = false;
     response.on('close', () => {

@@ -50,6 +50,8 @@ const CONTEXT_OVERFLOW = new RegExp(
 /** Google refuses a key with a 400. */
 const BAD_KEY =
   /(invalid|incorrect|expired|missing).{0,12}api.?key|api.?key.{0,12}(invalid|not valid|expired)/i;
+/** `fetch` quotes the whole value. */
+const BAD_HEADER = /invalid header value|to a ByteString/;
 const NETWORK_FAILURE =
   /\b(ECONN\w+|ETIMEDOUT|EPIPE|ENOTFOUND|EAI_AGAIN|E\w+UNREACH|UND_ERR_\w+|(Timeout|Abort)Error)\b/;
 
@@ -70,6 +72,11 @@ export function toFault(error: unknown, phase: 'request' | 'stream'): Fault {
   if (status === 401 || status === 403 || (status === 400 && BAD_KEY.test(text))) {
     // Providers echo the key in these bodies.
     const message = `The provider refused the credentials${withStatus}. Check the API key, and that it may use this model.`;
+    return { code: 'provider_error', retryable: false, message };
+  }
+  if (status === undefined && BAD_HEADER.test(text)) {
+    const message =
+      'The API key or another header holds a character that HTTP does not allow, such as a line break.';
     return { code: 'provider_error', retryable: false, message };
   }
   if (status !== 429 && CONTEXT_OVERFLOW.test(`${kind} ${text}`)) {
@@ -110,7 +117,8 @@ function reportOf(error: unknown): Report {
 }
 
 function readBody(body: unknown): Report {
-  const outer: unknown = Array.isArray(body) ? body[0] : body;
+  const first: unknown = Array.isArray(body) ? body[0] : body;
+  const outer = isObject(first) && first.type === 'response.failed' ? first.response : first;
   const inner = isObject(outer) ? (outer.error ?? outer) : outer;
   const fields = { ...(isObject(outer) && outer), ...(isObject(inner) && inner) };
   const { message, name } = isObject(inner) ? inner : { message: inner, name: undefined };

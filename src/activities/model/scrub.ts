@@ -3,6 +3,7 @@ const MARK = '[redacted]';
 const KEY_LIKE = [
   /(?<=:\/\/)[^\s/@]+(?=@)/g,
   /(?<=\bBearer\s)[^\s"']+/gi,
+  /(?<=(?:key|token|secret|password)=)[^\s&"']+/gi,
   // What follows a word for a key, unless it is plain words or a number.
   /(?<=(?:key|token|secret|password|credentials?)(?: is| provided)?[\s"'`:=(]{1,4})(?![a-z]+\b(?![-*])|\d+\b(?!-))[\w*][\w*.+/=~-]{5,}/gi,
   /\b(?:(?:sk|pk|rk|gsk|xai|hf|pplx|nvapi)[-_]|AIza|ya29\.|eyJ)[\w*.-]{4,}/g,

@@ -25,13 +25,14 @@ type FinishEvent = Extract<LanguageModelV3StreamPart, { type: 'finish' }>;
 type Ending = FinishEvent | { type: 'aborted' } | { type: 'too-large' } | { type: 'fault'; fault: Fault };
 
 const NO_FINISH = transientFault("The provider's stream ended without a finish reason.");
+const OTHER_WORDS_FOR_STOP = /^(eos|eos_token|end_turn|stop|stop_sequence)$/i;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 /** After the finish, the rest of the response is awaited this long, so that its connection can be used again. */
-const DRAIN_MS = 250;
+const DRAIN_MS = 1000;
 
 /**
  * One attempt at one model call. It never retries and never throws, and it returns at an abort or after
- * `silenceSeconds` without an event even if the model ignores its signal. The request is closed by then.
+ * `silenceSeconds` without an event even if the model ignores its signal. An unfinished request is closed.
  */
 export async function streamReply(
   model: LanguageModelV3,
@@ -41,19 +42,20 @@ export async function streamReply(
   if (signal.aborted) return { kind: 'aborted', parts: [] };
   const draft = new ReplyDraft(request);
   const connection = new AbortController();
-  let timer: NodeJS.Timeout | undefined;
+  let end!: (ending: Ending) => void;
+  const ended = new Promise<Ending>((resolve) => (end = resolve));
 
-  const ending = await new Promise<Ending>((resolve) => {
-    signal.addEventListener('abort', () => resolve({ type: 'aborted' }), { signal: connection.signal });
-    const silence = transientFault(`The provider sent nothing for ${silenceSeconds} s.`);
-    timer = setTimeout(
-      () => resolve({ type: 'fault', fault: silence }),
-      Math.min(silenceSeconds * 1000, LONGEST_TIMER_MS),
-    );
-    void receive(model, request, draft, connection.signal, () => timer?.refresh()).then(resolve);
-  });
-  clearTimeout(timer);
-  connection.abort();
+  const onAbort = () => end({ type: 'aborted' });
+  const onSilence = () =>
+    end({ type: 'fault', fault: transientFault(`The provider sent nothing for ${silenceSeconds} s.`) });
+  const silence = setTimeout(onSilence, Math.min(silenceSeconds * 1000, LONGEST_TIMER_MS));
+  signal.addEventListener('abort', onAbort);
+  void receive(model, request, draft, connection, () => silence.refresh()).then(end);
+
+  const ending = await ended;
+  clearTimeout(silence);
+  signal.removeEventListener('abort', onAbort);
+  if (ending.type !== 'finish') connection.abort();
   return toAttempt(ending, draft);
 }
 
@@ -62,9 +64,10 @@ async function receive(
   model: LanguageModelV3,
   request: ModelRequest,
   draft: ReplyDraft,
-  signal: AbortSignal,
+  connection: AbortController,
   onEvent: () => void,
 ): Promise<Ending> {
+  const { signal } = connection;
   let phase: 'request' | 'stream' = 'request';
   try {
     // Raw chunks show the keep-alive events of a model that is thinking.
@@ -87,7 +90,7 @@ async function receive(
       if (event.type === 'error') return { type: 'fault', fault: toFault(event.error, phase) };
       if (event.type === 'finish') {
         if (!isFromProvider(event.finishReason)) return { type: 'fault', fault: NO_FINISH };
-        await drain(reader);
+        drain(reader, connection);
         return event;
       }
       draft.add(event);
@@ -98,15 +101,14 @@ async function receive(
   }
 }
 
-function drain(reader: ReadableStreamDefaultReader): Promise<void> {
-  return new Promise((resolve) => {
-    const timer = setTimeout(resolve, DRAIN_MS);
-    const done = () => {
-      clearTimeout(timer);
-      resolve();
-    };
-    reader.read().then(done, done);
-  });
+function drain(reader: ReadableStreamDefaultReader, connection: AbortController): void {
+  const timer = setTimeout(() => connection.abort(), DRAIN_MS).unref();
+  reader.read().then(
+    ({ done }) => {
+      if (done) clearTimeout(timer);
+    },
+    () => undefined,
+  );
 }
 
 function toAttempt(ending: Ending, draft: ReplyDraft): Attempt {
@@ -132,11 +134,8 @@ function finishOf({ unified, raw }: LanguageModelV3FinishReason, parts: ReplyPar
   if (raw === 'model_context_window_exceeded' || raw === 'model_length') return 'context_overflow';
   if (unified === 'length') return 'length';
   if (unified === 'content-filter') return 'filtered';
-  // Servers say `stop` after tool calls, and `tool_calls` after none; open-model servers have their own words for it.
-  const stopped =
-    unified === 'stop' ||
-    unified === 'tool-calls' ||
-    /^(eos|eos_token|end_turn|stop|stop_sequence)$/i.test(raw ?? '');
+  const stopped = unified === 'stop' || unified === 'tool-calls' || OTHER_WORDS_FOR_STOP.test(raw ?? '');
   if (!stopped) return 'other';
+  // Servers say `stop` after tool calls, and `tool_calls` after none.
   return callsOf(parts).length > 0 ? 'tool_calls' : 'stop';
 }
