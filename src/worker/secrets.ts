@@ -12,7 +12,8 @@ const PLAIN_HEADER = /^(accept|content-|user-agent|x-title|http-referer|.*-(vers
 /** What people give to a server that checks no key, and words that ordinary text is full of. */
 const PLACEHOLDER = /^([a-z]{1,8}|[A-Z]{1,8}|\d{1,8}|lm-studio|not?[-_ ](needed|required|key)|undefined)$/;
 const PATH = /^(~|\.{1,2}|[A-Za-z]:)[\\/]|^\/[a-z.]+(\/|$)|^\/[A-Z][a-z]+\//;
-const URL_PASSWORD = /(:\/\/[^\s/:@"'<>]*:)[^\s/"'<>,?#]+@/g;
+/** Not one that a template is to fill in, like `${PASSWORD}`. */
+const URL_PASSWORD = /(:\/\/[^\s/:@"'<>]*:)(?!\$?\{)[^\s/"'<>,?#]+@/g;
 
 /** The keys and tokens that a worker knows of, so that they can be kept out of histories, logs and errors. */
 export class Secrets {

@@ -90,8 +90,10 @@ async function addFile(path: string, drafts: Map<string, AgentDraft>, loading: L
     if (!fields) throw new Error('it does not start with frontmatter between lines of ---.');
     const { name } = fields;
     const first = drafts.get(nameKey(name));
-    if (first)
-      return place.warn(`is left out: the name ${quote(name)} is taken by ${first.placeOf('name').label}.`);
+    if (first) {
+      place.warn(`is left out: the name ${quote(name)} is taken by ${first.placeOf('name').label}.`);
+      return;
+    }
     drafts.set(nameKey(name), { name, fields, placeOf: (key) => place.at(key), isInline: () => false });
   } catch (error) {
     if (!NOTES.test(basename(path))) place.warn(`is left out: ${messageOf(error)}`);
@@ -104,7 +106,10 @@ function addInline(
   drafts: Map<string, AgentDraft>,
   taken: Map<string, Place>,
 ): void {
-  if (!isObject(source)) return place.error('expected the path of a folder, or an agent.');
+  if (!isObject(source)) {
+    place.error('expected the path of a folder, or an agent.');
+    return;
+  }
   const own = checkFields(AGENT, source, place);
   if (source.name === undefined) place.at('name').error('is missing.');
   if (own.name === undefined) return;
@@ -113,7 +118,8 @@ function addInline(
   const first = taken.get(key);
   if (first) {
     const rule = 'Names must differ in more than case, spaces, hyphens and underscores.';
-    return place.at('name').error(`${quote(own.name)} is taken by ${first.label}. ${rule}`);
+    place.at('name').error(`${quote(own.name)} is taken by ${first.label}. ${rule}`);
+    return;
   }
   taken.set(key, place);
 

@@ -59,13 +59,14 @@ function splitBlocks(lines: string[], vocabulary: Vocabulary): Block[] {
   lines.forEach((line, index) => {
     const [, indent, key, separator, value = ''] = matches[index] ?? [];
     const current = blocks.at(-1);
+    const inDescription = current !== undefined && nameKey(current.key) === 'description';
     const startsBlock = (name: string): boolean => {
       const restricts = vocabulary.isRestriction(nameKey(name));
-      if (inExample.has(index)) return restricts && !outside.has(name);
+      if (inDescription && inExample.has(index)) return restricts && !outside.has(name);
       // Under a key with no value, or with | or >, an indented line is that key's own.
       if (indent) return restricts && !/^\s*([|>{].*|#.*)?$/.test(current?.lines[0] ?? 'none');
       if (restricts || vocabulary.isKnown(nameKey(name))) return true;
-      if (current && nameKey(current.key) === 'description' && PROSE_LABEL.test(name)) return false;
+      if (inDescription && PROSE_LABEL.test(name)) return false;
       return separator === ':' && /^(\s|$)/.test(value);
     };
     if (key !== undefined && startsBlock(key)) blocks.push({ key, lines: [value] });
@@ -95,7 +96,9 @@ function readValue(key: string, text: string, whole: Record<string, unknown> | u
   // YAML would end "see ticket #12" at the #, and take "[beta] Checks…" for a list.
   if (isPlainProse && /\s#\S|^[[{&!-]/.test(raw)) return raw;
   const alone = parseYaml(`value: ${text.replace(/^\t+/gm, (tabs) => '  '.repeat(tabs.length))}`);
-  const parsed = alone && Object.keys(alone).length === 1 ? alone.value : whole?.[key];
+  // An alias needs the anchor that another key holds.
+  const aliased = raw.includes('*') && !isPlainProse ? whole?.[key] : undefined;
+  const parsed = alone && Object.keys(alone).length === 1 ? alone.value : aliased;
   if (parsed !== undefined && (!isPlainProse || typeof parsed === 'string')) return parsed;
   return raw.replace(/^[|>][+-]?\s*\n/, '').replace(/^(["'])([\s\S]*)\1$/, '$2');
 }

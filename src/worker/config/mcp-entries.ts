@@ -49,7 +49,7 @@ export function readMcpServer(name: string, written: unknown, place: Place, cont
     place.error('needs either a command (type "stdio") or a url (type "http").');
     return { broken: true };
   }
-  if ('command' in transport && startsDelegateMcp([transport.command, ...transport.args])) {
+  if ('command' in transport && startsDelegateMcp([transport.command, ...transport.args], transport.cwd)) {
     return { skipped: 'is `delegate mcp` itself, which a worker never loads' };
   }
   if (variables.missing.size) {

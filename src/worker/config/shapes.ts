@@ -11,15 +11,19 @@ const parts = z.array(z.unknown());
 const partsByName = z.custom<Record<string, unknown>>(isObject, 'expected an object');
 export const jsonObject: z.ZodType<JsonObject> = z.record(z.string(), z.json());
 
+const YEAR_SECONDS = 365 * 86_400;
 const MAY_BE_ZERO = ['maxDepth', 'shutdownGraceSeconds'];
 
 function limit(name: keyof Limits): z.ZodNumber {
-  const most = MAX_LIMITS[name] ?? Number.MAX_SAFE_INTEGER;
+  const isTime = name.endsWith('Seconds');
+  // A timer that is set too far ahead fires at once. Only delivery is timed by Temporal alone.
+  const longest = name === 'deliverySeconds' ? YEAR_SECONDS : MAX_LIMITS.timeoutSeconds;
+  const most = MAX_LIMITS[name] ?? (isTime ? longest : Number.MAX_SAFE_INTEGER);
   const number = z.number().max(most, `must be at most ${most}`);
   const bounded = MAY_BE_ZERO.includes(name)
     ? number.nonnegative('must not be negative')
     : number.positive('must be more than 0');
-  return name.endsWith('Seconds') ? bounded : bounded.refine(Number.isInteger, 'must be a whole number');
+  return isTime ? bounded : bounded.refine(Number.isInteger, 'must be a whole number');
 }
 
 export const LIMITS = Object.fromEntries(

@@ -65,7 +65,7 @@ function readTool(name: string, entry: unknown, place: Place): ExternalTool | un
         await input.parse(args),
         context,
       );
-      return typeof result === 'string' ? result : asJson(result ?? null);
+      return typeof result === 'string' ? result : asJson(result);
     },
   };
 }
@@ -73,9 +73,10 @@ function readTool(name: string, entry: unknown, place: Place): ExternalTool | un
 /** The tool has had its effect by now, so a result that JSON cannot hold must not read as a failed call. */
 function asJson(result: unknown): string {
   try {
-    return JSON.stringify({ result }, (_key, value: unknown) =>
+    const json = JSON.stringify(result, (_key, value: unknown) =>
       typeof value === 'bigint' ? String(value) : value,
-    ).slice('{"result":'.length, -1);
+    ) as string | undefined;
+    return json ?? 'null';
   } catch (error) {
     return `The tool ran, but its result cannot be written as JSON: ${messageOf(error)}`;
   }

@@ -1,18 +1,16 @@
-/** The only module that loads the MCP SDK. It is imported when a first server is needed. */
+/** The MCP SDK is loaded through this module alone, which is imported when a first server is needed. */
 import {
   type CallToolResult,
   Client,
-  type FetchLike,
   ProtocolError,
   SdkHttpError,
-  StreamableHTTPClientTransport,
   type Tool,
 } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
-import { Agent, fetch } from 'undici';
 import { messageOf } from '../../../core/errors.js';
 import type { JsonObject } from '../../../core/json.js';
-import type { HttpAddress, McpEntry, StdioAddress } from './entry.js';
+import type { McpEntry, StdioAddress } from './entry.js';
+import { HttpTransport, STREAM_ENDED } from './http-transport.js';
 import { INSIDE_WORKER } from './self.js';
 
 /** The SDK cannot be told to have no timeout, so it gets the longest that a timer takes. */
@@ -37,92 +35,92 @@ export interface Connection {
 }
 
 interface Listeners {
+  /** Ends an attempt to connect or to list. */
   signal: AbortSignal;
-  onClose: () => void;
+  /** The connection takes no more calls, and closes itself. */
+  onLost: () => void;
   onToolsChanged: () => void;
-}
-
-interface Link {
-  transport: StdioClientTransport | StreamableHTTPClientTransport;
-  lastOutput: () => string;
-  release: () => Promise<void>;
 }
 
 export async function openConnection(
   address: McpEntry['transport'],
   listeners: Listeners,
 ): Promise<Connection> {
-  const { transport, lastOutput, release } = 'url' in address ? httpLink(address) : stdioLink(address);
+  let stderr = '';
+  const transport =
+    'url' in address
+      ? new HttpTransport(address)
+      : stdioTransport(address, (text) => (stderr += stderr.length < STDERR_KEPT ? text : ''));
   const client = new Client(
     { name: 'durable-delegate-worker', version: '1' },
     // Over stdio, asking for the newer protocol would start every server twice.
     { versionNegotiation: { mode: 'url' in address ? 'auto' : 'legacy' }, logger: {} },
   );
-  client.onclose = listeners.onClose;
+  client.onclose = listeners.onLost;
   client.setNotificationHandler('notifications/tools/list_changed', listeners.onToolsChanged);
-  const close = async (): Promise<void> => {
-    await transport.close();
-    await release();
-  };
 
   const options = { signal: listeners.signal, timeout: HANDSHAKE_MS };
-  const abandon = (): void => void close();
+  const abandon = (): void => void transport.close();
   listeners.signal.addEventListener('abort', abandon);
   try {
     listeners.signal.throwIfAborted();
     await client.connect(transport, options);
   } catch (error) {
-    await close();
-    throw new Error([describe(error), lastOutput()].filter(Boolean).join('. It wrote: '), { cause: error });
+    await transport.close();
+    throw new Error([describe(error), stderr.trim()].filter(Boolean).join('. It wrote: '), { cause: error });
   } finally {
     listeners.signal.removeEventListener('abort', abandon);
   }
 
+  const hasSession = 'sessionId' in transport && transport.sessionId !== undefined;
+  let inFlight = 0;
+  let isExpired = false;
   return {
     serverName: client.getServerVersion()?.name,
     listTools: async () => (await client.listTools(undefined, { ...options, cacheMode: 'refresh' })).tools,
     async call(tool, args, signal) {
-      const hasSession = 'sessionId' in transport && transport.sessionId !== undefined;
+      inFlight++;
       try {
         // Given the definition, the SDK never sends a call a second time by itself.
         const request = { signal, timeout: NEVER_MS, toolDefinition: tool };
         return { result: await client.callTool({ name: tool.name, arguments: args }, request) };
       } catch (error) {
         signal.throwIfAborted();
-        const status = error instanceof SdkHttpError ? error.status : undefined;
-        // The protocol says 404; many servers say 400.
-        if (hasSession && (status === 404 || status === 400)) return { expired: true };
-        if (error instanceof ProtocolError || (status !== undefined && status < 500)) throw error;
-        return { lost: describe(error) };
+        const outcome = outcomeOf(error, hasSession);
+        if ('expired' in outcome) {
+          isExpired = true;
+          listeners.onLost();
+        }
+        return outcome;
+      } finally {
+        // The other calls must hear for themselves that they did not run.
+        if (--inFlight === 0 && isExpired) await transport.close();
       }
     },
-    close,
+    close: () => transport.close(),
   };
 }
 
 /** The server gets its entry's variables and a few harmless ones, such as PATH: never the worker's keys. */
-function stdioLink(address: StdioAddress): Link {
+function stdioTransport(address: StdioAddress, onOutput: (text: string) => void): StdioClientTransport {
   const transport = new StdioClientTransport({
     ...address,
     env: { ...address.env, ...INSIDE_WORKER },
     stderr: 'pipe',
   });
-  let output = '';
-  transport.stderr?.on('data', (chunk: Buffer) => {
-    if (output.length < STDERR_KEPT) output += chunk.toString();
-  });
-  return { transport, lastOutput: () => output.trim(), release: () => Promise.resolve() };
+  transport.stderr?.on('data', (chunk: Buffer) => onOutput(chunk.toString()));
+  return transport;
 }
 
-function httpLink({ url, headers }: HttpAddress): Link {
-  // By default, fetch gives up on a response after five silent minutes.
-  const dispatcher = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
-  const patientFetch = (input: string | URL, init?: object): unknown => fetch(input, { ...init, dispatcher });
-  const transport = new StreamableHTTPClientTransport(new URL(url), {
-    requestInit: { headers },
-    fetch: patientFetch as FetchLike,
-  });
-  return { transport, lastOutput: () => '', release: () => dispatcher.destroy() };
+/** Throws an error that is the server's own answer. */
+function outcomeOf(error: unknown, hasSession: boolean): CallOutcome {
+  if (error instanceof ProtocolError && error.data !== STREAM_ENDED) throw error;
+  if (error instanceof SdkHttpError && error.status < 500) {
+    // The protocol says 404; many servers say 400.
+    if (hasSession && (error.status === 404 || error.status === 400)) return { expired: true };
+    throw error;
+  }
+  return { lost: describe(error) };
 }
 
 /** "fetch failed" says nothing without the error at the bottom of its causes. */

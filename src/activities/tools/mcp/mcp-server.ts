@@ -102,12 +102,12 @@ export class McpServer {
     if (this.#connection === connection) this.#connection = undefined;
   }
 
-  async #open(onClose: () => void): Promise<Connection> {
+  async #open(onLost: () => void): Promise<Connection> {
     const { openConnection } = await import('./connection.js');
     const { signal } = this.#closing;
     const connection = await openConnection(this.#entry.transport, {
       signal,
-      onClose,
+      onLost,
       onToolsChanged: () => void this.#relist(),
     });
     try {
@@ -180,8 +180,7 @@ export class McpServer {
     signal: AbortSignal,
     mayReopen = true,
   ): Promise<string> {
-    const opening = this.#connect();
-    const connection = await untilAborted(opening, signal).catch((error: unknown) => {
+    const connection = await untilAborted(this.#connect(), signal).catch((error: unknown) => {
       signal.throwIfAborted();
       throw new Error(`${this.#label} cannot be reached, so ${name} was not run: ${messageOf(error)}`);
     });
@@ -194,8 +193,6 @@ export class McpServer {
 
     const outcome = await connection.call(current, args, signal);
     if ('expired' in outcome) {
-      this.#forget(opening);
-      await connection.close();
       if (mayReopen) return this.#call(name, judged, args, signal, false);
       throw new Error(`${this.#label} turned the call away, so ${name} was not run.`);
     }
