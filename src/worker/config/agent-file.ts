@@ -8,6 +8,7 @@ import { readNames, readToolList, readToolSwitches } from './tool-list.js';
 
 export type AgentFields = Fields<typeof AGENT>;
 
+const THOUSANDS = /^[1-9]\d{0,2}([,_ ]\d{3})+$/;
 const RESTRICTIONS = ['tools', 'disallowedTools', 'callers'] as const;
 /** Through `providerOptions`, some providers call servers of the file's choosing, unseen by the gate. */
 const OPERATOR_ONLY = ['grants', 'shareIn', 'providerOptions', 'mcpServers', 'hooks'];
@@ -116,9 +117,8 @@ function readField(key: string, value: unknown, place: Place): AgentFields {
 }
 
 function readNumber(key: keyof typeof AGENT_NUMBERS, value: unknown, place: Place): AgentFields {
-  const digits =
-    typeof value === 'string' ? value.trim().replace(/(?<=^[1-9][\d,_ ]*)[,_ ](?=\d{3}\b|\d{3}_)/g, '') : '';
-  const number = digits ? Number(digits) : NaN;
+  const text = typeof value === 'string' ? value.trim() : '';
+  const number = text ? Number(THOUSANDS.test(text) ? text.replace(/\D/g, '') : text) : NaN;
   const most = key === 'maxTurns' || key === 'timeoutSeconds' ? MAX_LIMITS[key] : Infinity;
   if (number > most) {
     place.warn(`is lowered to ${most}, the most that is allowed.`);

@@ -15,6 +15,7 @@ export interface Frontmatter {
   body: string;
 }
 
+const MAX_CHARACTERS = 32_000;
 const OPENING = /^\s*(?:<!--(?:(?!-->)[\s\S])*-->\s*)*-{3,}[ \t]*\n/;
 const CLOSING = /^(?:-{3,}|\.{3})[^\S\n]*$/m;
 const KEY_LINE = /^(\s*)["']?([A-Za-z_][\w-]*)["']?\s*([:=：])(.*)$/s;
@@ -31,6 +32,9 @@ export function readFrontmatter(text: string, vocabulary: Vocabulary): Frontmatt
   const rest = text.slice(opening[0].length);
   const closing = CLOSING.exec(rest);
   if (!closing) throw new Error('its frontmatter is never closed. End it with a line of ---.');
+  if (closing.index > MAX_CHARACTERS) {
+    throw new Error(`its frontmatter is over ${MAX_CHARACTERS} characters. Move long text below it.`);
+  }
   const head = rest.slice(0, closing.index);
   const body = rest.slice(closing.index + closing[0].length).trim();
 

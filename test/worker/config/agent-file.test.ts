@@ -203,6 +203,13 @@ test('bad files are named, and do not stop the rest', async () => {
   );
 });
 
+test('frontmatter may have 32,000 characters, and no more', async () => {
+  const file = (length: number) => `---\n${'description: '.padEnd(length - 1, 'x')}\n---\nHelp.`;
+  const { agents, warnings } = await load({ 'agents/a.md': file(32_000), 'agents/b.md': file(32_001) });
+  expect(agents).toMatchObject([{ name: 'a' }]);
+  expect(warnings).toEqual([expect.stringMatching(/b.md: .*over 32000 characters/)]);
+});
+
 test('a bad model is an error when no agent is left', async () => {
   const message = await refusal(load({ 'agents/a.md': agentFile('a', 'model: nowhere/big') }));
   expect(message).toMatch(/^agents\/a.md: model: unknown provider/);

@@ -18,10 +18,16 @@ describe('where it comes from', () => {
     '.mcp.json': { mcpServers: { files: { command: 'serve' } } },
   };
 
-  test.each([{}, { 'delegate.config.json': {} }])('the default files are used beside %j', async (files) => {
-    const config = await loadConfig({ cwd: project({ ...defaults, ...files }), env: MODEL_ENV });
-    expect(config).toMatchObject({ agents: [{ name: 'a' }, { name: 'b' }], mcpServers: [{ name: 'files' }] });
-  });
+  test.each<Record<string, object>>([{}, { 'delegate.config.json': {} }])(
+    'the default files are used beside %j',
+    async (files) => {
+      const config = await loadConfig({ cwd: project({ ...defaults, ...files }), env: MODEL_ENV });
+      expect(config).toMatchObject({
+        agents: [{ name: 'a' }, { name: 'b' }],
+        mcpServers: [{ name: 'files' }],
+      });
+    },
+  );
 
   test('an object takes nothing from the folder', async () => {
     const { agents, warnings } = await loadConfig({ config: {}, cwd: project(defaults), env: {} });
