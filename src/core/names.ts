@@ -21,3 +21,4 @@ export const INHERIT_SIGNAL = 'inherit';
 export const rosterId = (taskQueue: string): string => `delegate-roster:${taskQueue}`;
 export const deliveryId = (delegationId: string): string => `${delegationId}:delivery`;
 export const deliveryQueue = (taskQueue: string, notify: string): string => `${taskQueue}:notify:${notify}`;
+export const stepActivityId = (step: number): string => `step-${step}`;

@@ -1,0 +1,31 @@
+import type { Journal } from '../journal.js';
+import { KIB, PAYLOAD_BYTES } from '../limits.js';
+import { FORMAT } from '../names.js';
+import type { DelegateRecord, Delegation } from '../schemas.js';
+import { jsonBytes } from '../text.js';
+import { toDelegation } from './delegation.js';
+import { toRecord } from './record.js';
+
+export interface Outcome {
+  delegation: Delegation;
+  record: DelegateRecord;
+}
+
+/** A workflow's result, or its failure's details: what makes a finished read cost the same at any length. */
+export interface Closing extends Partial<Outcome> {
+  format: number;
+}
+
+/** A child's closing is copied into its parent's history, by up to a reply's worth of children at once. */
+const CHILD_BYTES = 64 * KIB;
+
+export function toOutcome(journal: Journal): Outcome {
+  return { delegation: toDelegation(journal), record: toRecord(journal) };
+}
+
+/** An outcome too large for a payload is left out, and readers fold the history instead. */
+export function toClosing(journal: Journal): Closing {
+  const outcome = toOutcome(journal);
+  const fits = jsonBytes(outcome) <= (journal.request.parent ? CHILD_BYTES : PAYLOAD_BYTES);
+  return fits ? { format: FORMAT, ...outcome } : { format: FORMAT };
+}

@@ -1,0 +1,96 @@
+import { all, first, type Journal, last } from '../journal.js';
+import { textOf } from '../message.js';
+import type { Delegation, Output, Progress, Status, Usage } from '../schemas.js';
+import { sumUsage } from '../usage.js';
+import { type Call, isOpen, toCalls } from './calls.js';
+import { agentOf, type Ending, endingOf, isFirstParty, ownUsage } from './state.js';
+
+const NO_WORKSPACE = 'share_in was ignored: the host has no workspace, so the agent was given no files.';
+
+export function toDelegation(journal: Journal): Delegation {
+  const { request } = journal;
+  const ending = endingOf(journal);
+  const calls = toCalls(journal);
+  const verdict = last(journal, 'replied')?.verdict;
+  const usage_by_model = usageByModel(journal, calls);
+  const unshared = request.share_in?.length && !request.seed && !request.parent && !request.refused;
+  return {
+    delegation_id: journal.delegation_id,
+    target_agent_id: agentOf(journal)?.name ?? request.target_agent_id,
+    status: statusOf(journal, ending),
+    created_at: request.created_at,
+    completed_at: ending?.at ?? null,
+    result: ending ? latestText(journal) : '',
+    structured: ending?.failure === null && verdict?.kind === 'answer' ? verdict.structured : null,
+    error_code: ending?.failure?.error_code ?? null,
+    error: ending?.failure?.error ?? null,
+    first_party: isFirstParty(journal),
+    usage: sumUsage(Object.values(usage_by_model)),
+    usage_by_model,
+    progress: toProgress(journal, calls, ending),
+    outputs: outputsOf(journal),
+    cancel_requested: journal.cancel_requested,
+    delivery: request.notify === undefined ? null : 'pending',
+    parent_id: request.parent?.delegation_id ?? null,
+    // A result with no report means that a cancel came before the child could start.
+    children: calls.flatMap(({ child, report, result }) =>
+      child && (report ?? !result) ? [child.delegation_id] : [],
+    ),
+    warnings: unshared ? [NO_WORKSPACE] : [],
+  };
+}
+
+export function isFinished({ status }: { status: Status }): boolean {
+  return status !== 'queued' && status !== 'running';
+}
+
+function statusOf(journal: Journal, ending: Ending | undefined): Status {
+  if (!ending) return first(journal, 'resolved') ? 'running' : 'queued';
+  if (!ending.failure) return 'completed';
+  return ending.failure.error_code === 'cancelled' ? 'cancelled' : 'failed';
+}
+
+function latestText(journal: Journal): string {
+  const reply = all(journal, 'replied').findLast(({ parts }) => textOf(parts).trim() !== '');
+  return reply ? textOf(reply.parts) : '';
+}
+
+function usageByModel(journal: Journal, calls: Call[]): Record<string, Usage> {
+  const agent = agentOf(journal);
+  const totals = new Map<string, Usage>();
+  if (agent && first(journal, 'replied')) totals.set(`${agent.provider}/${agent.model}`, ownUsage(journal));
+  for (const [model, usage] of calls.flatMap(({ report }) => Object.entries(report?.usage_by_model ?? {}))) {
+    const before = totals.get(model);
+    totals.set(model, before ? sumUsage([before, usage]) : usage);
+  }
+  return Object.fromEntries(totals);
+}
+
+function outputsOf(journal: Journal): Output[] {
+  const written = all(journal, 'files_written').flatMap((entry) => entry.written);
+  const latest = new Map(written.map((output) => [output.path, output]));
+  return [...latest.values()].sort((a, b) => (a.path < b.path ? -1 : 1));
+}
+
+function toProgress(journal: Journal, calls: Call[], ending: Ending | undefined): Progress {
+  const replies = all(journal, 'replied').filter((reply) => reply.finish_reason !== 'broken_off');
+  const times = [...replies, ...all(journal, 'tool_ended')].map((entry) => entry.at);
+  const failed = ({ decision, result, denial }: Call): boolean =>
+    !denial && (decision.gate === 'not_run' || (result !== undefined && result.outcome !== 'ok'));
+  return {
+    steps: replies.length,
+    tool_calls: calls.length,
+    tool_errors: calls.filter(failed).length,
+    denials: calls.filter((call) => call.denial).length,
+    last_step_at: times.sort().at(-1) ?? null,
+    waiting_for: ending ? null : waitingFor(journal, calls),
+    retry: null,
+  };
+}
+
+function waitingFor(journal: Journal, calls: Call[]): Progress['waiting_for'] {
+  if (!first(journal, 'resolved')) return 'worker';
+  const open = calls.filter(isOpen);
+  if (open.length === 0) return 'provider';
+  return open.some((call) => call.child) ? 'child' : 'tool';
+}

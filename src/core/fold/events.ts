@@ -1,0 +1,113 @@
+import { all, type EntryOf, first, type Journal } from '../journal.js';
+import type { DelegateEvent } from '../schemas.js';
+import { type Call, toCalls } from './calls.js';
+import { toDelegation } from './delegation.js';
+import { agentOf, endingOf, ownUsage } from './state.js';
+
+type Unjoined = { type: string; at: string } & Record<string, unknown>;
+
+/** The forensic events in order: the spawn, each step's steers, model call and tool calls, the result. */
+export function toEvents(journal: Journal): DelegateEvent[] {
+  const calls = toCalls(journal);
+  const ended = endingOf(journal) !== undefined;
+  const steps = journal.entries.flatMap((entry): Unjoined[] => {
+    if (entry.type === 'steered') return [steer(entry)];
+    if (entry.type !== 'replied') return [];
+    const own = calls.filter((call) => call.step === entry.step);
+    return [modelCall(journal, entry), ...own.map((call) => toolCall(call, ended))];
+  });
+  const join = { delegation_id: journal.delegation_id, sub_agent_id: journal.request.sub_agent_id };
+  return [spawn(journal), ...steps, ...result(journal)].map(({ type, at, ...fields }) => ({
+    type,
+    at,
+    ...join,
+    ...fields,
+  }));
+}
+
+function spawn(journal: Journal): Unjoined {
+  const { request } = journal;
+  const resolved = first(journal, 'resolved');
+  return {
+    type: 'subagent_spawn',
+    at: request.created_at,
+    target_agent_id: request.target_agent_id,
+    task: request.task,
+    context: request.context,
+    result_schema: request.result_schema ?? null,
+    share_in: request.share_in ?? [],
+    continues: request.continues?.delegation_id ?? null,
+    parent_id: request.parent?.delegation_id ?? null,
+    turn_id: request.turn_id ?? null,
+    tainted: request.tainted,
+    grants: request.grants,
+    agent: resolved ? describeAgent(resolved) : null,
+  };
+}
+
+function describeAgent({ agent, deadline }: EntryOf<'resolved'>): Record<string, unknown> {
+  const { system, tools, ...rest } = agent;
+  return { ...rest, deadline, tools: tools.map(({ description, input_schema, kind, ...tool }) => tool) };
+}
+
+function steer({ at, step, text, tainted }: EntryOf<'steered'>): Unjoined {
+  return { type: 'subagent_steer', at, step, text, tainted };
+}
+
+function modelCall(journal: Journal, reply: EntryOf<'replied'>): Unjoined {
+  const { at, step, clock, request_hash, attempts, usage, finish_reason, tool_choice } = reply;
+  const agent = first(journal, 'resolved')?.agent;
+  return {
+    type: 'subagent_model_call',
+    at,
+    step,
+    provider: agent?.provider,
+    model: agent?.model,
+    settings: { ...agent?.settings, tool_choice },
+    clock,
+    request_hash,
+    attempts,
+    usage,
+    finish_reason,
+  };
+}
+
+function toolCall({ at, step, part, decision, denial, result, child }: Call, ended: boolean): Unjoined {
+  const notRun = decision.gate === 'denied' || decision.gate === 'not_run' ? decision : undefined;
+  return {
+    type: 'subagent_tool_call',
+    at,
+    ended_at: result?.at ?? null,
+    step,
+    call_id: part.call_id,
+    tool: part.tool,
+    args_json: part.args_json,
+    decision: denial ? 'denied' : decision.gate,
+    reason: (denial ?? notRun)?.reason ?? null,
+    grant_ref: decision.gate === 'granted' ? decision.replay.grant_ref : null,
+    outcome: notRun?.gate ?? result?.outcome ?? (ended ? 'unknown' : 'pending'),
+    child_id: child?.delegation_id ?? null,
+  };
+}
+
+function result(journal: Journal): Unjoined[] {
+  const { status, completed_at, error_code, error, first_party, outputs } = toDelegation(journal);
+  if (completed_at === null) return [];
+  const agent = agentOf(journal);
+  return [
+    {
+      type: 'subagent_result',
+      at: completed_at,
+      status,
+      succeeded: status === 'completed',
+      error_code,
+      error,
+      first_party,
+      provider: agent?.provider ?? '',
+      model: agent?.model ?? '',
+      model_calls: all(journal, 'replied').length,
+      usage: ownUsage(journal),
+      outputs,
+    },
+  ];
+}

@@ -1,0 +1,40 @@
+import { first, type Journal } from '../journal.js';
+import { DEFAULT_LIMITS } from '../limits.js';
+import type { DelegateRecord, GrantReplay, UnattendedDenial } from '../schemas.js';
+import { cutToBytes } from '../text.js';
+import { type Call, toCalls } from './calls.js';
+import { agentOf, endingOf, isFirstParty, ownUsage } from './state.js';
+
+export function toRecord(journal: Journal): DelegateRecord {
+  const { request } = journal;
+  const resolved = first(journal, 'resolved');
+  const agent = agentOf(journal);
+  const ending = endingOf(journal);
+  const calls = toCalls(journal);
+  const argsBytes = resolved?.agent.limits.args_json_bytes ?? DEFAULT_LIMITS.argsJsonBytes;
+  return {
+    sub_agent_id: request.sub_agent_id,
+    target_agent_id: request.target_agent_id,
+    task: request.task,
+    context: request.context,
+    resolved_provider: agent?.provider ?? '',
+    resolved_model: agent?.model ?? '',
+    usage: ownUsage(journal),
+    succeeded: ending?.failure === null,
+    error: ending?.failure?.error ?? '',
+    first_party: isFirstParty(journal),
+    grant_replays: calls.flatMap(replaysOf),
+    unattended_denials: calls.flatMap((call) => denialsOf(call, argsBytes)),
+    seeded_paths: resolved?.seeded_paths ?? [],
+  };
+}
+
+function replaysOf({ decision, denial, report }: Call): GrantReplay[] {
+  return decision.gate === 'granted' && !denial ? [decision.replay] : (report?.grant_replays ?? []);
+}
+
+function denialsOf({ part, denial, report }: Call, argsBytes: number): UnattendedDenial[] {
+  if (!denial) return report?.unattended_denials ?? [];
+  const args_json = cutToBytes(part.args_json, argsBytes);
+  return [{ tool: part.tool, args_json, reason: denial.reason, missing_capabilities: denial.missing }];
+}

@@ -1,0 +1,53 @@
+/** The wording here is part of the stored format: it must give an old run's messages as they were sent. */
+import { all, first, type Journal } from '../journal.js';
+import type { Message } from '../message.js';
+import { type Call, isOpen, toCalls } from './calls.js';
+import { endingOf, refusedOf } from './state.js';
+
+/** Every message that the worker agent was shown or wrote. In an ended one, every call has a result. */
+export function toTranscript(journal: Journal): Message[] {
+  if (refusedOf(journal)) return [];
+  const ended = endingOf(journal) !== undefined;
+  const calls = new Map<number, Call[]>();
+  for (const call of toCalls(journal)) calls.set(call.step, [...(calls.get(call.step) ?? []), call]);
+
+  const messages = opening(journal);
+  for (const entry of journal.entries) {
+    if (entry.type === 'steered') messages.push({ role: 'user', text: entry.text });
+    if (entry.type !== 'replied') continue;
+    if (entry.prompt !== undefined) messages.push({ role: 'user', text: entry.prompt });
+    if (entry.parts.length > 0) messages.push({ role: 'assistant', parts: entry.parts });
+    const answered = (calls.get(entry.step) ?? []).filter((call) => ended || !isOpen(call));
+    messages.push(...answered.map(resultMessage));
+    if (entry.verdict.kind === 'retry') messages.push({ role: 'user', text: entry.verdict.prompt });
+  }
+  return messages;
+}
+
+/** Whether the next step is the one more try at a structured answer. A steer asks for a new answer instead. */
+export function isRetrying(journal: Journal): boolean {
+  const reply = all(journal, 'replied').at(-1);
+  return reply?.verdict.kind === 'retry' && journal.entries.at(-1) === reply;
+}
+
+function opening(journal: Journal): Message[] {
+  const { task, context } = journal.request;
+  const resolved = first(journal, 'resolved');
+  const text = [task, context && `<context>\n${context}\n</context>`, resolved?.briefing]
+    .filter(Boolean)
+    .join('\n\n');
+  const system: Message[] = resolved ? [{ role: 'system', text: resolved.agent.system }] : [];
+  const inherited = journal.inherited ? (JSON.parse(journal.inherited.join('')) as Message[]) : [];
+  return [...system, ...inherited, { role: 'user', text }];
+}
+
+function resultMessage(call: Call): Message {
+  const { call_id, tool } = call.part;
+  return { role: 'tool', call_id, tool, text: resultText(call), is_error: call.result?.outcome !== 'ok' };
+}
+
+function resultText({ decision, denial, result }: Call): string {
+  if (denial) return `Denied, and not run: ${denial.reason} Go on without it, and say so in your answer.`;
+  if (decision.gate === 'not_run') return `Not run: ${decision.reason}`;
+  return result?.text ?? 'The delegation ended before this call did, so its outcome is unknown.';
+}
