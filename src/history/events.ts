@@ -1,0 +1,71 @@
+import type { Client } from '@temporalio/client';
+import type { google, temporal } from '@temporalio/proto';
+import { rpc, type RpcOptions } from './rpc.js';
+
+export type HistoryEvent = temporal.api.history.v1.IHistoryEvent;
+
+/** A workflow, and where it matters which one, its run. */
+export interface Execution {
+  workflowId: string;
+  runId?: string;
+}
+
+const CLOSE_EVENT_ONLY = 2 satisfies temporal.api.enums.v1.HistoryEventFilterType;
+
+export async function fetchEvents(client: Client, execution: Execution): Promise<HistoryEvent[]> {
+  const { namespace } = client.options;
+  const events: HistoryEvent[] = [];
+  let nextPageToken: Uint8Array | undefined;
+  do {
+    const request = { namespace, execution, nextPageToken };
+    const page = await rpc(client, () => client.workflowService.getWorkflowExecutionHistory(request));
+    events.push(...(page.history?.events ?? []));
+    nextPageToken = page.nextPageToken;
+  } while (nextPageToken.length > 0);
+  return events;
+}
+
+/** The events from the scheduling of one activity on, read from the end: the cost is that of what is new. */
+export async function fetchEventsSince(
+  client: Client,
+  execution: Execution,
+  activityId: string,
+): Promise<HistoryEvent[]> {
+  const { namespace } = client.options;
+  const newestFirst: HistoryEvent[] = [];
+  let nextPageToken: Uint8Array | undefined;
+  do {
+    const request = { namespace, execution, nextPageToken, maximumPageSize: 32 };
+    const page = await rpc(client, () => client.workflowService.getWorkflowExecutionHistoryReverse(request));
+    for (const event of page.history?.events ?? []) {
+      newestFirst.push(event);
+      if (event.activityTaskScheduledEventAttributes?.activityId === activityId) return newestFirst.reverse();
+    }
+    nextPageToken = page.nextPageToken;
+  } while (nextPageToken.length > 0);
+  return newestFirst.reverse();
+}
+
+/** The closing event. With `wait`, the server holds the call until there is one, or for as long as it will. */
+export async function fetchCloseEvent(
+  client: Client,
+  execution: Execution,
+  wait?: RpcOptions,
+): Promise<HistoryEvent | undefined> {
+  const request = {
+    namespace: client.options.namespace,
+    execution,
+    historyEventFilterType: CLOSE_EVENT_ONLY,
+    waitNewEvent: wait !== undefined,
+  };
+  const page = await rpc(client, () => client.workflowService.getWorkflowExecutionHistory(request), wait);
+  return page.history?.events?.[0];
+}
+
+export function toMicros(time: google.protobuf.ITimestamp | null | undefined): number {
+  return Number(time?.seconds ?? 0) * 1e6 + Math.floor((time?.nanos ?? 0) / 1000);
+}
+
+export function toIsoTime(micros: number): string {
+  return new Date(Math.floor(micros / 1000)).toISOString();
+}

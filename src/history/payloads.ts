@@ -1,0 +1,39 @@
+import type { Client } from '@temporalio/client';
+import type { Payload, SerializationContext } from '@temporalio/common';
+import { decodeFromPayloadsAtIndex } from '@temporalio/common/lib/internal-non-workflow/index.js';
+import { DelegateError, messageOf } from '../core/errors.js';
+import { FORMAT } from '../core/names.js';
+
+/** The value of a workflow's payload. `activity` names whose result it is, for a codec that keys on that. */
+export async function decode<Value>(
+  client: Client,
+  workflowId: string,
+  payloads: Payload[] | null | undefined,
+  activity?: { activityId: string; isLocal: boolean },
+): Promise<Value | undefined> {
+  const { namespace, loadedDataConverter } = client.options;
+  const context: SerializationContext = activity
+    ? { type: 'activity', namespace, workflowId, ...activity }
+    : { type: 'workflow', namespace, workflowId };
+  try {
+    return await decodeFromPayloadsAtIndex<Value | undefined>(loadedDataConverter, 0, payloads, context);
+  } catch (error) {
+    const advice = 'Use the same dataConverter on every host and worker.';
+    throw new DelegateError(
+      'not_configured',
+      `Stored data cannot be decoded (${messageOf(error)}). ${advice}`,
+      {
+        cause: error,
+      },
+    );
+  }
+}
+
+/** Half-understood data would make a false audit, so a later format is refused. */
+export function checkFormat({ format }: { format: number }): void {
+  if (format <= FORMAT) return;
+  throw new DelegateError(
+    'not_configured',
+    `This was stored in format ${format}, and this version reads up to ${FORMAT}. Upgrade durable-delegate.`,
+  );
+}

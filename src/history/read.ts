@@ -1,0 +1,41 @@
+import type { Client } from '@temporalio/client';
+import { toCalls } from '../core/fold/calls.js';
+import { childReport } from '../core/fold/child-report.js';
+import { type Closing, type Outcome, toOutcome } from '../core/fold/closing.js';
+import { endingOf } from '../core/fold/state.js';
+import type { Journal } from '../core/journal.js';
+import { type Execution, fetchCloseEvent, fetchEvents, type HistoryEvent } from './events.js';
+import { journalFromEvents } from './journal-from-events.js';
+import { checkFormat, decode } from './payloads.js';
+import { unlessMissing } from './rpc.js';
+
+/** A delegation's journal, in whatever state it is, with no worker up. */
+export async function readJournal(client: Client, execution: Execution): Promise<Journal> {
+  const journal = await journalFromEvents(client, execution.workflowId, await fetchEvents(client, execution));
+  const ending = endingOf(journal);
+  if (!ending) return journal;
+
+  // A terminated parent never heard from its open children, yet what they spent and were denied is its own.
+  for (const { child } of toCalls(journal).filter((call) => !call.report && !call.result)) {
+    const orphan = child && (await unlessMissing(readJournal(client, { workflowId: child.delegation_id })));
+    if (orphan)
+      journal.entries.push({ ...childReport(child, toOutcome(orphan)), id: child.id, at: ending.at });
+  }
+  return journal;
+}
+
+/** A closed delegation, from its closing event where that holds the outcome, and otherwise from history. */
+export async function readOutcome(
+  client: Client,
+  execution: Execution,
+  known?: HistoryEvent,
+): Promise<Outcome> {
+  const event = known ?? (await fetchCloseEvent(client, execution));
+  const payloads =
+    event?.workflowExecutionCompletedEventAttributes?.result?.payloads ??
+    event?.workflowExecutionFailedEventAttributes?.failure?.applicationFailureInfo?.details?.payloads;
+  const closing = await decode<Closing>(client, execution.workflowId, payloads);
+  if (!closing?.delegation || !closing.record) return toOutcome(await readJournal(client, execution));
+  checkFormat(closing);
+  return { delegation: closing.delegation, record: closing.record };
+}

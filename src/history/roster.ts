@@ -1,0 +1,18 @@
+import type { Client } from '@temporalio/client';
+import { rosterId } from '../core/names.js';
+import type { Roster } from '../core/roster.js';
+import { checkFormat, decode } from './payloads.js';
+import { rpc, unlessMissing } from './rpc.js';
+
+/** What the workers of a task queue last published; `undefined` when none ever did. */
+export async function readRoster(client: Client, taskQueue: string): Promise<Roster | undefined> {
+  const workflowId = rosterId(taskQueue);
+  const request = { namespace: client.options.namespace, execution: { workflowId }, maximumPageSize: 1 };
+  const page = await unlessMissing(
+    rpc(client, () => client.workflowService.getWorkflowExecutionHistory(request)),
+  );
+  const input = page?.history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input;
+  const roster = await decode<Roster>(client, workflowId, input?.payloads);
+  if (roster) checkFormat(roster);
+  return roster;
+}
