@@ -1,1 +1,4 @@
-export {};
+// Each export's name is a stored workflow type. A change to what these workflows do needs `patched()`.
+export { delegation } from './delegation.js';
+export { delivery } from './delivery.js';
+export { roster } from './roster.js';

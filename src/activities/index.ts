@@ -1,0 +1,64 @@
+import type { Client } from '@temporalio/client';
+import type { Entry, EntryOf, Fact } from '../core/journal.js';
+import type { DelegationRequest } from '../core/request.js';
+import { callModel, type ModelStep } from './call-model.js';
+import {
+  type Adoption,
+  adoptFiles,
+  type ChildCall,
+  type ChildEnd,
+  nameChildren,
+  reportChild,
+} from './children.js';
+import { currentRun, withRetryPolicy } from './context.js';
+import type { Deployment } from './deployment.js';
+import { JournalCache } from './journal-cache.js';
+import { resolveAgent } from './resolve-agent.js';
+import { runTool, type ToolCall } from './run-tool.js';
+import { runWorkspaceTools, type WorkspaceCalls } from './run-workspace-tools.js';
+
+/** Every activity of a delegation returns journal entries and nothing else: history readers rely on it. */
+export interface Activities {
+  resolveAgent(request: DelegationRequest): Promise<[EntryOf<'resolved' | 'refused'>]>;
+  callModel(step: ModelStep): Promise<[EntryOf<'replied'>]>;
+  runTool(call: ToolCall): Promise<Entry[]>;
+  runWorkspaceTools(calls: WorkspaceCalls): Promise<Entry[]>;
+  nameChildren(step: number, calls: ChildCall[]): Promise<EntryOf<'child_started' | 'tool_ended'>[]>;
+  reportChild(child: ChildEnd): Promise<Entry[]>;
+  adoptFiles(adoption: Adoption): Promise<Entry[]>;
+  note(facts: Fact[]): Promise<Entry[]>;
+  /** The delivery workflow's own. */
+  deliveryLimits(): Promise<{ seconds: number; heartbeat_seconds: number }>;
+}
+
+type Stamped<Facts> = { [Index in keyof Facts]: Facts[Index] & { id: string; at: string } };
+
+export function createActivities(deployment: Deployment, client: Client): Activities {
+  const journals = new JournalCache(client);
+  const { limits } = deployment;
+
+  /** Makes an activity's facts into entries, and keeps them for this run's next model call. */
+  async function journaled<const Facts extends Fact[]>(
+    work: () => Facts | Promise<Facts>,
+  ): Promise<Stamped<Facts>> {
+    const facts = await withRetryPolicy(deployment, work);
+    return journals.stamp(currentRun(), facts) as Stamped<Facts>;
+  }
+
+  return {
+    resolveAgent: (request) => {
+      journals.open(currentRun(), request);
+      return journaled(async () => [await resolveAgent(deployment, request)]);
+    },
+    callModel: (step) =>
+      journaled(async () => [await callModel(deployment, () => journals.read(currentRun(), step), step)]),
+    runTool: (call) => journaled(async () => [await runTool(deployment, call)]),
+    runWorkspaceTools: (calls) => journaled(() => runWorkspaceTools(deployment, calls)),
+    nameChildren: (step, calls) => journaled(() => nameChildren(deployment, step, calls)),
+    reportChild: (child) => journaled(() => reportChild(client, child)),
+    adoptFiles: (adoption) => journaled(() => adoptFiles(deployment, adoption)),
+    note: (facts) => journaled(() => facts),
+    deliveryLimits: () =>
+      Promise.resolve({ seconds: limits.deliverySeconds, heartbeat_seconds: limits.heartbeatTimeoutSeconds }),
+  };
+}

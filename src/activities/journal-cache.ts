@@ -1,0 +1,113 @@
+import { randomBytes } from 'node:crypto';
+import type { Client } from '@temporalio/client';
+import { LRUCache } from 'lru-cache';
+import { DelegateError } from '../core/errors.js';
+import type { Entry, Fact, Journal } from '../core/journal.js';
+import { MIB } from '../core/limits.js';
+import { stepActivityId } from '../core/names.js';
+import type { DelegationRequest } from '../core/request.js';
+import { type Execution, fetchEventsSince } from '../history/events.js';
+import { entriesFromEvents } from '../history/journal-from-events.js';
+import { readJournal } from '../history/read.js';
+
+/** The workflow's journal, told by its length and by the IDs of its entries from the last reply on. */
+export interface JournalPointer {
+  step: number;
+  entries: number;
+  delta: string[];
+}
+
+interface Cached {
+  /** Known to be the workflow's own journal as it stood before `step`. */
+  journal: Journal;
+  step: number;
+  /** Results that this worker has produced since. Not all were recorded: an attempt can time out. */
+  unconfirmed: Map<string, Entry>;
+  size: number;
+}
+
+/**
+ * Keeps journals between steps, so that a transcript is never an activity's argument. It is only a
+ * cache: on another machine, or after a restart or a reset, what is missing is read from history.
+ */
+export class JournalCache {
+  private readonly runs = new LRUCache<string, Cached>({
+    maxSize: 128 * MIB,
+    sizeCalculation: ({ size }) => size,
+    // Runs that end on another worker, or by termination, never tell this one.
+    ttl: 15 * 60_000,
+    ttlAutopurge: true,
+  });
+
+  constructor(private readonly client: Client) {}
+
+  open({ workflowId, runId }: Required<Execution>, request: DelegationRequest): void {
+    // A predecessor's transcript is in history alone.
+    if (request.continues) return;
+    const journal = { delegation_id: workflowId, request, entries: [], cancel_requested: false };
+    this.runs.set(runId, { journal, step: 0, unconfirmed: new Map(), size: sizeOf(request) });
+  }
+
+  /** Gives each fact its ID and time. */
+  stamp({ runId }: Required<Execution>, facts: Fact[]): Entry[] {
+    const at = new Date().toISOString();
+    const entries = facts.map((fact) => ({ ...fact, id: randomBytes(6).toString('base64url'), at }));
+    const cached = this.runs.get(runId);
+    if (entries.some(isLast)) this.runs.delete(runId);
+    else if (cached) {
+      for (const entry of entries) cached.unconfirmed.set(entry.id, entry);
+      this.runs.set(runId, { ...cached, size: cached.size + sizeOf(entries) });
+    }
+    return entries;
+  }
+
+  async read(run: Required<Execution>, pointer: JournalPointer): Promise<Journal> {
+    const cached = this.runs.get(run.runId);
+    if (cached?.step === pointer.step) return cached.journal;
+    const { journal, size } =
+      (cached && fromMemory(cached, pointer)) ?? (await this.fromHistory(run, cached));
+    if (journal.entries.length !== pointer.entries) {
+      throw new DelegateError(
+        'unavailable',
+        'The history does not match this step. The run may have moved on.',
+      );
+    }
+    this.runs.set(run.runId, { journal, size, step: pointer.step, unconfirmed: new Map() });
+    return journal;
+  }
+
+  private async fromHistory(
+    run: Execution,
+    cached: Cached | undefined,
+  ): Promise<Pick<Cached, 'journal' | 'size'>> {
+    if (!cached || cached.step === 0) {
+      const journal = await readJournal(this.client, run);
+      return { journal, size: sizeOf(journal) };
+    }
+    const events = await fetchEventsSince(this.client, run, stepActivityId(cached.step));
+    const added = await entriesFromEvents(this.client, run.workflowId, events);
+    const size = cached.size - sizeOf([...cached.unconfirmed.values()]) + sizeOf(added);
+    return { journal: extended(cached.journal, added), size: Math.max(size, 1) };
+  }
+}
+
+function fromMemory(cached: Cached, pointer: JournalPointer): Pick<Cached, 'journal' | 'size'> | undefined {
+  const added = pointer.delta.flatMap((id) => cached.unconfirmed.get(id) ?? []);
+  const whole = cached.journal.entries.length + added.length === pointer.entries;
+  return whole ? { journal: extended(cached.journal, added), size: cached.size } : undefined;
+}
+
+function extended(journal: Journal, added: Entry[]): Journal {
+  return { ...journal, entries: [...journal.entries, ...added] };
+}
+
+/** Whether no step is likely to follow. */
+function isLast(entry: Entry): boolean {
+  if (entry.type === 'replied') return entry.verdict.kind === 'answer' || entry.verdict.kind === 'failed';
+  return entry.type === 'ended' || entry.type === 'refused';
+}
+
+/** In memory a character takes up to two bytes. */
+function sizeOf(value: unknown): number {
+  return 2 * JSON.stringify(value).length;
+}

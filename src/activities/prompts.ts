@@ -1,0 +1,71 @@
+/** What the runtime itself tells a worker agent. The journal stores it as sent, so it is free to change. */
+import type { AgentDefinition, AgentProfile, ToolSpec } from '../core/agent.js';
+import { classify } from '../core/capabilities.js';
+import { KIB } from '../core/limits.js';
+import type { DelegationRequest } from '../core/request.js';
+import { cutToBytes, preview } from '../core/text.js';
+
+export const REPORT_PROMPT =
+  'This is your last step, and tools are no longer available. Report what you have found so far, and what is left to do.';
+
+/** The date goes without a time of day, so that a provider can cache the prompt across delegations. */
+export function systemPrompt({ instructions }: AgentDefinition, now: Date): string {
+  const standing =
+    'Another agent has delegated this task to you. You work unattended: nobody can answer a question. ' +
+    `Your last message, the one with no tool call, is your answer. Today is ${now.toISOString().slice(0, 10)}.`;
+  return [instructions, standing].filter(Boolean).join('\n\n');
+}
+
+export function briefing(
+  { share_in, seed, parent, result_schema }: DelegationRequest,
+  paths: string[],
+): string {
+  const parts: string[] = [];
+  if (paths.length > 0) {
+    const list = cutToBytes(paths.map((path) => `- ${path}`).join('\n'), 64 * KIB);
+    parts.push(`These files have been copied into your workspace:\n${list}`);
+  }
+  if (share_in && !seed && !parent) {
+    parts.push(
+      'Files were meant to be shared with you, but the host has no workspace, so you have none of them.',
+    );
+  }
+  if (result_schema) {
+    parts.push(`Answer with JSON only, conforming to this JSON Schema:\n${JSON.stringify(result_schema)}`);
+  }
+  return parts.join('\n\n');
+}
+
+/** The synchronous tool of an agent that lists `delegates`. What a child does is gated in the child. */
+export function nestedDelegateTool(agents: AgentProfile[]): ToolSpec {
+  const roster = agents.map(({ name, description, share_in }) => {
+    const files = share_in ? share_in.allow.join(', ') : 'none';
+    return `- ${name}: ${preview(description, 1000)} [share_in: ${files}]`;
+  });
+  const text = (description: string): { type: string; description: string } => ({
+    type: 'string',
+    description,
+  });
+  return {
+    name: 'delegate',
+    kind: 'delegate',
+    description: `Hand a task to another agent, which cannot see your messages, and wait for its result. Calls in one reply run side by side.\n\nAgents:\n${roster.join('\n') || '(none)'}`,
+    input_schema: {
+      type: 'object',
+      properties: {
+        target_agent_id: text('The agent’s name'),
+        task: text('What to do, in full'),
+        context: text('Background that the agent needs'),
+        result_schema: text('JSON Schema for the answer, as a JSON string'),
+        share_in: {
+          type: 'array',
+          items: { type: 'string' },
+          description: 'Your files or folders to copy in',
+        },
+        timeout_seconds: { type: 'number' },
+      },
+      required: ['target_agent_id', 'task'],
+    },
+    ...classify({ capabilities: [] }),
+  };
+}

@@ -1,0 +1,134 @@
+import { type AgentDefinition, findAgent, unknownTarget, usableBy } from '../core/agent.js';
+import { DelegateError, type Refusal } from '../core/errors.js';
+import type { Fact, ResolvedAgent, RunLimits } from '../core/journal.js';
+import { type Limits, PAYLOAD_BYTES } from '../core/limits.js';
+import type { DelegationRequest } from '../core/request.js';
+import { whyTooLarge } from '../core/size-limits.js';
+import { jsonBytes } from '../core/text.js';
+import type { WorkspaceRef } from '../core/workspace.js';
+import { checkSeed, overlay, shareFromWorkspace } from '../files/workspace.js';
+import { checkFormat } from '../history/payloads.js';
+import { refuseSchema } from '../schema/refuse-schema.js';
+import type { Deployment } from './deployment.js';
+import { briefing, nestedDelegateTool, systemPrompt } from './prompts.js';
+import { sha256 } from './sha256.js';
+
+type Resolution = Extract<Fact, { type: 'resolved' | 'refused' }>;
+
+interface Files {
+  seeded_paths: string[];
+  workspace: WorkspaceRef | null;
+}
+
+/** The worker's own check of a request, whatever the host has checked, and the agent that will run it. */
+export async function resolveAgent(deployment: Deployment, request: DelegationRequest): Promise<Resolution> {
+  checkFormat(request);
+  const usable = usableBy(deployment.agents, request.scope.agent_id);
+  const candidates = usable.filter(({ name }) => request.parent?.delegates.includes(name) ?? true);
+  const agent = findAgent(candidates, request.target_agent_id);
+  const refuse = (refusal: Refusal): Resolution => {
+    if (!agent || refusal.error_code === 'malformed_call' || refusal.error_code === 'unknown_target') {
+      return { type: 'refused', refusal };
+    }
+    return {
+      type: 'refused',
+      refusal,
+      agent: { name: agent.name, provider: agent.provider, model: agent.model },
+    };
+  };
+
+  if (request.refused?.agent) return { type: 'refused', ...request.refused };
+  if (request.refused) return refuse(request.refused.refusal);
+  if (!agent) return refuse(unknownTarget(request.target_agent_id, candidates));
+  const refusal = refuseOverLimit(request, deployment.limits) ?? refuseSchema(request.result_schema);
+  if (refusal) return refuse(refusal);
+  const files = await takeFiles(deployment, request, agent);
+  if ('error_code' in files) return refuse(files);
+
+  const now = new Date();
+  const limits = runLimits(deployment.limits, agent, request);
+  const ownDeadline = now.getTime() + limits.timeout_seconds * 1000;
+  const deadline = Math.min(ownDeadline, request.parent ? Date.parse(request.parent.deadline) : Infinity);
+  const resolved: Resolution = {
+    type: 'resolved',
+    agent: { ...(await define(deployment, agent, usable)), system: systemPrompt(agent, now), limits },
+    briefing: briefing(request, files.seeded_paths),
+    deadline: new Date(deadline).toISOString(),
+    ...files,
+  };
+  if (jsonBytes(resolved) <= PAYLOAD_BYTES) return resolved;
+  const error = `The instructions, tools and file names together are over the limit of ${PAYLOAD_BYTES} bytes.`;
+  return refuse({ error_code: 'limit_exceeded', error });
+}
+
+function refuseOverLimit(request: DelegationRequest, limits: Limits): Refusal | undefined {
+  const tooDeep = (request.parent?.depth ?? 0) > limits.maxDepth;
+  const error = tooDeep
+    ? `Delegations may nest ${limits.maxDepth} deep, and no further. Do the task yourself.`
+    : whyTooLarge(request, limits);
+  return error === undefined ? undefined : { error_code: 'limit_exceeded', error };
+}
+
+async function takeFiles(
+  { store }: Deployment,
+  { seed, share_in, parent, continues }: DelegationRequest,
+  { share_in: ceiling }: AgentDefinition,
+): Promise<Files | Refusal> {
+  const inherited = continues?.workspace ?? null;
+  try {
+    const shared =
+      parent && share_in
+        ? await shareFromWorkspace(store, parent.workspace, share_in, ceiling)
+        : seed && ((await checkSeed(store, seed, ceiling)) ?? seed);
+    if (!shared) return { seeded_paths: [], workspace: inherited };
+    if ('error_code' in shared) return shared;
+    const workspace = inherited ? await overlay(store, inherited, shared.workspace) : shared.workspace;
+    return { seeded_paths: shared.paths, workspace };
+  } catch (error) {
+    if (!(error instanceof DelegateError) || error.retryable) throw error;
+    return {
+      error_code: 'share_in_refused',
+      error: `The worker cannot read the shared files. ${error.message}`,
+    };
+  }
+}
+
+async function define(
+  deployment: Deployment,
+  { name, provider, model, settings, instructions, delegates, grants }: AgentDefinition,
+  usable: AgentDefinition[],
+): Promise<Omit<ResolvedAgent, 'system' | 'limits'>> {
+  const below = usable.filter((agent) => delegates.includes(agent.name));
+  const tools = [
+    ...(await deployment.toolsOf(name)),
+    ...(delegates.length > 0 ? [nestedDelegateTool(below)] : []),
+  ];
+  return {
+    name,
+    provider,
+    model,
+    settings,
+    instructions_hash: sha256(instructions),
+    tools,
+    delegates,
+    grants,
+  };
+}
+
+/** A request may lower the agent's limits, never raise them. */
+function runLimits(limits: Limits, agent: AgentDefinition, request: DelegationRequest): RunLimits {
+  return {
+    max_turns: agent.max_turns,
+    token_budget: Math.min(agent.token_budget, request.token_budget ?? Infinity),
+    timeout_seconds: Math.min(agent.timeout_seconds, request.timeout_seconds ?? Infinity),
+    tool_calls_per_reply: limits.toolCallsPerReply,
+    tool_result_bytes: limits.toolResultBytes,
+    args_json_bytes: limits.argsJsonBytes,
+    max_files: limits.maxFiles,
+    max_bytes: limits.maxBytes,
+    max_delegations_per_tree: limits.maxDelegationsPerTree,
+    heartbeat_timeout_seconds: limits.heartbeatTimeoutSeconds,
+    history_bytes: limits.historyBytes,
+    history_events: limits.historyEvents,
+  };
+}

@@ -1,0 +1,46 @@
+import type { Fact } from '../core/journal.js';
+import type { JsonObject } from '../core/json.js';
+import { type ResultBound, withinBound } from '../core/result-bound.js';
+import type { WorkspaceRef } from '../core/workspace.js';
+import { watched } from './context.js';
+import type { Deployment } from './deployment.js';
+import { abortedResult } from './run-tool.js';
+import { runWorkspaceCalls } from './tools/workspace-tools.js';
+
+export interface WorkspaceCalls {
+  step: number;
+  calls: { index: number; tool: string; args: JsonObject }[];
+  workspace: WorkspaceRef | null;
+  bound: ResultBound;
+  max_files: number;
+  max_bytes: number;
+  deadline: string;
+}
+
+/** One reply's workspace calls, in order. They only add blobs, so running them again changes nothing. */
+export function runWorkspaceTools(deployment: Deployment, batch: WorkspaceCalls): Promise<Fact[]> {
+  const { step, calls, bound } = batch;
+  const resultBytes = Math.min(bound.text_bytes, bound.stored_bytes);
+  const limits = { resultBytes, maxFiles: batch.max_files, maxBytes: batch.max_bytes };
+
+  return watched(batch.deadline, async (watch): Promise<Fact[]> => {
+    const { signal } = watch;
+    try {
+      const { store } = deployment;
+      const { results, workspace, written } = await runWorkspaceCalls({ ...batch, store, limits, signal });
+      const ended = results.map(({ text, is_error }, position): Fact => ({
+        type: 'tool_ended',
+        step,
+        index: calls[position]?.index ?? position,
+        outcome: is_error ? 'error' : 'ok',
+        text: withinBound(deployment.redact(text), bound),
+      }));
+      return workspace && written.length > 0
+        ? [...ended, { type: 'files_written', workspace, written }]
+        : ended;
+    } catch (error) {
+      if (!signal.aborted) throw error;
+      return calls.map(({ index }) => ({ type: 'tool_ended', step, index, ...abortedResult(watch) }));
+    }
+  });
+}

@@ -1,0 +1,116 @@
+import { CancellationScope, executeChild, proxyActivities } from '@temporalio/workflow';
+import type { Activities } from '../activities/index.js';
+import { childPath } from '../core/fold/child-report.js';
+import { isTainted, workspaceOf } from '../core/fold/state.js';
+import type { EntryOf, Fact } from '../core/journal.js';
+import { callsLabel, workflowDetails, workflowSummary } from '../core/labels.js';
+import { MEMO_KEY, toMemo } from '../core/memo.js';
+import { DELEGATION_WORKFLOW, FORMAT, SEARCH_ATTRIBUTES } from '../core/names.js';
+import type { DelegationRequest } from '../core/request.js';
+import type { ResultBound } from '../core/result-bound.js';
+import { local } from './activities.js';
+import type { Dispatch } from './run-calls.js';
+import type { Turn } from './turn.js';
+
+/** Runs a reply's `delegate` calls as child workflows, side by side, and takes in what they leave. */
+export async function runChildren(turn: Turn, calls: Dispatch[], bound: ResultBound): Promise<void> {
+  if (calls.length === 0) return;
+  const { run, step } = turn;
+  const { children: admitted } = await turn.budget.draw(calls.length);
+  if (admitted < calls.length)
+    await run.note('the tree is full', ...calls.slice(admitted).map(treeIsFull(turn)));
+
+  const starting = calls.slice(0, admitted);
+  if (starting.length === 0) return;
+  const entries = await run.record(
+    local(callsLabel(starting)).nameChildren(
+      step,
+      starting.map(({ index, args }) => ({ index, args })),
+    ),
+  );
+  run.show();
+
+  const requests = entries.flatMap((entry) => {
+    const call = starting.find(({ index }) => index === entry.index);
+    return entry.type === 'child_started' && call
+      ? [{ entry, request: childRequest(turn, entry, call) }]
+      : [];
+  });
+  const reports = await Promise.all(
+    requests.map(({ entry, request }) => runChild(turn, entry, request, bound)),
+  );
+  for (const report of reports) if (report) await adoptOutputs(turn, report);
+}
+
+async function runChild(
+  { run }: Turn,
+  { step, index, delegation_id }: EntryOf<'child_started'>,
+  request: DelegationRequest,
+  bound: ResultBound,
+): Promise<EntryOf<'child_ended'> | undefined> {
+  await executeChild(DELEGATION_WORKFLOW, {
+    workflowId: delegation_id,
+    args: [request],
+    memo: { [MEMO_KEY]: toMemo(request) },
+    // With no chat key, a child stays out of the chat's list.
+    typedSearchAttributes: [
+      { key: { name: SEARCH_ATTRIBUTES.tenant, type: 'KEYWORD' }, value: request.keys.tenant },
+    ],
+    staticSummary: workflowSummary(request),
+    staticDetails: workflowDetails(request),
+    cancellationType: 'WAIT_CANCELLATION_COMPLETED',
+    parentClosePolicy: 'REQUEST_CANCEL',
+  }).catch(() => {
+    // However it ended, its own history tells the rest: a cancel or a termination carries no outcome.
+  });
+
+  const { reportChild } = proxyActivities<Activities>({
+    summary: `result of ${callsLabel([{ tool: 'delegate', args: { target_agent_id: request.target_agent_id } }])}`,
+    startToCloseTimeout: '30 seconds',
+    retry: { initialInterval: '250 ms', maximumInterval: '30 seconds' },
+  });
+  const entries = await CancellationScope.nonCancellable(() =>
+    run.record(reportChild({ step, index, delegation_id, bound })),
+  );
+  return entries.find((entry) => entry.type === 'child_ended');
+}
+
+function childRequest(turn: Turn, started: EntryOf<'child_started'>, call: Dispatch): DelegationRequest {
+  const { journal, resolved } = turn;
+  const { scope, keys, grants, metadata, parent } = journal.request;
+  // The call was written before any call of its reply had run, so it carries only the taint of before.
+  const before = journal.entries.findLastIndex((entry) => entry.type === 'replied');
+  return {
+    format: FORMAT,
+    created_at: started.at,
+    ...started.ask,
+    scope,
+    keys,
+    grants,
+    metadata,
+    sub_agent_id: call.call_id,
+    tainted: isTainted({ ...journal, entries: journal.entries.slice(0, before) }),
+    parent: {
+      delegation_id: journal.delegation_id,
+      depth: (parent?.depth ?? 0) + 1,
+      deadline: resolved.deadline,
+      delegates: resolved.agent.delegates,
+      workspace: workspaceOf(journal),
+    },
+    ...(started.refusal && { refused: { refusal: started.refusal } }),
+  };
+}
+
+async function adoptOutputs(turn: Turn, { delegation_id, outputs }: EntryOf<'child_ended'>): Promise<void> {
+  if (outputs.length === 0) return;
+  const { max_files, max_bytes } = turn.resolved.agent.limits;
+  const files = outputs.map((output) => ({ ...output, path: childPath(delegation_id, output.path) }));
+  const adoption = { workspace: workspaceOf(turn.journal), files, max_files, max_bytes };
+  await CancellationScope.nonCancellable(() => turn.run.record(local('take in files').adoptFiles(adoption)));
+}
+
+function treeIsFull({ step }: Turn): (call: Dispatch) => Fact {
+  const error = 'This tree of delegations may start no more. Do the rest of the task yourself.';
+  const text = JSON.stringify({ error_code: 'limit_exceeded', error });
+  return ({ index }) => ({ type: 'tool_ended', step, index, outcome: 'error', text });
+}

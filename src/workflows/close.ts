@@ -1,0 +1,46 @@
+import {
+  ActivityFailure,
+  ApplicationFailure,
+  CancellationScope,
+  CancelledFailure,
+  isCancellation,
+  TemporalFailure,
+  TimeoutFailure,
+} from '@temporalio/workflow';
+import type { Failure } from '../core/errors.js';
+import { type Closing, toClosing } from '../core/fold/closing.js';
+import { endingOf } from '../core/fold/state.js';
+import { completion } from '../core/journal.js';
+import { CANCELLED, OUT_OF_TIME } from '../core/verdict.js';
+import type { Run } from './run.js';
+
+/** Ends the workflow in its true colour: Completed, Canceled, or Failed with the error code as its type. */
+export async function close(run: Run, failure: Failure | undefined): Promise<Closing> {
+  const { journal } = run;
+  if (!failure) journal.entries.push(completion(journal));
+  // A Canceled workflow carries no result, so the ending must be in history before it closes.
+  else if (!endingOf(journal)) await run.note(failure.error_code, { type: 'ended', failure });
+  run.show();
+
+  if (!failure) return toClosing(journal);
+  if (failure.error_code === 'cancelled') throw new CancelledFailure(failure.error);
+  throw ApplicationFailure.nonRetryable(failure.error, failure.error_code, toClosing(journal));
+}
+
+export function throwIfCancelled(): void {
+  if (CancellationScope.current().consideredCancelled) throw new CancelledFailure(CANCELLED.error);
+}
+
+/** Names the cause of what the loop threw. A bug is thrown on: the run then waits for a mended worker. */
+export function failureOf(error: unknown): Failure {
+  if (!(error instanceof TemporalFailure)) throw error;
+  if (isCancellation(error) || CancellationScope.current().consideredCancelled) return CANCELLED;
+
+  const cause = error instanceof ActivityFailure ? error.cause : error;
+  const last = cause instanceof TimeoutFailure ? cause.cause : cause;
+  if (last instanceof ApplicationFailure && last.type === 'provider_error') {
+    return { error_code: 'provider_error', error: last.message };
+  }
+  if (cause instanceof TimeoutFailure) return OUT_OF_TIME;
+  return { error_code: 'internal', error: `The runtime could not go on: ${(cause ?? error).message}` };
+}

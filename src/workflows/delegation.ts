@@ -1,0 +1,43 @@
+import type { Failure } from '../core/errors.js';
+import type { Closing } from '../core/fold/closing.js';
+import type { DelegationRequest } from '../core/request.js';
+import { callModel } from './call-model.js';
+import { close, failureOf } from './close.js';
+import { armDelivery } from './delivery.js';
+import { resolve } from './resolve.js';
+import { runCalls } from './run-calls.js';
+import { Run } from './run.js';
+
+/** One delegation, from its request to its outcome. The workflow's ID is the delegation's UUID. */
+export async function delegation(request: DelegationRequest): Promise<Closing> {
+  const run = new Run(request);
+  await armDelivery(request);
+  const failure = await work(run).catch(failureOf);
+  return close(run, failure);
+}
+
+/** The worker agent's loop. Gives why it failed, or nothing once there is an answer. */
+async function work(run: Run): Promise<Failure | undefined> {
+  const turn = await resolve(run);
+  if ('refusal' in turn) return turn.refusal;
+
+  for (;;) {
+    const allowance = await turn.beginStep();
+    if ('error_code' in allowance) return allowance;
+
+    const reply = await callModel(turn, allowance.tokens);
+    switch (reply.verdict.kind) {
+      case 'calls':
+        await runCalls(turn, reply, reply.verdict.decisions);
+        break;
+      case 'answer':
+        // Temporal refuses to close a workflow with a signal unread, so no steer can slip past this.
+        if (run.steers.length === 0) return undefined;
+        break;
+      case 'retry':
+        break;
+      case 'failed':
+        return reply.verdict.failure;
+    }
+  }
+}

@@ -1,0 +1,52 @@
+import { CancellationScope, proxyActivities, startChild, workflowInfo } from '@temporalio/workflow';
+import { deliveryId, deliveryQueue, FORMAT } from '../core/names.js';
+import type { DelegationRequest } from '../core/request.js';
+import { local } from './activities.js';
+
+interface DeliveryOrder {
+  format: number;
+  delegation_id: string;
+  notify: string;
+}
+
+/** What a host's `onResult` serves, on a task queue of its own. */
+export interface HostActivities {
+  deliver(delegationId: string): Promise<void>;
+}
+
+/**
+ * Starts the delivery before any work. The server asks it to cancel when the delegation closes, in
+ * whatever way, and that is its cue: so even a termination, which runs no more code, is delivered.
+ */
+export async function armDelivery({ notify }: DelegationRequest): Promise<void> {
+  if (notify === undefined) return;
+  const { workflowId } = workflowInfo();
+  await CancellationScope.nonCancellable(() =>
+    startChild(delivery, {
+      workflowId: deliveryId(workflowId),
+      args: [{ format: FORMAT, delegation_id: workflowId, notify }],
+      staticSummary: 'Delivers the result to the host',
+      cancellationType: 'ABANDON',
+      parentClosePolicy: 'REQUEST_CANCEL',
+    }),
+  ).catch((error: unknown) => {
+    // After a reset, the first run's delivery may still be there, and will serve this run too.
+    if (!(error instanceof Error && error.name === 'WorkflowExecutionAlreadyStartedError')) throw error;
+  });
+}
+
+export async function delivery({ delegation_id, notify }: DeliveryOrder): Promise<void> {
+  await CancellationScope.current().cancelRequested.catch(() => undefined);
+  await CancellationScope.nonCancellable(async () => {
+    const { seconds, heartbeat_seconds } = await local('read the limits').deliveryLimits();
+    const host = proxyActivities<HostActivities>({
+      summary: 'call the host’s handler',
+      taskQueue: deliveryQueue(workflowInfo().taskQueue, notify),
+      scheduleToCloseTimeout: Math.ceil(seconds * 1000),
+      startToCloseTimeout: '10 minutes',
+      heartbeatTimeout: Math.ceil(heartbeat_seconds * 1000),
+      retry: { initialInterval: '1 second', maximumInterval: '5 minutes' },
+    });
+    await host.deliver(delegation_id);
+  });
+}

@@ -1,0 +1,68 @@
+import {
+  CancellationScope,
+  defineQuery,
+  defineSignal,
+  setCurrentDetails,
+  setHandler,
+  workflowInfo,
+} from '@temporalio/workflow';
+import { toDelegation } from '../core/fold/delegation.js';
+import { toRecord } from '../core/fold/record.js';
+import type { Entry, Fact, Journal } from '../core/journal.js';
+import { isObject } from '../core/json.js';
+import { currentDetails } from '../core/labels.js';
+import { STEER_BYTES } from '../core/limits.js';
+import { INHERIT_SIGNAL, STEER_SIGNAL } from '../core/names.js';
+import type { DelegationRequest, InheritedChunk, SteerMessage } from '../core/request.js';
+import { cutToBytes } from '../core/text.js';
+import { local } from './activities.js';
+
+/** A workflow's journal and inbox, and the queries that read them. */
+export class Run {
+  readonly journal: Journal;
+  /** Steers that the worker agent has not been shown yet. */
+  readonly steers: SteerMessage[] = [];
+  /** Which chunks of a predecessor's transcript have come. Their text is read from history when needed. */
+  readonly inherited = new Set<number>();
+
+  constructor(request: DelegationRequest) {
+    const root = CancellationScope.current();
+    const journal: Journal = {
+      delegation_id: workflowInfo().workflowId,
+      request,
+      entries: [],
+      get cancel_requested() {
+        return root.consideredCancelled;
+      },
+    };
+    this.journal = journal;
+
+    setHandler(defineQuery('get'), () => toDelegation(journal), { description: 'The delegation' });
+    setHandler(defineQuery('record'), () => toRecord(journal), { description: 'The DelegateRecord' });
+    setHandler(defineSignal<[unknown]>(STEER_SIGNAL), (message) => {
+      // An operator can send this by hand. A throw here would stall the workflow for good.
+      if (!isObject(message) || typeof message.text !== 'string') return;
+      this.steers.push({ text: cutToBytes(message.text, STEER_BYTES), tainted: message.tainted !== false });
+    });
+    setHandler(defineSignal<[InheritedChunk | undefined]>(INHERIT_SIGNAL), (chunk) => {
+      if (chunk) this.inherited.add(chunk.index);
+    });
+  }
+
+  /** Adds an activity's result to the journal. */
+  async record<Entries extends Entry[]>(activity: Promise<Entries>): Promise<Entries> {
+    const entries = await activity;
+    this.journal.entries.push(...entries);
+    return entries;
+  }
+
+  /** Journals what the workflow itself found, through an activity so that it is in history like the rest. */
+  async note(summary: string, ...facts: Fact[]): Promise<void> {
+    await CancellationScope.nonCancellable(() => this.record(local(summary).note(facts)));
+  }
+
+  /** Refreshes the live details in the Temporal UI. */
+  show(): void {
+    setCurrentDetails(currentDetails(toDelegation(this.journal)));
+  }
+}
