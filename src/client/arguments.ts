@@ -1,0 +1,88 @@
+/** What a host passes in, checked at the edge. A mistake here is the host's, so it throws and stores nothing. */
+import { z } from 'zod';
+import { DelegateError, TooLargeError } from '../core/errors.js';
+import { isDeeperThan } from '../core/json.js';
+import { KIB, METADATA_BYTES, STEER_BYTES } from '../core/limits.js';
+import { grantSchema, statusSchema } from '../core/schemas.js';
+import { byteLength, jsonBytes } from '../core/text.js';
+
+const GRANTS_BYTES = 64 * KIB;
+const id = z.string().max(16 * KIB);
+/** Hosts pass on what a provider gave them, which may be nothing. */
+const optionalId = id.nullish().transform((value) => value ?? undefined);
+
+export const scopeSchema = z.object({ tenantId: id, agentId: id, chatId: optionalId, sessionId: optionalId });
+
+export const notifySchema = z.string().regex(/\S/, 'must not be blank').max(200);
+
+/** Unknown keys are errors: a misspelt `tainted` would pass for a clean turn. */
+export const delegateOptionsSchema = z.strictObject({
+  toolCallId: optionalId,
+  turnId: optionalId,
+  workspace: z.string().min(1).optional(),
+  grants: z.array(grantSchema).default([]),
+  tainted: z.boolean().default(false),
+  notify: notifySchema.optional(),
+  metadata: z.record(z.string(), z.json().optional()).default({}),
+  tokenBudget: z.number().int().positive().optional(),
+});
+export type HostOptions = z.infer<typeof delegateOptionsSchema>;
+
+export const listOptionsSchema = z.strictObject({
+  limit: z.number().int().positive().default(20),
+  cursor: z.string().nullish(),
+  status: statusSchema.optional(),
+});
+
+export const waitSchema = z.strictObject({
+  ids: z.array(z.string()).max(1000).default([]),
+  until: z.enum(['all', 'any']).default('all'),
+  timeoutSeconds: z.union([z.number().nonnegative(), z.literal(Infinity)]).default(Infinity),
+  signal: z.instanceof(AbortSignal).optional(),
+});
+
+const steerSchema = z.strictObject({
+  message: z.string().regex(/\S/, 'must not be blank'),
+  tainted: z.boolean().default(false),
+});
+
+export const collectSchema = z.strictObject({
+  folder: z.string().min(1),
+  overwrite: z.boolean().default(false),
+});
+
+export function parseArgument<Output>(what: string, schema: z.ZodType<Output>, value: unknown): Output {
+  const parsed = schema.safeParse(value);
+  if (parsed.success) return parsed.data;
+  throw new DelegateError('invalid_argument', `Invalid ${what}. ${describeIssues(parsed.error)}`);
+}
+
+export function describeIssues({ issues }: z.ZodError): string {
+  const lines = issues
+    .slice(0, 10)
+    .map(({ path, message }) => [path.join('.'), message].filter(Boolean).join(': '));
+  return `${lines.join('; ')}.`;
+}
+
+export function parseDelegateOptions(options: unknown): HostOptions {
+  if (isDeeperThan(options, 64))
+    throw new TooLargeError('The options hold a cycle, or nest more than 64 deep.');
+  const parsed = parseArgument('options', delegateOptionsSchema, options);
+  if (jsonBytes(parsed.metadata) > METADATA_BYTES) {
+    throw new TooLargeError(
+      `metadata is over the limit of ${METADATA_BYTES} bytes. Pass a key to look it up by.`,
+    );
+  }
+  if (jsonBytes(parsed.grants) > GRANTS_BYTES) {
+    throw new TooLargeError(
+      `The grants are over the limit of ${GRANTS_BYTES} bytes. Pass those that the task needs.`,
+    );
+  }
+  return parsed;
+}
+
+export function parseSteer(steer: unknown): z.infer<typeof steerSchema> {
+  const parsed = parseArgument('steer', steerSchema, steer);
+  if (byteLength(parsed.message) <= STEER_BYTES) return parsed;
+  throw new TooLargeError(`The message is over the limit of ${STEER_BYTES} bytes. Shorten it.`);
+}

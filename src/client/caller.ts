@@ -1,0 +1,34 @@
+import type { Client } from '@temporalio/client';
+import { DelegateError } from '../core/errors.js';
+import type { ScopeKeys } from '../core/request.js';
+import type { Scope } from '../core/scope.js';
+import type { Store } from '../store/store.js';
+import type { Sightings } from './sightings.js';
+
+/** What one `connect` shares among its chats. */
+export interface Host {
+  client: Client;
+  taskQueue: string;
+  idSecret: string | undefined;
+  sightings: Sightings;
+  /** Throws `not_configured` when the host has none. */
+  store(): Promise<Store>;
+  /** Fires on `close`, which ends open waits. */
+  closed: AbortSignal;
+}
+
+/** A host, as one scope sees it. */
+export interface Caller extends Host {
+  scope: Scope;
+  keys: ScopeKeys;
+}
+
+export function hasChat({ scope }: Caller): boolean {
+  return (scope.chatId ?? '').trim() !== '';
+}
+
+/** Without a chat there is nothing to scope by, and falling back on anything wider would leak. */
+export function requireChat(caller: Caller): string {
+  if (hasChat(caller)) return caller.scope.chatId ?? '';
+  throw new DelegateError('no_chat', 'This needs a chat, and the scope has none. Pass a chatId to scope().');
+}

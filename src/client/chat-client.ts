@@ -1,0 +1,83 @@
+import { toEvents } from '../core/fold/events.js';
+import { toTranscript } from '../core/fold/transcript.js';
+import type { Journal } from '../core/journal.js';
+import type { Message } from '../core/message.js';
+import type { DelegateEvent, Delegation, Output } from '../core/schemas.js';
+import type { Scope } from '../core/scope.js';
+import { readJournal } from '../history/read.js';
+import { callerRoster } from './admit.js';
+import {
+  collectSchema,
+  listOptionsSchema,
+  parseArgument,
+  parseSteer,
+  scopeSchema,
+  waitSchema,
+} from './arguments.js';
+import type { Caller, Host } from './caller.js';
+import type { ChatAccess } from './chat-access.js';
+import { cancel, steer } from './control.js';
+import { fromCursor, toCursor } from './cursor.js';
+import { find } from './find.js';
+import { listChat } from './list.js';
+import { readDelegation, readRecord } from './read.js';
+import { scopeKeys } from './scope-keys.js';
+import { start } from './start.js';
+import type { CollectOptions } from './types.js';
+import { wait } from './wait.js';
+
+export interface ChatClient extends ChatAccess {
+  events(id: string): Promise<DelegateEvent[]>;
+  transcript(id: string): Promise<Message[]>;
+  collect(id: string, folder: string, options?: CollectOptions): Promise<Output[]>;
+}
+
+const MOST_ROWS = 100;
+
+/** Every operation of one scope: its arguments checked, its reach enforced. */
+export function createChatClient(host: Host, given: Scope): ChatClient {
+  const scope = parseArgument('scope', scopeSchema, given);
+  const caller: Caller = { ...host, scope, keys: scopeKeys(scope) };
+  const { client } = host;
+  const get = async (id: string): Promise<Delegation> =>
+    readDelegation(client, await find(caller, id, 'read'));
+  const journal = async (id: string): Promise<Journal> =>
+    readJournal(client, (await find(caller, id, 'read')).execution);
+
+  return {
+    roster: () => callerRoster(caller),
+    delegate: (call, options = {}, checks = {}) => start(caller, call, options, checks),
+    get,
+    record: async (id) => readRecord(client, await find(caller, id, 'read')),
+    events: async (id) => toEvents(await journal(id)),
+    transcript: async (id) => toTranscript(await journal(id)),
+    startedTainted: async (id) => (caller.sightings.get(id) ?? (await find(caller, id, 'read'))).memo.tainted,
+    wait: async (ids, options) => wait(caller, parseArgument('wait', waitSchema, { ...options, ids })),
+    cancel: (id) => cancel(caller, id),
+
+    async steer(id, message, options) {
+      const parsed = parseSteer({ ...options, message });
+      return steer(caller, id, { text: parsed.message, tainted: parsed.tainted });
+    },
+
+    async list(options = {}) {
+      const { limit, cursor, status } = parseArgument('list', listOptionsSchema, options);
+      const after = cursor ? fromCursor(cursor) : undefined;
+      const { page, next } = await listChat(caller, { limit: Math.min(limit, MOST_ROWS), after, status });
+      return {
+        delegations: page.map(({ row }) => ({ ...row })),
+        next_cursor: next ? toCursor(next) : null,
+        tainted: page.some(({ memo }) => memo.tainted),
+      };
+    },
+
+    async collect(id, folder, options) {
+      const { overwrite } = parseArgument('collect', collectSchema, { ...options, folder });
+      const { outputs } = await get(id);
+      if (outputs.length === 0) return outputs;
+      const { collectOutputs } = await import('../files/collect.js');
+      await collectOutputs(await host.store(), outputs, folder, { overwrite });
+      return outputs;
+    },
+  };
+}

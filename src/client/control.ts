@@ -1,0 +1,44 @@
+import { DelegateError } from '../core/errors.js';
+import { isFinished } from '../core/fold/delegation.js';
+import { STEER_SIGNAL } from '../core/names.js';
+import type { SteerMessage } from '../core/request.js';
+import type { Delegation } from '../core/schemas.js';
+import { rpc, unlessMissing } from '../history/rpc.js';
+import type { Caller } from './caller.js';
+import { find } from './find.js';
+import { readDelegation } from './read.js';
+import { wait } from './wait.js';
+
+/** Long enough for a worker to hear of a cancel by its next heartbeat, and to close the workflow. */
+const CANCEL_WAIT_SECONDS = 3;
+
+export async function cancel(caller: Caller, id: string): Promise<Delegation> {
+  const { client } = caller;
+  const located = await find(caller, id, 'act');
+  if (isFinished(located.row)) return readDelegation(client, located);
+
+  const { workflowId } = located.execution;
+  await unlessMissing(rpc(client, () => client.workflow.getHandle(workflowId).cancel()));
+  const [delegation] = await wait(caller, {
+    ids: [workflowId],
+    until: 'all',
+    timeoutSeconds: CANCEL_WAIT_SECONDS,
+  });
+  return delegation ?? readDelegation(client, located);
+}
+
+export async function steer(caller: Caller, id: string, message: SteerMessage): Promise<Delegation> {
+  const { client } = caller;
+  const located = await find(caller, id, 'act');
+  const { workflowId } = located.execution;
+  const signal = async (): Promise<true> => {
+    await client.workflow.getHandle(workflowId).signal(STEER_SIGNAL, message);
+    return true;
+  };
+  const accepted = !isFinished(located.row) && (await unlessMissing(rpc(client, signal)));
+  if (accepted) return readDelegation(client, located);
+  throw new DelegateError(
+    'already_finished',
+    `Delegation ${workflowId} has finished. Get its result, or start a new one that continues it.`,
+  );
+}

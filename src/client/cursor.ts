@@ -1,0 +1,47 @@
+import { z } from 'zod';
+import { DelegateError } from '../core/errors.js';
+import { parseJson } from '../core/json.js';
+import { toIsoTime } from '../history/events.js';
+import type { Located } from './located.js';
+
+/** A place in a list. A cursor is one, and not Temporal's page token, so that merged rows displace none. */
+export interface Place {
+  open: boolean;
+  time: number;
+  id: string;
+}
+
+const cursorSchema = z.tuple([z.boolean(), z.number().int().nonnegative(), z.string()]);
+
+export function placeOf({ open, time, execution }: Located): Place {
+  return { open, time, id: execution.workflowId };
+}
+
+/** Temporal's own order: open ones by latest start, then closed ones by latest close. */
+export function comparePlaces(a: Place, b: Place): number {
+  return Number(b.open) - Number(a.open) || b.time - a.time || Number(a.id > b.id) - Number(a.id < b.id);
+}
+
+/** A filter for all that lies after a place, and a millisecond more, since stores round times. */
+export function filterAfter({ open, time }: Place): string {
+  const limit = toIsoTime(time + 1000);
+  return open
+    ? `(ExecutionStatus != 'Running' OR StartTime <= '${limit}')`
+    : `(ExecutionStatus != 'Running' AND CloseTime <= '${limit}')`;
+}
+
+export function toCursor({ open, time, id }: Place): string {
+  return Buffer.from(JSON.stringify([open, time, id])).toString('base64url');
+}
+
+export function fromCursor(cursor: string): Place {
+  const parsed = cursorSchema.safeParse(parseJson(Buffer.from(cursor, 'base64url').toString()));
+  if (!parsed.success) {
+    throw new DelegateError(
+      'invalid_argument',
+      'That is no cursor. Pass next_cursor as it came, or leave it out.',
+    );
+  }
+  const [open, time, id] = parsed.data;
+  return { open, time, id };
+}

@@ -1,0 +1,106 @@
+import type { Client } from '@temporalio/client';
+import pLimit from 'p-limit';
+import { isFinished } from '../core/fold/delegation.js';
+import { SEARCH_ATTRIBUTES } from '../core/names.js';
+import type { Status } from '../core/schemas.js';
+import { rpc } from '../history/rpc.js';
+import { type Caller, requireChat } from './caller.js';
+import { comparePlaces, filterAfter, type Place, placeOf } from './cursor.js';
+import { fromInfo, locate, type Located } from './located.js';
+import { chatFilter } from './scope-keys.js';
+
+export interface ListQuery {
+  limit: number;
+  after?: Place;
+  status?: Status | 'unfinished';
+}
+
+/** Wide enough to hold each status, which is then decided row by row. */
+export const STATUS_FILTERS: Record<Status | 'unfinished', string> = {
+  unfinished: `ExecutionStatus = 'Running'`,
+  queued: `ExecutionStatus = 'Running' AND ${SEARCH_ATTRIBUTES.target} IS NULL`,
+  running: `ExecutionStatus = 'Running'`,
+  completed: `ExecutionStatus = 'Completed'`,
+  cancelled: `ExecutionStatus = 'Canceled'`,
+  failed: `(ExecutionStatus IN ('Failed', 'Terminated', 'TimedOut') OR (ExecutionStatus = 'Running' AND ${SEARCH_ATTRIBUTES.target} IS NULL))`,
+};
+
+/** Asked for beyond the limit, so that a few dropped rows cost no second call. */
+const SPARE_ROWS = 10;
+
+/** One page of a chat: the index's rows, corrected and completed by what this client has seen itself. */
+export async function listChat(caller: Caller, query: ListQuery): Promise<{ page: Located[]; next?: Place }> {
+  requireChat(caller);
+  const { limit, after, status } = query;
+  const filter = [chatFilter(caller.scope), status && STATUS_FILTERS[status], after && filterAfter(after)];
+  const indexed: Located[] = [];
+  let rows: Located[] = [];
+
+  for await (const { found, more } of indexPages(caller.client, filter, limit + SPARE_ROWS)) {
+    indexed.push(...found.map((listed) => caller.sightings.reconcile(listed)));
+    const partial = more || status !== undefined || after !== undefined;
+    const candidates = [...indexed, ...(await unlisted(caller, indexed, partial))];
+    // Past the last row that the index gave, there may be rows that we have not seen.
+    const frontier = more ? found.at(-1) : undefined;
+    rows = arrange(candidates, query).filter((row) => !frontier || compare(row, frontier) <= 0);
+    if (rows.length > limit) break;
+  }
+
+  const page = rows.slice(0, limit);
+  const last = rows.length > limit ? page.at(-1) : undefined;
+  // A refusal that no worker has closed yet is listed among the open, and is finished all the same.
+  page.sort((a, b) => Number(isFinished(a.row)) - Number(isFinished(b.row)));
+  return { page, next: last && placeOf(last) };
+}
+
+/** Pages of the delegations that match all of the filters, across scopes unless one of them says otherwise. */
+export async function* indexPages(
+  client: Client,
+  filters: (string | undefined)[],
+  pageSize: number,
+): AsyncGenerator<{ found: Located[]; more: boolean }> {
+  const query = filters.filter(Boolean).join(' AND ');
+  let nextPageToken: Uint8Array | undefined;
+  do {
+    const request = { namespace: client.options.namespace, query, pageSize, nextPageToken };
+    const page = await rpc(client, () => client.workflowService.listWorkflowExecutions(request));
+    const found = await Promise.all(page.executions.map((info) => fromInfo(client, info)));
+    nextPageToken = page.nextPageToken;
+    yield { found: found.filter((located) => located !== undefined), more: nextPageToken.length > 0 };
+  } while (nextPageToken.length > 0);
+}
+
+/**
+ * Our own sightings that the index did not give. An ending is final, so it stands as it is. A start that
+ * is missing from a whole list is not indexed yet; missing from part of one, it may have ended: so we ask.
+ */
+async function unlisted(caller: Caller, indexed: Located[], partial: boolean): Promise<Located[]> {
+  const listed = new Set(indexed.map(({ execution }) => execution.workflowId));
+  const missing = caller.sightings
+    .inChat(caller.keys.chat)
+    .filter(({ located }) => !listed.has(located.execution.workflowId))
+    .filter((sighting) => !sighting.located.open || !sighting.indexed);
+  const current = await pLimit(16).map(missing, async ({ located }) => {
+    if (!located.open || !partial) return located;
+    const now = await locate(caller.client, located.execution.workflowId);
+    if (now) caller.sightings.saw(now);
+    return now;
+  });
+  return current.filter((located) => located !== undefined);
+}
+
+/** In order, each ID once (a reset leaves two runs), and only what the query asks for. */
+function arrange(candidates: Located[], { after, status }: ListQuery): Located[] {
+  const seen = new Set(after ? [after.id] : []);
+  return candidates.sort(compare).filter((located) => {
+    const { delegation_id: id, status: actual } = located.row;
+    if (seen.has(id)) return false;
+    seen.add(id);
+    const wanted = status === 'unfinished' ? !isFinished(located.row) : (status ?? actual) === actual;
+    return wanted && (!after || comparePlaces(placeOf(located), after) > 0);
+  });
+}
+
+function compare(a: Located, b: Located): number {
+  return comparePlaces(placeOf(a), placeOf(b));
+}

@@ -1,0 +1,77 @@
+import type { Client } from '@temporalio/client';
+import { defaultPayloadConverter } from '@temporalio/common';
+import type { temporal } from '@temporalio/proto';
+import { type Memo, MEMO_KEY } from '../core/memo.js';
+import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/names.js';
+import type { ListRow, Status } from '../core/schemas.js';
+import { type Execution, toIsoTime, toMicros } from '../history/events.js';
+import { checkFormat, decode } from '../history/payloads.js';
+import { rpc, unlessMissing } from '../history/rpc.js';
+
+type ExecutionInfo = temporal.api.workflow.v1.IWorkflowExecutionInfo;
+export type PendingActivity = temporal.api.workflow.v1.IPendingActivityInfo;
+
+/** A delegation as Temporal's own bookkeeping has it: all that is known without reading its history. */
+export interface Located {
+  execution: Execution;
+  memo: Memo;
+  row: ListRow;
+  /** Of the workflow. A refusal reads `failed` at once, yet stays open until a worker closes it. */
+  open: boolean;
+  /** When it closed, or while open when it started, in microseconds: what lists are sorted by. */
+  time: number;
+  nested: boolean;
+  activities: PendingActivity[];
+}
+
+export const WORKFLOW_STATUS = { running: 1, completed: 2, cancelled: 4 } as const;
+
+export async function describe(
+  client: Client,
+  workflowId: string,
+): Promise<temporal.api.workflowservice.v1.IDescribeWorkflowExecutionResponse | undefined> {
+  const request = { namespace: client.options.namespace, execution: { workflowId } };
+  return unlessMissing(rpc(client, () => client.workflowService.describeWorkflowExecution(request)));
+}
+
+/** `undefined` for an ID that never existed and for another kind of workflow alike. No scope is checked. */
+export async function locate(client: Client, id: string): Promise<Located | undefined> {
+  const description = await describe(client, id);
+  const located = await fromInfo(client, description?.workflowExecutionInfo ?? {});
+  return located && { ...located, activities: description?.pendingActivities ?? [] };
+}
+
+export async function fromInfo(client: Client, info: ExecutionInfo): Promise<Located | undefined> {
+  // The type goes first: another workflow's memo may be under a codec that we do not have.
+  const payload = info.type?.name === DELEGATION_WORKFLOW ? info.memo?.fields?.[MEMO_KEY] : undefined;
+  const workflowId = info.execution?.workflowId ?? '';
+  const memo = payload && (await decode<Memo | null>(client, workflowId, [payload]));
+  if (typeof memo?.owner_key !== 'string') return undefined;
+  checkFormat(memo);
+
+  const attribute = info.searchAttributes?.indexedFields?.[SEARCH_ATTRIBUTES.target];
+  const resolved = attribute && [defaultPayloadConverter.fromPayload<string | string[]>(attribute)].flat()[0];
+  const open = Number(info.status) === WORKFLOW_STATUS.running;
+  const time = toMicros(open ? info.startTime : info.closeTime);
+  const row = firstRow(workflowId, memo);
+  if (!memo.refused) {
+    row.target_agent_id = resolved ?? row.target_agent_id;
+    row.status = statusOf(Number(info.status), resolved !== undefined);
+    row.completed_at = open ? null : toIsoTime(time);
+  }
+  const execution = { workflowId, runId: info.execution?.runId ?? undefined };
+  return { execution, memo, row, open, time, nested: Boolean(info.parentExecution), activities: [] };
+}
+
+/** The row of a delegation that no worker has touched. */
+export function firstRow(delegation_id: string, memo: Memo): ListRow {
+  const { target_agent_id, task_preview, created_at, refused } = memo;
+  const [status, completed_at] = refused ? (['failed', created_at] as const) : (['queued', null] as const);
+  return { delegation_id, target_agent_id, status, task_preview, created_at, completed_at };
+}
+
+function statusOf(workflowStatus: number, resolved: boolean): Status {
+  if (workflowStatus === WORKFLOW_STATUS.running) return resolved ? 'running' : 'queued';
+  if (workflowStatus === WORKFLOW_STATUS.completed) return 'completed';
+  return workflowStatus === WORKFLOW_STATUS.cancelled ? 'cancelled' : 'failed';
+}

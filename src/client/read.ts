@@ -1,0 +1,88 @@
+import type { Client } from '@temporalio/client';
+import { isFinished, toDelegation } from '../core/fold/delegation.js';
+import { toRecord } from '../core/fold/record.js';
+import { deliveryId } from '../core/names.js';
+import type { DelegateRecord, Delegation, Progress } from '../core/schemas.js';
+import { preview } from '../core/text.js';
+import { decode } from '../history/payloads.js';
+import { readJournal, readOutcome } from '../history/read.js';
+import { rpc } from '../history/rpc.js';
+import { describe, type Located, type PendingActivity, WORKFLOW_STATUS } from './located.js';
+
+/** With no worker up, a query would take 30 s to fail. */
+const QUERY_DEADLINE_MS = 1000;
+const REJECT_IF_CLOSED = 2;
+const ACTIVITY_SCHEDULED = 1;
+
+/** A closed delegation is read from its closing event; an open one by query, or failing that from history. */
+export async function readDelegation(client: Client, located: Located): Promise<Delegation> {
+  if (!located.open) return withDelivery(client, (await readOutcome(client, located.execution)).delegation);
+  const queried = await query<Delegation>(client, located, 'get');
+  const delegation = queried ?? toDelegation(await readJournal(client, located.execution));
+  if (isFinished(delegation)) return located.memo.refused ? delegation : withDelivery(client, delegation);
+  return {
+    ...delegation,
+    progress: await liveProgress(client, located, delegation.progress, queried !== undefined),
+  };
+}
+
+export async function readRecord(client: Client, located: Located): Promise<DelegateRecord> {
+  if (!located.open) return (await readOutcome(client, located.execution)).record;
+  const queried = await query<DelegateRecord>(client, located, 'record');
+  return queried ?? toRecord(await readJournal(client, located.execution));
+}
+
+/** A finished delegation with its delivery's state, which is another workflow's and outlives it. */
+export async function withDelivery(client: Client, delegation: Delegation): Promise<Delegation> {
+  if (delegation.delivery === null) return delegation;
+  const description = await describe(client, deliveryId(delegation.delegation_id));
+  const status = Number(description?.workflowExecutionInfo?.status);
+  if (status === WORKFLOW_STATUS.running) return delegation;
+  return { ...delegation, delivery: status === WORKFLOW_STATUS.completed ? 'delivered' : 'undelivered' };
+}
+
+/** `undefined` when no worker answers in time, the answer is too large, or the workflow has just closed. */
+async function query<Answer>(
+  client: Client,
+  located: Located,
+  queryType: string,
+): Promise<Answer | undefined> {
+  // Before a worker has begun there is nobody to ask, and next to no history to read.
+  if (located.row.status !== 'running') return undefined;
+  const { execution } = located;
+  const { namespace } = client.options;
+  const request = { namespace, execution, query: { queryType }, queryRejectCondition: REJECT_IF_CLOSED };
+  const response = await rpc(client, () => client.workflowService.queryWorkflow(request), {
+    deadlineMs: QUERY_DEADLINE_MS,
+  }).catch(() => undefined);
+  return decode<Answer>(client, execution.workflowId, response?.queryResult?.payloads);
+}
+
+/** Retries and queues are the server's business: a workflow cannot see them, so they are laid over its view. */
+async function liveProgress(
+  client: Client,
+  located: Located,
+  progress: Progress,
+  answered: boolean,
+): Promise<Progress> {
+  const { activities } = located;
+  const waiting = (activity: PendingActivity): boolean => Number(activity.state) === ACTIVITY_SCHEDULED;
+  const unattended = activities.length > 0 ? activities.every(waiting) : progress.waiting_for !== 'child';
+  const retried = activities.find((activity) => activity.lastFailure);
+  const backingOff = retried?.lastFailure?.applicationFailureInfo?.type === 'provider_error';
+  const queued = activities.length > 0 && !backingOff;
+  return {
+    ...progress,
+    waiting_for: unattended && (queued || !answered) ? 'worker' : progress.waiting_for,
+    retry: retried ? { attempt: retried.attempt ?? 1, cause: await causeOf(client, located, retried) } : null,
+  };
+}
+
+async function causeOf(client: Client, { execution }: Located, activity: PendingActivity): Promise<string> {
+  const failure = activity.lastFailure;
+  if (failure?.timeoutFailureInfo) return 'The worker stopped answering.';
+  const owner = { activityId: activity.activityId ?? '', isLocal: false };
+  const payloads = failure?.encodedAttributes && [failure.encodedAttributes];
+  const sealed = await decode<{ message: string }>(client, execution.workflowId, payloads, owner);
+  return preview(sealed?.message ?? failure?.message ?? '', 500);
+}

@@ -1,0 +1,26 @@
+import { createHash } from 'node:crypto';
+import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/names.js';
+import type { ScopeKeys } from '../core/request.js';
+import type { Scope } from '../core/scope.js';
+
+/** The one derivation, for writing and for reading. JSON keeps the parts apart whatever they hold. */
+export function scopeKeys({ tenantId, agentId, chatId = '' }: Scope): ScopeKeys {
+  return {
+    tenant: tenantKey(tenantId),
+    owner: keyOf(tenantId, agentId),
+    chat: keyOf(tenantId, agentId, chatId),
+  };
+}
+
+export function tenantKey(tenantId: string): string {
+  return keyOf(tenantId);
+}
+
+/** The visibility filter for a chat's own delegations. */
+export function chatFilter(scope: Scope): string {
+  return `WorkflowType = '${DELEGATION_WORKFLOW}' AND ${SEARCH_ATTRIBUTES.chat} = '${scopeKeys(scope).chat}'`;
+}
+
+function keyOf(...parts: string[]): string {
+  return createHash('sha256').update(JSON.stringify(parts)).digest('hex');
+}

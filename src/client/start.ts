@@ -1,0 +1,173 @@
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import { toAsk } from '../core/ask.js';
+import { DelegateError, type Refusal, TooLargeError } from '../core/errors.js';
+import { toDelegation } from '../core/fold/delegation.js';
+import { isObject, type Json } from '../core/json.js';
+import { workflowDetails, workflowSummary } from '../core/labels.js';
+import { DEFAULT_LIMITS, PAYLOAD_BYTES } from '../core/limits.js';
+import { MEMO_KEY, toMemo } from '../core/memo.js';
+import { DELEGATION_WORKFLOW, FORMAT, INHERIT_SIGNAL, SEARCH_ATTRIBUTES } from '../core/names.js';
+import type { DelegationRequest } from '../core/request.js';
+import { type DelegateCall, delegateCallSchema, type Delegation, type Grant } from '../core/schemas.js';
+import { whyTooLarge } from '../core/size-limits.js';
+import { jsonBytes, quote } from '../core/text.js';
+import { rpc, unlessMissing } from '../history/rpc.js';
+import { type Admission, admit } from './admit.js';
+import { describeIssues, type HostOptions, parseDelegateOptions } from './arguments.js';
+import { type Caller, requireChat } from './caller.js';
+import type { StartChecks } from './chat-access.js';
+import { deriveId } from './derive-id.js';
+import { find } from './find.js';
+import { firstRow, locate } from './located.js';
+import { readDelegation } from './read.js';
+
+/** A fault in the host's options throws. A fault in the call is the model's, and is stored as a refusal. */
+export async function start(
+  caller: Caller,
+  sent: unknown,
+  options: unknown,
+  checks: StartChecks,
+): Promise<Delegation> {
+  requireChat(caller);
+  const host = parseDelegateOptions(options);
+  await checkGrants(host.grants);
+  const { call, refusal = checks.refusal } = readCall(sent, checks);
+  const ask = toAsk(call);
+  const tooLarge = whyTooLarge(ask, DEFAULT_LIMITS);
+  if (tooLarge !== undefined) throw new TooLargeError(tooLarge);
+
+  const { continues } = call;
+  const { turnId, toolCallId, workspace } = host;
+  const id = deriveId(
+    { chatKey: caller.keys.chat, turnId, toolCallId, call: { ...ask, continues } },
+    caller.idSecret,
+  );
+  // A retry must not depend on files, or on a predecessor, that may be gone by now.
+  const earlier = turnId && (ask.share_in ?? continues) ? await locate(caller.client, id) : undefined;
+  const mayLackChunks = continues !== undefined && earlier?.row.status === 'queued';
+  if (earlier && !mayLackChunks) return readDelegation(caller.client, earlier);
+
+  const againstRoster = checks.againstRoster ?? false;
+  const admission = refusal
+    ? { refused: { refusal } }
+    : await admit(caller, { ask, continues, workspace, againstRoster });
+  const request = { ...ask, ...hostPart(caller, id, host, admission) };
+  if (jsonBytes(request) > PAYLOAD_BYTES) {
+    throw new TooLargeError(`The call is over the limit of ${PAYLOAD_BYTES} bytes as JSON. Shorten it.`);
+  }
+
+  const isNew = await startWorkflow(caller, id, request);
+  await sendChunks(caller, id, admission.inheritance?.chunks ?? []);
+  if (!isNew) return readDelegation(caller.client, await find(caller, id, 'act'));
+  return toDelegation({ delegation_id: id, request, entries: [], cancel_requested: false });
+}
+
+/** With a refusal, the call holds what could be read of it, for the record. */
+function readCall(sent: unknown, checks: StartChecks): { call: DelegateCall; refusal?: Refusal } {
+  const given = Object.fromEntries(
+    Object.entries(isObject(sent) ? sent : {}).filter(([, value]) => value != null),
+  );
+  const parsed = delegateCallSchema.safeParse(given);
+  if (parsed.success) return { call: parsed.data };
+
+  const text = (value: unknown): string => (typeof value === 'string' ? value : '');
+  const call = {
+    target_agent_id: text(given.target_agent_id),
+    task: text(given.task),
+    context: text(given.context),
+  };
+  const onlySchema = parsed.error.issues.every(({ path }) => path[0] === 'result_schema');
+  const error_code = onlySchema ? 'invalid_schema' : 'malformed_call';
+  return {
+    call,
+    refusal: checks.refusal ?? { error_code, error: `Invalid call. ${describeIssues(parsed.error)}` },
+  };
+}
+
+async function checkGrants(grants: Grant[]): Promise<void> {
+  for (const { args_schema, grant_ref } of grants) {
+    if (!args_schema) continue;
+    const compiled = (await import('../schema/compile-schema.js')).compileSchema(args_schema);
+    if ('error' in compiled) {
+      throw new DelegateError(
+        'invalid_argument',
+        `The args_schema of grant ${quote(grant_ref)}: ${compiled.error}`,
+      );
+    }
+  }
+}
+
+function hostPart(
+  { scope, keys }: Caller,
+  id: string,
+  host: HostOptions,
+  { refused, seed, inheritance }: Admission,
+): Omit<DelegationRequest, 'target_agent_id' | 'task' | 'context'> {
+  const { tenantId: tenant_id, agentId: agent_id, chatId: chat_id = '', sessionId: session_id } = scope;
+  return {
+    format: FORMAT,
+    created_at: new Date().toISOString(),
+    scope: { tenant_id, agent_id, chat_id, session_id },
+    keys,
+    sub_agent_id: host.toolCallId === undefined || host.toolCallId === '' ? id : host.toolCallId,
+    turn_id: host.turnId,
+    tainted: host.tainted,
+    grants: host.grants,
+    metadata: host.metadata as Record<string, Json>,
+    notify: host.notify,
+    token_budget: host.tokenBudget,
+    seed,
+    continues: inheritance?.predecessor,
+    refused,
+  };
+}
+
+/** False when this very call has been started before. */
+async function startWorkflow(
+  caller: Caller,
+  workflowId: string,
+  request: DelegationRequest,
+): Promise<boolean> {
+  const { client, keys } = caller;
+  const memo = toMemo(request);
+  const handle = await rpc(client, () =>
+    client.workflow
+      .start(DELEGATION_WORKFLOW, {
+        workflowId,
+        workflowIdReusePolicy: 'REJECT_DUPLICATE',
+        taskQueue: caller.taskQueue,
+        args: [request],
+        memo: { [MEMO_KEY]: memo },
+        typedSearchAttributes: [
+          { key: { name: SEARCH_ATTRIBUTES.chat, type: 'KEYWORD' }, value: keys.chat },
+          { key: { name: SEARCH_ATTRIBUTES.tenant, type: 'KEYWORD' }, value: keys.tenant },
+        ],
+        staticSummary: workflowSummary(request),
+        staticDetails: workflowDetails(request),
+        // Activities and children inherit it, so one chat's flood takes turns with the other chats.
+        priority: { fairnessKey: keys.chat.slice(0, 16) },
+      })
+      .catch((error: unknown) => {
+        if (error instanceof WorkflowExecutionAlreadyStartedError) return undefined;
+        throw error;
+      }),
+  );
+  if (!handle) return false;
+  caller.sightings.started({
+    execution: { workflowId, runId: handle.firstExecutionRunId },
+    memo,
+    row: firstRow(workflowId, memo),
+    open: true,
+    time: Date.now() * 1000,
+    nested: false,
+    activities: [],
+  });
+  return true;
+}
+
+async function sendChunks({ client }: Caller, id: string, chunks: string[]): Promise<void> {
+  const handle = client.workflow.getHandle(id);
+  for (const [index, json] of chunks.entries()) {
+    await unlessMissing(rpc(client, () => handle.signal(INHERIT_SIGNAL, { index, json })));
+  }
+}

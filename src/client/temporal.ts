@@ -1,0 +1,85 @@
+import { fileURLToPath } from 'node:url';
+import { Client, Connection, defaultGrpcRetryOptions, makeGrpcRetryInterceptor } from '@temporalio/client';
+import type { DataConverter } from '@temporalio/common';
+import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
+import { DelegateError, messageOf } from '../core/errors.js';
+import { MIB } from '../core/limits.js';
+import { DEFAULT_TASK_QUEUE } from '../core/names.js';
+import type { TemporalOptions } from './types.js';
+
+export interface TemporalSettings {
+  connection: ClientConnectConfig['connectionOptions'];
+  namespace: string;
+  taskQueue: string;
+  dataConverter: DataConverter;
+}
+
+/** The path is the same from src/ and from dist/. */
+const SEALING_CONVERTER = new URL('../../dist/workflows/sealing-failure-converter.js', import.meta.url);
+
+/** Options first, then the `TEMPORAL_*` variables, then the profile. */
+export function temporalSettings(options: TemporalOptions): TemporalSettings {
+  const { connectionOptions, namespace } = fromEnvironment();
+  return {
+    connection: {
+      ...connectionOptions,
+      address: options.address ?? connectionOptions.address ?? '127.0.0.1:7233',
+    },
+    namespace: options.namespace ?? namespace ?? 'default',
+    taskQueue: options.taskQueue ?? variable('DELEGATE_TASK_QUEUE') ?? DEFAULT_TASK_QUEUE,
+    dataConverter: sealed(options.dataConverter ?? {}),
+  };
+}
+
+/** Whether the environment or a profile names a server. */
+export function temporalIsConfigured(): boolean {
+  return Boolean(fromEnvironment().connectionOptions.address);
+}
+
+/** Connects at the first call, so that a host can start while Temporal is away. */
+export function openClient({ connection, namespace, dataConverter }: TemporalSettings): Client {
+  const { address, tls, apiKey, metadata } = connection;
+  try {
+    const lazy = Connection.lazy({
+      address,
+      tls,
+      apiKey,
+      metadata,
+      // Retries last about five seconds, and a server that is back is noticed within two.
+      interceptors: [makeGrpcRetryInterceptor(defaultGrpcRetryOptions({ maxAttempts: 7 }))],
+      channelArgs: { 'grpc.max_reconnect_backoff_ms': 2000, 'grpc.max_receive_message_length': 128 * MIB },
+    });
+    return new Client({ connection: lazy, namespace, dataConverter });
+  } catch (error) {
+    throw new DelegateError('invalid_argument', `Temporal’s settings cannot be used: ${messageOf(error)}`);
+  }
+}
+
+/** An environment variable, where an empty one counts as unset. */
+export function variable(name: string): string | undefined {
+  return process.env[name] === '' ? undefined : process.env[name];
+}
+
+function fromEnvironment(): ClientConnectConfig {
+  try {
+    return loadClientConnectConfig();
+  } catch (error) {
+    const message = `The TEMPORAL_* variables or the profile cannot be used: ${messageOf(error)}`;
+    throw new DelegateError('not_configured', message, { cause: error });
+  }
+}
+
+/** Temporal passes a failure's message by a payload codec, unless the failure converter moves it. */
+function sealed(converter: DataConverter): DataConverter {
+  if (converter.externalStorage) {
+    throw new DelegateError(
+      'invalid_argument',
+      'externalStorage is not supported. No payload here needs it.',
+    );
+  }
+  if (!converter.payloadCodecs?.length) return converter;
+  return {
+    ...converter,
+    failureConverterPath: converter.failureConverterPath ?? fileURLToPath(SEALING_CONVERTER),
+  };
+}

@@ -1,0 +1,44 @@
+export { connect } from './connect.js';
+export { DelegateError } from './core/errors.js';
+export {
+  delegateCallSchema,
+  delegateEventSchema,
+  delegateRecordSchema,
+  delegationSchema,
+  grantSchema,
+  listRowSchema,
+  usageSchema,
+} from './core/schemas.js';
+
+export type { Chat, Delegates } from './api.js';
+export type {
+  CollectOptions,
+  ConnectOptions,
+  DelegateOptions,
+  Delivery,
+  ListOptions,
+  ListPage,
+  ResultHandler,
+  SteerOptions,
+  Subscription,
+  WaitOptions,
+} from './client/types.js';
+export type { Capability } from './core/capabilities.js';
+export type { DelegateErrorCode } from './core/errors.js';
+export type { Message } from './core/message.js';
+export type {
+  DelegateCall,
+  DelegateEvent,
+  DelegateRecord,
+  Delegation,
+  Grant,
+  GrantReplay,
+  ListRow,
+  Output,
+  Progress,
+  Status,
+  UnattendedDenial,
+  Usage,
+} from './core/schemas.js';
+export type { Scope } from './core/scope.js';
+export type { DelegateTool, ToolCallOptions, ToolOptions, ToolResult, TurnSummary } from './tool/types.js';

@@ -1,0 +1,81 @@
+import { fileURLToPath } from 'node:url';
+import type { DataConverter } from '@temporalio/common';
+import type { WorkerOptions as TemporalWorkerOptions } from '@temporalio/worker';
+import type { Deployment } from '../activities/deployment.js';
+import { createActivities } from '../activities/index.js';
+import { openClient, temporalSettings } from '../client/temporal.js';
+import type { TemporalOptions } from '../client/types.js';
+import type { Limits } from '../core/limits.js';
+import type { Config } from './config/define.js';
+import { loadConfig } from './config/load-config.js';
+import { openDeployment } from './open-deployment.js';
+import { startPolling } from './polling.js';
+import { prepareNamespace } from './prepare-namespace.js';
+import { publishRoster } from './publish-roster.js';
+
+export interface WorkerOptions extends TemporalOptions {
+  /** Read when no configuration object is given. By default, `delegate.config.*` in `cwd`. */
+  configFile?: string;
+  /** What relative paths in the configuration start from. */
+  cwd?: string;
+  /** Model calls and tool calls at once, on this worker. 200 by default. */
+  maxConcurrentCalls?: number;
+}
+
+export interface DelegateWorker {
+  /** What is amiss in the configuration or the namespace, and did not stop the start. */
+  warnings: string[];
+  /** Resolves when the worker has stopped, and rejects if a fault stopped it. It polls without this call too. */
+  run(): Promise<void>;
+  /** Gives calls in flight their grace time, hands the rest on, and resolves when the worker has stopped. */
+  shutdown(): Promise<void>;
+}
+
+/** Checks the configuration, prepares the namespace, publishes the roster and starts polling. */
+export async function createWorker(config?: Config, options: WorkerOptions = {}): Promise<DelegateWorker> {
+  const loaded = await loadConfig({ config, file: options.configFile, cwd: options.cwd });
+  const settings = temporalSettings(options);
+  const client = openClient(settings);
+  const warnings = [...loaded.warnings];
+  let deployment: Deployment | undefined;
+  const release = async (): Promise<void> => {
+    await deployment?.close();
+    await client.connection.close();
+  };
+
+  try {
+    warnings.push(...(await prepareNamespace(client)));
+    deployment = await openDeployment(loaded, (warning) => warnings.push(warning));
+    await publishRoster(client, settings.taskQueue, deployment);
+    const workerOptions = {
+      taskQueue: settings.taskQueue,
+      activities: createActivities(deployment, client),
+      ...workflowCode(settings.dataConverter),
+      ...tuning(deployment.limits, options),
+    };
+    const polling = await startPolling(settings, workerOptions, release);
+    return { warnings, run: () => polling.ended, shutdown: () => polling.stop() };
+  } catch (error) {
+    await release();
+    throw error;
+  }
+}
+
+/** Converters are compiled into a bundle, so the prebuilt one serves only where there is none. */
+function workflowCode(converter: DataConverter): Partial<TemporalWorkerOptions> {
+  const inDist = (path: string): string => fileURLToPath(new URL(`../../dist/${path}`, import.meta.url));
+  return (converter.failureConverterPath ?? converter.payloadConverterPath)
+    ? { workflowsPath: inDist('workflows/index.js') }
+    : { workflowBundle: { codePath: inDist('workflow-bundle.js') } };
+}
+
+function tuning(limits: Limits, options: WorkerOptions): Partial<TemporalWorkerOptions> {
+  return {
+    maxConcurrentActivityTaskExecutions: options.maxConcurrentCalls ?? 200,
+    shutdownGraceTime: Math.ceil(limits.shutdownGraceSeconds * 1000),
+    // A cancel reaches an activity only in answer to a heartbeat: send ten within the timeout.
+    maxHeartbeatThrottleInterval: Math.ceil(limits.heartbeatTimeoutSeconds * 100),
+    // How long a workflow task waits for the worker that has it cached, which may be dead.
+    stickyQueueScheduleToStartTimeout: '1 second',
+  };
+}

@@ -1,0 +1,63 @@
+import { type Client, WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import type { Deployment } from '../activities/deployment.js';
+import { describe, WORKFLOW_STATUS } from '../client/located.js';
+import { DelegateError } from '../core/errors.js';
+import { canonicalJson } from '../core/json.js';
+import { PAYLOAD_BYTES } from '../core/limits.js';
+import { FORMAT, ROSTER_WORKFLOW, rosterId } from '../core/names.js';
+import type { Roster } from '../core/roster.js';
+import { head, jsonBytes } from '../core/text.js';
+import { readRoster } from '../history/roster.js';
+import { rpc } from '../history/rpc.js';
+
+/** Puts this worker's agents where hosts can read them with no worker up, unless they are there already. */
+export async function publishRoster(
+  client: Client,
+  taskQueue: string,
+  deployment: Deployment,
+): Promise<void> {
+  const roster = await rosterOf(deployment);
+  const workflowId = rosterId(taskQueue);
+  const [current, description] = await Promise.all([
+    // One that cannot be read, under a codec since replaced, is simply published anew.
+    readRoster(client, taskQueue).catch(() => undefined),
+    describe(client, workflowId),
+  ]);
+  const open = Number(description?.workflowExecutionInfo?.status) === WORKFLOW_STATUS.running;
+  if (open && canonicalJson(current ?? null) === canonicalJson(roster)) return;
+
+  await rpc(client, () =>
+    client.workflow
+      .start(ROSTER_WORKFLOW, {
+        workflowId,
+        workflowIdConflictPolicy: 'TERMINATE_EXISTING',
+        taskQueue,
+        args: [roster],
+        staticSummary: 'The agents that the workers of this task queue offer. It stays open.',
+      })
+      .catch((error: unknown) => {
+        // A worker that started in the same moment has published first.
+        if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+      }),
+  );
+}
+
+async function rosterOf(deployment: Deployment): Promise<Roster> {
+  const agents = await Promise.all(
+    deployment.agents.map(async ({ name, description, provider, model, callers, share_in }) => {
+      const tools = (await deployment.toolsOf(name)).map((tool) => tool.name);
+      return { name, description: head(description, 1000), provider, model, callers, share_in, tools };
+    }),
+  );
+  if (jsonBytes(agents) > PAYLOAD_BYTES) {
+    const message = `${agents.length} agents are too many for one task queue. Spread them over several.`;
+    throw new DelegateError('invalid_argument', message);
+  }
+  const { maxDelegationsPerTurn, resultPageChars } = deployment.limits;
+  return {
+    format: FORMAT,
+    agents,
+    max_delegations_per_turn: maxDelegationsPerTurn,
+    result_page_chars: resultPageChars,
+  };
+}
