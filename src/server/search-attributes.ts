@@ -3,6 +3,7 @@ import type { ConnectionLike } from '@temporalio/client';
 import { isGrpcServiceError } from '@temporalio/client';
 import { DelegateError, messageOf } from '../core/errors.js';
 import { SEARCH_ATTRIBUTES } from '../core/names.js';
+import { shellWord } from '../core/shell.js';
 
 const NAMES: string[] = Object.values(SEARCH_ATTRIBUTES);
 
@@ -167,5 +168,3 @@ function withTimeout<Result>(connection: ConnectionLike, call: () => Promise<Res
 
 const codeOf = (error: unknown): number | undefined => (isGrpcServiceError(error) ? error.code : undefined);
 const detailsOf = (error: unknown): string => (isGrpcServiceError(error) ? error.details : messageOf(error));
-const shellWord = (text: string): string =>
-  /^[\w.-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
