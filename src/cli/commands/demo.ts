@@ -1,0 +1,14 @@
+import type { Command } from 'commander';
+import { filled } from '../flags.js';
+
+export function addDemo(program: Command): void {
+  program
+    .command('demo')
+    .description('see the whole story in half a minute, with no key and no set-up')
+    .option('--model <provider/model>', 'a real model (default: DELEGATE_MODEL, or a scripted one)', filled)
+    .option('--keep', 'leave the Temporal UI up until Ctrl-C')
+    .action(async ({ model, keep = false }: { model?: string; keep?: boolean }) => {
+      const { runDemo } = await import('../demo/story.js');
+      await runDemo({ model: model ?? (process.env.DELEGATE_MODEL || undefined), keep });
+    });
+}

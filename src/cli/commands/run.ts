@@ -1,0 +1,132 @@
+import type { Command } from 'commander';
+import { Option } from 'commander';
+import { DelegateError } from '../../core/errors.js';
+import { isFinished } from '../../core/fold/delegation.js';
+import { isObject } from '../../core/json.js';
+import { DEFAULT_LIMITS } from '../../core/limits.js';
+import type { DelegateCall, Delegation } from '../../core/schemas.js';
+import { EXIT, interruption } from '../exit.js';
+import type { ChatFlags, ConfigFlag } from '../flags.js';
+import { chatCommand, commandLine, configOption, filled, positiveSeconds, repeated } from '../flags.js';
+import { follow } from '../follow.js';
+import { answerOf, collectedText, progressLine, usageLine } from '../output/format.js';
+import { plural } from '../output/layout.js';
+import { note, print, printJson, warn } from '../output/terminal.js';
+import { textOrStdin } from '../read-stdin.js';
+import { resolveId } from '../resolve-id.js';
+import type { ChatSession } from '../session.js';
+
+interface RunFlags extends ChatFlags, ConfigFlag {
+  context?: string;
+  schema?: string;
+  share?: string[];
+  out?: string;
+  overwrite?: boolean;
+  continues?: string;
+  timeout?: number;
+  tainted?: boolean;
+  detach?: boolean;
+}
+
+export function addRun(program: Command): void {
+  chatCommand(program, 'run')
+    .description('delegate a task, show its progress and print the answer')
+    .argument('<agent>', 'the worker agent; `delegate agents` lists them', filled)
+    .argument('<task>', 'what to do, or - for standard input', filled)
+    .option('--context <text>', 'what it should know, or - for standard input')
+    .option('--schema <file>', 'a JSON Schema that the answer must meet', filled)
+    .option('--share <path>', 'a file or folder below this one to copy in; may be repeated', repeated)
+    .addOption(
+      new Option('--out <folder>', 'write the files that it makes there')
+        .argParser(filled)
+        .conflicts('detach'),
+    )
+    .option('--overwrite', 'let --out replace files that differ')
+    .option('--continues <id>', 'start from the transcript and files of a finished delegation', filled)
+    .option('--timeout <seconds>', "lower the agent's time limit", positiveSeconds)
+    .option('--tainted', 'the task or context holds untrusted content')
+    .option('--detach', 'print the ID and return at once')
+    .addOption(configOption())
+    .action(run);
+}
+
+async function run(agent: string, task: string, flags: RunFlags, command: Command): Promise<void> {
+  if (task === '-' && flags.context === '-')
+    command.error('error: only one of the task and --context can be -');
+  const call = await readCall(agent, task, flags);
+  const { withChat } = await import('../session.js');
+  const needs = { worker: true, store: flags.share !== undefined || flags.out !== undefined };
+
+  await withChat(flags, needs, async (session) => {
+    const { chat, links } = session;
+    const continues = flags.continues === undefined ? undefined : await resolveId(chat, flags.continues);
+    // From here on a signal must not end the command before it has told the ID.
+    const signal = interruption();
+    const started = await chat.delegate(
+      { ...call, continues },
+      { workspace: process.cwd(), tainted: flags.tainted },
+    );
+    const id = started.delegation_id;
+    note(`Delegation ${id}`, 'dim');
+    if (links) note(`Temporal UI: ${links.delegation(id)}`, 'dim');
+
+    const [delegation = started] =
+      flags.detach || isFinished(started) ? [] : await follow(chat, [id], { signal });
+    if (flags.json) printJson(delegation);
+    if (isFinished(delegation)) {
+      await conclude(delegation, flags, session);
+    } else if (flags.detach) {
+      if (!flags.json) print(id);
+      note(`Follow it with: ${commandLine(['wait', id], flags)}`, 'dim');
+    } else {
+      note(`\nThe delegation goes on without this command (${progressLine(delegation)}).`);
+      note(`  To follow it: ${commandLine(['wait', id], flags)}`);
+      note(`  To stop it:   ${commandLine(['cancel', id], flags)}`);
+      process.exitCode = EXIT.interrupted;
+    }
+  });
+}
+
+async function readCall(agent: string, task: string, flags: RunFlags): Promise<DelegateCall> {
+  const { taskBytes } = DEFAULT_LIMITS;
+  return {
+    target_agent_id: agent,
+    task: await textOrStdin(task, taskBytes),
+    context: flags.context === undefined ? undefined : await textOrStdin(flags.context, taskBytes),
+    result_schema: flags.schema === undefined ? undefined : await readSchema(flags.schema),
+    share_in: flags.share,
+    timeout_seconds: flags.timeout,
+  };
+}
+
+async function readSchema(file: string): Promise<Record<string, unknown>> {
+  const { readJsonFile } = await import('../../worker/config/read-json.js');
+  const schema = await readJsonFile(file);
+  if (isObject(schema)) return schema;
+  throw new DelegateError('invalid_argument', `${file} must hold a JSON Schema, which is an object.`);
+}
+
+/** Whatever a failed delegation got done is printed and collected too. */
+async function conclude(delegation: Delegation, flags: RunFlags, { chat }: ChatSession): Promise<void> {
+  const { delegation_id, error_code, error, progress, outputs, usage } = delegation;
+  const answer = answerOf(delegation);
+  if (!flags.json && answer !== '') print(answer);
+  warn(delegation.warnings);
+  if (progress.steps > 0) note(`${progressLine(delegation)} · ${usageLine(usage)}`, 'dim');
+  if (progress.denials > 0)
+    note(`See what was denied with: ${commandLine(['record', delegation_id], flags)}`, 'dim');
+  if (error_code !== null) {
+    note(`error: ${error ?? ''} (${error_code})`, 'red');
+    process.exitCode = EXIT.failure;
+  }
+
+  if (flags.out !== undefined && (error_code === null || outputs.length > 0)) {
+    note(
+      collectedText(await chat.collect(delegation_id, flags.out, { overwrite: flags.overwrite }), flags.out),
+    );
+  } else if (outputs.length > 0) {
+    note(
+      `It wrote ${plural(outputs.length, 'file')}: ${commandLine(['collect', delegation_id, 'out'], flags)}`,
+    );
+  }
+}

@@ -1,0 +1,143 @@
+/**
+ * How commands talk to this folder's `dev`: over a socket that only its user can open. A `dev` is running
+ * if it answers there. No process ID is stored, so none can be stale or belong to another program.
+ */
+import { createHash } from 'node:crypto';
+import { once } from 'node:events';
+import { chmodSync, mkdirSync, rmSync, statSync } from 'node:fs';
+import type { IncomingMessage } from 'node:http';
+import { createServer, request as httpRequest } from 'node:http';
+import { connect } from 'node:net';
+import { join } from 'node:path';
+import { json } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { DelegateError, messageOf } from '../../core/errors.js';
+import { DEV_FOLDER } from './folder.js';
+
+/** All that decides what a worker serves. */
+export interface WorkerSpec {
+  env: NodeJS.ProcessEnv;
+  configFile?: string;
+  taskQueue: string;
+  /** A worker with another fingerprint is out of date. */
+  fingerprint: string;
+}
+
+export type DevRequest = { type: 'status' } | { type: 'stop' } | { type: 'serve'; spec: WorkerSpec };
+
+export interface DevStatus {
+  pid: number;
+  address: string;
+  ui_url: string;
+  background: boolean;
+  worker: { pid: number; task_queue: string; store: string; warnings: string[] } | null;
+}
+
+/** No status means that it has stopped. */
+interface Answer {
+  status?: DevStatus;
+  error?: string;
+}
+
+export interface Control {
+  onRequest(handle: (request: DevRequest) => Promise<DevStatus | undefined>): void;
+  /** False once the socket has been deleted, as with its folder: nobody could stop this `dev` any more. */
+  isReachable(): boolean;
+  release(): void;
+}
+
+const ON_WINDOWS = process.platform === 'win32';
+const LOCK = join(DEV_FOLDER, 'dev.lock');
+/** The lock is held for milliseconds, so one this old was left by a crash. */
+const LOCK_STALE_MS = 10_000;
+const ANSWER_TIMEOUT_MS = 180_000;
+const NOBODY_THERE = new Set(['ENOENT', 'ENOTDIR', 'ENOTSOCK', 'ECONNREFUSED', 'ECONNRESET', 'EPIPE']);
+
+function socketPath(): string {
+  if (!ON_WINDOWS) return join(DEV_FOLDER, 'dev.sock');
+  return `\\\\.\\pipe\\durable-delegate-${createHash('sha256').update(process.cwd()).digest('hex')}`;
+}
+
+/** `undefined` when no `dev` runs here. One that is starting or stopping answers when that is over. */
+export async function askDev(request: DevRequest): Promise<DevStatus | undefined> {
+  const signal = AbortSignal.timeout(ANSWER_TIMEOUT_MS);
+  let answer: Answer;
+  try {
+    const call = httpRequest({ socketPath: socketPath(), method: 'POST', agent: false, signal });
+    const [response] = (await once(call.end(JSON.stringify(request)), 'response')) as [IncomingMessage];
+    answer = (await json(response)) as Answer;
+  } catch (cause) {
+    if (NOBODY_THERE.has((cause as NodeJS.ErrnoException).code ?? '')) return undefined;
+    throw new DelegateError('unavailable', `This folder's dev server does not answer: ${messageOf(cause)}`, {
+      cause,
+    });
+  }
+  if (answer.error !== undefined) throw new DelegateError('not_configured', answer.error);
+  return answer.status;
+}
+
+/** Makes this process the folder's `dev`, unless another is. */
+export async function claimControl(): Promise<Control | undefined> {
+  const server = createServer();
+  const path = socketPath();
+  const identity = (): string => {
+    const entry = ON_WINDOWS ? undefined : statSync(path, { throwIfNoEntry: false });
+    return entry ? `${entry.ino} ${entry.birthtimeMs}` : '';
+  };
+
+  // Without the lock, of two that find a dead socket, the slower would delete the other's new one.
+  const unlock = await lock();
+  try {
+    if (await isListening(path)) return undefined;
+    if (!ON_WINDOWS) rmSync(path, { force: true });
+    await once(server.listen(path), 'listening');
+    if (!ON_WINDOWS) chmodSync(path, 0o600);
+  } finally {
+    unlock();
+  }
+
+  const claimed = identity();
+  const isReachable = (): boolean => identity() === claimed;
+  return {
+    isReachable,
+    // Closing deletes whatever is at the path, which may be a successor's socket by now.
+    release() {
+      if (isReachable()) server.close();
+    },
+    onRequest(handle) {
+      server.on('request', (request, response) => {
+        void json(request)
+          .then(async (body): Promise<Answer> => ({ status: await handle(body as DevRequest) }))
+          .catch((error: unknown): Answer => ({ error: messageOf(error) }))
+          .then((answer) => response.end(JSON.stringify(answer)));
+      });
+    },
+  };
+}
+
+async function isListening(path: string): Promise<boolean> {
+  const socket = connect(path);
+  try {
+    await once(socket, 'connect');
+    return true;
+  } catch {
+    return false;
+  } finally {
+    socket.destroy();
+  }
+}
+
+async function lock(): Promise<() => void> {
+  const unlock = (): void => rmSync(LOCK, { recursive: true, force: true });
+  for (;;) {
+    try {
+      mkdirSync(LOCK);
+      return unlock;
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== 'EEXIST') throw error;
+    }
+    const takenAt = statSync(LOCK, { throwIfNoEntry: false })?.mtimeMs ?? Date.now();
+    if (Math.abs(Date.now() - takenAt) > LOCK_STALE_MS) unlock();
+    else await sleep(25);
+  }
+}

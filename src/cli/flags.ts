@@ -1,0 +1,113 @@
+import type { Command } from 'commander';
+import { InvalidArgumentError, Option } from 'commander';
+import type { Scope } from '../core/scope.js';
+import { shellWord } from '../core/shell.js';
+
+export interface JsonFlag {
+  json?: boolean;
+}
+
+export interface ConfigFlag {
+  config?: string;
+}
+
+export interface TemporalFlags {
+  address?: string;
+  namespace?: string;
+  taskQueue?: string;
+}
+
+export interface ScopeFlags {
+  tenant: string;
+  agent: string;
+  chat: string;
+}
+
+export type ChatFlags = ScopeFlags & TemporalFlags & JsonFlag;
+
+const DEFAULT_SCOPE: ScopeFlags = { tenant: 'default', agent: 'default', chat: 'default' };
+
+export const jsonOption = (): Option =>
+  new Option('--json', 'print JSON, and nothing else, on standard output');
+
+export const configOption = (): Option =>
+  new Option('--config <file>', 'the configuration (default: delegate.config.{ts,mjs,json})').argParser(
+    filled,
+  );
+
+export const taskQueueOption = (): Option =>
+  new Option('--task-queue <name>', '(default: DELEGATE_TASK_QUEUE, or "delegate")').argParser(filled);
+
+export function temporalOptions(): Option[] {
+  return [
+    new Option('--address <host:port>', 'the server (default: TEMPORAL_ADDRESS)').argParser(filled),
+    new Option('--namespace <name>', '(default: TEMPORAL_NAMESPACE, or "default")').argParser(filled),
+    taskQueueOption(),
+  ].map((option) => option.helpGroup('Temporal:'));
+}
+
+/** With `requireChat`, `--chat` has no default. */
+export function scopeOptions({ requireChat = false } = {}): Option[] {
+  const chat = new Option('--chat <id>', 'the chat');
+  return [
+    new Option('--tenant <id>', 'the tenant').default(DEFAULT_SCOPE.tenant),
+    new Option('--agent <id>', 'the calling agent').default(DEFAULT_SCOPE.agent),
+    requireChat ? chat : chat.default(DEFAULT_SCOPE.chat),
+  ].map((option) => option.helpGroup('Scope:'));
+}
+
+export function addOptions(command: Command, options: Option[]): Command {
+  for (const option of options) command.addOption(option);
+  return command;
+}
+
+/** A subcommand that takes `ChatFlags`. */
+export function chatCommand(program: Command, name: string): Command {
+  return addOptions(program.command(name), [jsonOption(), ...scopeOptions(), ...temporalOptions()]);
+}
+
+export function scopeOf({ tenant, agent, chat }: ScopeFlags): Scope {
+  return { tenantId: tenant, agentId: agent, chatId: chat };
+}
+
+/** A command for the user to copy, which reaches the same server and chat as this one. */
+export function commandLine(words: string[], flags: ChatFlags): string {
+  const kept = (['tenant', 'agent', 'chat'] as const).filter((name) => flags[name] !== DEFAULT_SCOPE[name]);
+  const names = [...kept, 'address', 'namespace'] as const;
+  const options = names.flatMap((name) => (flags[name] === undefined ? [] : [`--${name}`, flags[name]]));
+  return ['delegate', ...[...words, ...options].map(shellWord)].join(' ');
+}
+
+/** Collects a flag that may be given many times. */
+export function repeated(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+/** An unset shell variable must not quietly stand for the default. */
+export function filled(value: string): string {
+  if (value.trim() === '') throw new InvalidArgumentError('It is empty.');
+  return value;
+}
+
+export function seconds(value: string): number {
+  if (!/^\d{1,9}(\.\d+)?$/.test(value))
+    throw new InvalidArgumentError('Give a number of seconds, such as 90.');
+  return Number(value);
+}
+
+export function positiveSeconds(value: string): number {
+  if (seconds(value) === 0) throw new InvalidArgumentError('Give more than 0 seconds.');
+  return Number(value);
+}
+
+export function count(value: string): number {
+  if (!/^[1-9]\d{0,14}$/.test(value)) throw new InvalidArgumentError('Give a whole number above 0.');
+  return Number(value);
+}
+
+export function port(value: string): number {
+  if (!/^\d+$/.test(value) || Number(value) > 65_535) {
+    throw new InvalidArgumentError('Give a port from 1 to 65535, or 0 for any free one.');
+  }
+  return Number(value);
+}

@@ -1,0 +1,40 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Chat } from '../api.js';
+import type { WaitOptions } from '../client/types.js';
+import { isFinished } from '../core/fold/delegation.js';
+import type { Delegation } from '../core/schemas.js';
+import { progressView } from './output/progress.js';
+
+const REFRESH_MS = 700;
+/** Each costs a read at every refresh. */
+const MOST_SHOWN = 10;
+
+/** `chat.wait`, with progress on standard error. The end comes from the wait, so a slow refresh never delays it. */
+export async function follow(chat: Chat, ids: string[], options: WaitOptions): Promise<Delegation[]> {
+  const view = progressView();
+  const ended = new AbortController();
+  const unfinished = new Set(ids);
+
+  async function refresh(): Promise<void> {
+    const reads = await Promise.allSettled([...unfinished].slice(0, MOST_SHOWN).map((id) => chat.get(id)));
+    if (ended.signal.aborted) return;
+    // A read that fails is for the wait to report.
+    const delegations = reads.filter((read) => read.status === 'fulfilled').map((read) => read.value);
+    for (const { delegation_id } of delegations.filter(isFinished)) unfinished.delete(delegation_id);
+    view.show(delegations.filter((delegation) => !isFinished(delegation)));
+  }
+
+  void (async () => {
+    while (!ended.signal.aborted) {
+      await refresh();
+      await sleep(REFRESH_MS, undefined, { ref: false });
+    }
+  })();
+
+  try {
+    return await chat.wait(ids, options);
+  } finally {
+    ended.abort();
+    view.close();
+  }
+}

@@ -1,0 +1,24 @@
+import type { Chat } from '../api.js';
+import type { ChatFlags, ConfigFlag } from './flags.js';
+import { resolveId } from './resolve-id.js';
+import type { Needs } from './session.js';
+
+interface Operation<Value> {
+  needs?: Needs;
+  act: (chat: Chat, id: string) => Promise<Value>;
+  format: (value: Value) => string;
+}
+
+/** The shape of every command that takes one ID: connect, resolve a prefix, act, print, link. */
+export async function onDelegation<Value>(
+  idOrPrefix: string,
+  flags: ChatFlags & ConfigFlag,
+  { needs = {}, act, format }: Operation<Value>,
+): Promise<void> {
+  const { show, withChat } = await import('./session.js');
+  await withChat(flags, needs, async ({ chat, links }) => {
+    const id = await resolveId(chat, idOrPrefix);
+    const value = await act(chat, id);
+    show(flags, { value, text: format(value), link: links?.delegation(id) });
+  });
+}

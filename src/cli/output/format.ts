@@ -1,0 +1,144 @@
+/** The library's objects as text for a person. */
+import { isFinished } from '../../core/fold/delegation.js';
+import type { Message, ReplyPart } from '../../core/message.js';
+import type {
+  DelegateEvent,
+  DelegateRecord,
+  Delegation,
+  ListRow,
+  Output,
+  Usage,
+} from '../../core/schemas.js';
+import { preview } from '../../core/text.js';
+import { duration, fields, indent, plural, table } from './layout.js';
+
+export function rowsTable(rows: ListRow[]): string {
+  return table([
+    ['ID', 'AGENT', 'STATUS', 'STARTED', 'TASK'],
+    ...rows.map((row) => [
+      row.delegation_id,
+      preview(row.target_agent_id, 30),
+      row.status,
+      `${duration(Date.now() - Date.parse(row.created_at))} ago`,
+      preview(row.task_preview, 60),
+    ]),
+  ]);
+}
+
+/** Where a delegation stands, in one line that changes only when it does. */
+export function progressLine(delegation: Delegation): string {
+  const { steps, tool_calls, tool_errors, denials, waiting_for, retry } = delegation.progress;
+  const parts = [
+    delegation.cancel_requested && !isFinished(delegation) ? 'cancelling' : delegation.status,
+    steps > 0 && plural(steps, 'step'),
+    tool_calls > 0 && plural(tool_calls, 'tool call'),
+    tool_errors > 0 && plural(tool_errors, 'tool error'),
+    denials > 0 && plural(denials, 'denial'),
+    waiting_for && `waiting for ${waiting_for === 'provider' ? 'the' : 'a'} ${waiting_for}`,
+    retry && `attempt ${retry.attempt}, after: ${preview(retry.cause, 160)}`,
+  ];
+  return parts.filter(Boolean).join(' · ');
+}
+
+export function usageLine(usage: Usage): string {
+  const tokens = (count: number): string => count.toLocaleString('en-US');
+  const shares = [
+    usage.cache_read_tokens > 0 && `${tokens(usage.cache_read_tokens)} read from cache`,
+    usage.cache_write_tokens > 0 && `${tokens(usage.cache_write_tokens)} written to cache`,
+    usage.reasoning_tokens > 0 && `${tokens(usage.reasoning_tokens)} reasoning`,
+  ].filter(Boolean);
+  const total = `${tokens(usage.input_tokens)} tokens in, ${tokens(usage.output_tokens)} out`;
+  return shares.length === 0 ? total : `${total} (${shares.join(', ')})`;
+}
+
+export function answerOf({ structured, result }: Delegation): string {
+  return structured === null ? result.trimEnd() : JSON.stringify(structured, null, 2);
+}
+
+export function outputsTable(outputs: Output[]): string {
+  return table(outputs.map(({ path, size_bytes }) => [path, plural(size_bytes, 'byte')]));
+}
+
+export function delegationText(delegation: Delegation): string {
+  const { error_code, error, first_party, outputs, children, warnings } = delegation;
+  const facts = fields({
+    id: delegation.delegation_id,
+    agent: preview(delegation.target_agent_id, 100),
+    status: progressLine(delegation),
+    error: error_code && `${error_code}: ${error ?? ''}`,
+    started: delegation.created_at,
+    'last step': isFinished(delegation) ? null : delegation.progress.last_step_at,
+    finished: delegation.completed_at,
+    usage: usageLine(delegation.usage),
+    'first party': first_party ? 'yes' : 'no: it was exposed to untrusted content',
+    outputs: outputsTable(outputs) || null,
+    delivery: delegation.delivery,
+    parent: delegation.parent_id,
+    children: children.join('\n') || null,
+    warnings: warnings.join('\n') || null,
+  });
+  const answer = answerOf(delegation);
+  return answer === '' ? facts : `${facts}\n\n${answer}`;
+}
+
+export function recordText(record: DelegateRecord): string {
+  const list = (lines: string[]): string => lines.join('\n') || '(none)';
+  const text: Record<keyof DelegateRecord, string> = {
+    sub_agent_id: record.sub_agent_id,
+    target_agent_id: record.target_agent_id,
+    task: record.task,
+    context: record.context,
+    resolved_provider: record.resolved_provider,
+    resolved_model: record.resolved_model,
+    usage: usageLine(record.usage),
+    succeeded: String(record.succeeded),
+    error: record.error,
+    first_party: String(record.first_party),
+    grant_replays: list(
+      record.grant_replays.map(
+        (replay) =>
+          `${replay.tool} by grant ${replay.grant_ref}, for ${replay.covered_capabilities.join(', ')}`,
+      ),
+    ),
+    unattended_denials: list(
+      record.unattended_denials.map(
+        ({ tool, args_json, reason, missing_capabilities }) =>
+          `${preview(tool, 100)} ${preview(args_json, 400)}\n` +
+          indent(`${reason}\nmissing: ${missing_capabilities.join(', ') || '(none)'}`),
+      ),
+    ),
+    seeded_paths: list(record.seeded_paths),
+  };
+  return fields(text);
+}
+
+/** Event types are an open set, so every field is shown as it comes, cut short. */
+export function eventText({ type, at, delegation_id, sub_agent_id, ...details }: DelegateEvent): string {
+  const shown = Object.entries(details).map(([name, value]): [string, string] => [
+    name,
+    preview(typeof value === 'string' ? value : JSON.stringify(value ?? null), 200),
+  ]);
+  return `${at}  ${type}\n${indent(fields(Object.fromEntries(shown)))}`;
+}
+
+/** Bodies are indented, so that no text can pass for the heading of a message. */
+export function messageText(message: Message): string {
+  switch (message.role) {
+    case 'assistant':
+      return `[assistant]\n${indent(message.parts.map(partText).join('\n'))}`;
+    case 'tool':
+      return `[${message.is_error ? 'error' : 'result'} of ${preview(message.tool, 100)}]\n${indent(message.text)}`;
+    default:
+      return `[${message.role}]\n${indent(message.text)}`;
+  }
+}
+
+function partText(part: ReplyPart): string {
+  if (part.type === 'tool_call') return `→ ${part.tool} ${part.args_json}`;
+  return part.type === 'reasoning' ? `(reasoning) ${part.text}` : part.text;
+}
+
+export function collectedText(outputs: Output[], folder: string): string {
+  if (outputs.length === 0) return 'The delegation has written no files.';
+  return `Wrote ${plural(outputs.length, 'file')} to ${folder}\n${indent(outputsTable(outputs))}`;
+}

@@ -1,0 +1,39 @@
+import { preview } from '../../core/text.js';
+
+const CELL_CHARS = 200;
+
+/** Aligned columns. Each cell is made one line, so that no text can pass for a row of its own. */
+export function table(rows: string[][]): string {
+  const cells = rows.map((row) => row.map((cell) => preview(cell, CELL_CHARS)));
+  const widths: number[] = [];
+  for (const row of cells) {
+    row.forEach((cell, column) => (widths[column] = Math.max(widths[column] ?? 0, cell.length)));
+  }
+  const line = (row: string[]): string =>
+    row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join('  ');
+  return cells.map((row) => line(row).trimEnd()).join('\n');
+}
+
+/** Labelled values, whole. A value's further lines hang under its first, and one that is absent is left out. */
+export function fields(values: Record<string, string | null | undefined>): string {
+  const entries = Object.entries(values).filter((entry): entry is [string, string] => entry[1] != null);
+  const width = Math.max(0, ...entries.map(([label]) => label.length)) + 2;
+  const hang = (value: string): string => value.replaceAll('\n', `\n${' '.repeat(width)}`);
+  return entries.map(([label, value]) => (label.padEnd(width) + hang(value)).trimEnd()).join('\n');
+}
+
+export function indent(text: string): string {
+  return text.replace(/^(?=.)/gm, '  ');
+}
+
+export function plural(count: number, noun: string): string {
+  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+export function duration(milliseconds: number): string {
+  const seconds = Math.max(0, Math.floor(milliseconds / 1000));
+  if (seconds < 120) return `${seconds} s`;
+  if (seconds < 2 * 3600) return `${Math.floor(seconds / 60)} min`;
+  if (seconds < 2 * 86_400) return `${Math.floor(seconds / 3600)} h`;
+  return `${Math.floor(seconds / 86_400)} days`;
+}

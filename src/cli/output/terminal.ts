@@ -1,0 +1,42 @@
+/** Everything that the command prints goes through here, so no one's text can steer the terminal. */
+import { styleText } from 'node:util';
+
+export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow';
+
+/** Control characters but for tab and newline, and the marks that reorder text. */
+const UNSAFE = /[^\P{Cc}\t\n]|[\u202A-\u202E\u2066-\u2069]/gu;
+
+/** Spells unsafe characters out as JSON would. So they are seen, and a JSON text keeps its value. */
+export function printable(text: string): string {
+  return text
+    .replaceAll('\r\n', '\n')
+    .replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+/** A line of the command's result, on standard output. */
+export function print(text = '', style?: Style): void {
+  write(process.stdout, text, style);
+}
+
+/** A line of progress, advice or error, on standard error. */
+export function note(text = '', style?: Style): void {
+  write(process.stderr, text, style);
+}
+
+export function warn(warnings: string[]): void {
+  for (const warning of warnings) note(`warning: ${warning}`, 'yellow');
+}
+
+export function printJson(value: unknown): void {
+  print(JSON.stringify(value, null, 2));
+}
+
+export function isTerminal(stream: NodeJS.WriteStream): boolean {
+  return stream.isTTY && process.env.TERM !== 'dumb';
+}
+
+function write(stream: NodeJS.WriteStream, text: string, style?: Style): void {
+  const safe = printable(text);
+  const styled = style && isTerminal(stream) && stream.hasColors();
+  stream.write(`${styled ? styleText(style, safe, { validateStream: false }) : safe}\n`);
+}

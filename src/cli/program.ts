@@ -1,0 +1,41 @@
+import { Command } from 'commander';
+import { addAgents } from './commands/agents.js';
+import { addCancel } from './commands/cancel.js';
+import { addCollect } from './commands/collect.js';
+import { addDemo } from './commands/demo.js';
+import { addDev } from './commands/dev.js';
+import { addEvents } from './commands/events.js';
+import { addGet } from './commands/get.js';
+import { addInit } from './commands/init.js';
+import { addList } from './commands/list.js';
+import { addRecord } from './commands/record.js';
+import { addRun } from './commands/run.js';
+import { addSteer } from './commands/steer.js';
+import { addTranscript } from './commands/transcript.js';
+import { addWait } from './commands/wait.js';
+import { addWorker } from './commands/worker.js';
+import { printable } from './output/terminal.js';
+import { VERSION } from './version.js';
+
+/** A command's file imports nothing heavy at its top: Temporal, zod and providers load inside its action. */
+const COMMANDS: Record<string, ((program: Command) => void)[]> = {
+  'Start here:': [addDemo, addInit, addRun],
+  'Follow and control delegations:': [addList, addGet, addWait, addSteer, addCancel, addCollect],
+  'Audit:': [addRecord, addEvents, addTranscript],
+  'Serve and operate:': [addDev, addWorker, addAgents],
+};
+
+export function createProgram(): Command {
+  const program = new Command('delegate')
+    .description('Durable, auditable delegation from AI agents to worker agents, on Temporal.')
+    .version(VERSION)
+    .helpCommand(true)
+    .exitOverride()
+    .configureOutput({ outputError: (text, write) => write(printable(text)) })
+    .showHelpAfterError('Add --help to see the usage.');
+  for (const [heading, commands] of Object.entries(COMMANDS)) {
+    program.commandsGroup(heading);
+    for (const add of commands) add(program);
+  }
+  return program;
+}

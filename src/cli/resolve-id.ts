@@ -1,0 +1,47 @@
+import type { Chat } from '../api.js';
+import type { ListOptions } from '../client/types.js';
+import { DelegateError } from '../core/errors.js';
+import type { ListRow } from '../core/schemas.js';
+import { quote } from '../core/text.js';
+
+const UUID_DIGITS = 32;
+const MOST_ROWS = 2000;
+
+export const ID_HELP = "a delegation's ID, or a prefix that is unique in this chat";
+
+const digitsOf = (text: string): string => text.trim().replaceAll('-', '').toLowerCase();
+
+/** The ID that a prefix stands for. Any other text is returned as it is, for the library to take or to explain. */
+export async function resolveId(chat: Chat, text: string): Promise<string> {
+  const prefix = digitsOf(text);
+  if (!/^[0-9a-f]+$/.test(prefix) || prefix.length >= UUID_DIGITS) return text;
+
+  const rows = await allRows(chat);
+  const matches = rows.filter((row) => digitsOf(row.delegation_id).startsWith(prefix));
+  if (matches.length > 1) {
+    throw new DelegateError(
+      'invalid_argument',
+      `${matches.length} delegations in this chat start with ${quote(text)}. Give more of the ID.`,
+      { suggestions: matches.slice(0, 10) },
+    );
+  }
+  return matches[0]?.delegation_id ?? text;
+}
+
+/** Every row of the chat, each once. It fails rather than answer from a part of them. */
+export async function allRows(chat: Chat, status?: ListOptions['status']): Promise<ListRow[]> {
+  const rows = new Map<string, ListRow>();
+  let cursor: string | null = null;
+  do {
+    const page = await chat.list({ limit: 100, cursor, status });
+    for (const row of page.delegations) rows.set(row.delegation_id, row);
+    cursor = page.next_cursor;
+    if (rows.size > MOST_ROWS) {
+      throw new DelegateError(
+        'invalid_argument',
+        `This chat has more than ${MOST_ROWS} delegations, too many to search. Give the whole ID.`,
+      );
+    }
+  } while (cursor !== null);
+  return [...rows.values()];
+}

@@ -1,0 +1,28 @@
+import { messageOf } from '../core/errors.js';
+import { configuredStore } from '../worker/config/load-config.js';
+import type { Config } from '../worker/index.js';
+import { createWorker } from '../worker/index.js';
+import type { ChildOptions, ChildReport } from './worker-process.js';
+
+/** The whole life of a process that `startWorkerProcess` has started. */
+export async function serveParent(config?: Config): Promise<void> {
+  // The parent's server has gone with it, so there is no one to hand calls on to.
+  const abandon = (): boolean => process.kill(process.pid, 'SIGKILL');
+  if (!process.connected) abandon();
+  process.on('disconnect', abandon);
+
+  const report = (message: ChildReport): void => void process.send?.(message);
+  const options = JSON.parse(process.argv[2] ?? '{}') as ChildOptions;
+  let worker;
+  try {
+    worker = await createWorker(config, options);
+    const store = config?.store ?? (await configuredStore({ file: options.configFile }));
+    report({ warnings: worker.warnings, store });
+  } catch (error) {
+    report({ error: messageOf(error) });
+    return;
+  }
+  process.once('message', () => void worker.shutdown());
+  await worker.run();
+  process.exit();
+}
