@@ -6,6 +6,7 @@ import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type * as Sdk from '@aws-sdk/client-s3';
 import { DelegateError, messageOf } from '../core/errors.js';
+import { KIB } from '../core/limits.js';
 import { blobKey, missingBlob, refOf, writeHashed } from './blobs.js';
 import type { BlobRef, Store } from './store.js';
 
@@ -55,7 +56,6 @@ export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS
   async function upload(blob: BlobRef, source: Uint8Array | string): Promise<BlobRef> {
     const object = { ...objectOf(blob.sha256), ContentLength: blob.size_bytes };
     await send(async (s3, abortSignal, progress) => {
-      if (typeof source !== 'string') return s3.putObject({ ...object, Body: source }, { abortSignal });
       const Body = Readable.from(reporting(source, progress), { objectMode: false });
       return s3.putObject({ ...object, Body }, { abortSignal }).finally(() => Body.destroy());
     }).catch((error: unknown) => Promise.reject(explain(error)));
@@ -131,11 +131,16 @@ async function createClient(): Promise<Sdk.S3> {
 
 const ignore = (): void => undefined;
 
-async function* reporting(file: string, progress: () => void): AsyncGenerator<Buffer> {
-  for await (const chunk of createReadStream(file) as AsyncIterable<Buffer>) {
+/** Bytes, or the file of that name, in chunks: each one taken shows that a slow upload is alive. */
+async function* reporting(source: Uint8Array | string, progress: () => void): AsyncGenerator<Uint8Array> {
+  for await (const chunk of typeof source === 'string' ? createReadStream(source) : slices(source)) {
     progress();
-    yield chunk;
+    yield chunk as Uint8Array;
   }
+}
+
+function* slices(bytes: Uint8Array): Generator<Uint8Array> {
+  for (let from = 0; from < bytes.length; from += 64 * KIB) yield bytes.subarray(from, from + 64 * KIB);
 }
 
 function isTransient(error: unknown): boolean {

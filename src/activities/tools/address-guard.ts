@@ -47,7 +47,10 @@ export function guardedLookup(
 
   return (hostname, options, callback) =>
     resolve(hostname, options, (error, found, family) => {
-      if (error) return callback(error, '');
+      if (error) {
+        callback(error, '');
+        return;
+      }
       const addresses = typeof found === 'string' ? [found] : found.map(({ address }) => address);
       if (addresses.every(isPublicAddress)) callback(null, found, family);
       else callback(refusal(), '');

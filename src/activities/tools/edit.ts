@@ -120,6 +120,7 @@ interface Replacement {
  * Even a plain search takes quadratic time on text made for it, hence the thread.
  */
 const REPLACE: Job<undefined, null, Replacement, { found: number; edited: string }> = {
+  seconds: 10,
   tooSlow: 'Searching for old_string took too long. Give a shorter, more distinctive one.',
   prepare:
     () =>

@@ -48,6 +48,7 @@ export async function matching<File extends { name: string; path: string }>(
 
 const MATCH: Job<typeof picomatch, string, string[][], boolean[]> = {
   library: 'picomatch',
+  seconds: 5,
   tooSlow: 'The glob took too long to match. Use a simpler one, with fewer wildcards.',
   prepare: (glob, compile) => {
     const isMatch = compile(glob, { dot: true, flags: 's' });

@@ -41,47 +41,70 @@ function decode({ body, contentType, cut }: Download, start: string, isHtml: boo
   return decodeWindows1252(body);
 }
 
+/**
+ * Nothing here indents, aligns or repeats without bound: with the library's own lists, quotations and
+ * tables, a hostile page of 5 MiB grows to gigabytes.
+ */
 const HTML_TO_TEXT: Job<typeof HtmlToText, null, { html: string; url: string }, string> = {
   library: 'html-to-text',
+  seconds: 10,
   tooSlow: 'The page took too long to turn into text.',
-  prepare: (_setup, { convert }) => {
-    const skipped = ['script', 'style', 'template', 'svg', 'img', 'iframe', 'select'];
-    const headings = ['h1', 'h2', 'h3', 'h4', 'h5', 'h6'];
-    const blocks = ['title', 'table', 'caption', 'tr', 'dt', 'dd', 'figcaption', 'summary', 'details'];
-    const line = { leadingLineBreaks: 1, trailingLineBreaks: 1 };
+  prepare:
+    (_setup, { convert }) =>
+    ({ html, url }) => {
+      const line = { leadingLineBreaks: 1, trailingLineBreaks: 1 };
+      const selectors = Object.entries({
+        skip: 'script style template svg img iframe select',
+        block: 'title table caption tr dt dd figcaption summary details blockquote',
+        heading: 'h1 h2 h3 h4 h5 h6',
+        list: 'ul ol',
+        item: 'li',
+        cell: 'td th',
+        link: 'a',
+      }).flatMap(([format, tags]) =>
+        tags.split(' ').map((selector) => ({ selector, format, options: line })),
+      );
+      /** For each open list, its next number, or `undefined` when it has bullets. */
+      const lists: (number | undefined)[] = [];
+      let roomForLinks = 1_000_000;
 
-    return ({ html, url }) =>
-      convert(html, {
-        wordwrap: false,
-        baseElements: { selectors: [] },
-        limits: { maxDepth: 500 },
-        formatters: {
-          heading(element, walk, builder) {
-            builder.openBlock({ leadingLineBreaks: 2 });
-            builder.addInline(`${'#'.repeat(Number(element.name?.[1]))} `);
-            walk(element.children, builder);
-            builder.closeBlock({ trailingLineBreaks: 2 });
-          },
-          // Aligned columns would spend a result on spaces, and grow with the square of a hostile table.
-          cell(element, walk, builder) {
-            builder.addInline(' | ');
-            walk(element.children, builder);
-          },
-          link(element, walk, builder) {
-            walk(element.children, builder);
-            const { href = '#' } = element.attribs as { href?: string };
-            const target = !href.startsWith('#') && URL.canParse(href, url) ? new URL(href, url).href : '';
-            if (/^(https?|mailto):/.test(target)) builder.addInline(` [${target}]`);
-          },
+      const formatters: Record<string, HtmlToText.FormatCallback> = {
+        heading(element, walk, builder) {
+          builder.openBlock({ leadingLineBreaks: 2 });
+          builder.addInline(`${'#'.repeat(Number(element.name?.[1]))} `);
+          walk(element.children, builder);
+          builder.closeBlock({ trailingLineBreaks: 2 });
         },
-        selectors: [
-          ...skipped.map((selector) => ({ selector, format: 'skip' })),
-          ...headings.map((selector) => ({ selector, format: 'heading' })),
-          ...blocks.map((selector) => ({ selector, format: 'block', options: line })),
-          { selector: 'td', format: 'cell' },
-          { selector: 'th', format: 'cell' },
-          { selector: 'a', format: 'link' },
-        ],
-      }).trim();
-  },
+        list(element, walk, builder) {
+          lists.push(element.name === 'ol' ? 1 : undefined);
+          walk(element.children, builder);
+          lists.pop();
+        },
+        item(element, walk, builder) {
+          const number = lists.at(-1);
+          if (number !== undefined) lists[lists.length - 1] = number + 1;
+          builder.openBlock(line);
+          builder.addLiteral(
+            '  '.repeat(lists.slice(1, 5).length) + (number === undefined ? '*' : `${number}.`),
+          );
+          builder.addInline(' ');
+          walk(element.children, builder);
+          builder.closeBlock(line);
+        },
+        cell(element, walk, builder) {
+          builder.addInline(' | ');
+          walk(element.children, builder);
+        },
+        link(element, walk, builder) {
+          walk(element.children, builder);
+          const { href = '#' } = element.attribs as { href?: string };
+          if (roomForLinks <= 0 || href.startsWith('#') || !URL.canParse(href, url)) return;
+          const target = new URL(href, url).href;
+          roomForLinks -= target.length;
+          if (/^(https?|mailto):/.test(target)) builder.addInline(` [${target}]`);
+        },
+      };
+      const whole = { baseElements: { selectors: [] }, limits: { maxDepth: 1500 } };
+      return convert(html, { ...whole, wordwrap: false, selectors, formatters }).trim();
+    },
 };

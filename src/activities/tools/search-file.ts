@@ -55,6 +55,7 @@ export async function* searchFile(
 /** RE2 has the syntax of ripgrep, which models know, and takes linear time on any pattern. */
 const SEARCH: Job<typeof Re2, Search, string, Map<number, number>> = {
   library: 're2js',
+  seconds: 10,
   tooSlow: 'The search took too long. Use a simpler pattern, or narrow it with path or glob.',
   prepare: ({ pattern, ignoreCase, multiline }, { RE2JS }) => {
     const flags =

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { Worker as Thread } from 'node:worker_threads';
 import pLimit from 'p-limit';
+import { messageOf } from '../../core/errors.js';
 import { ToolError } from './tool-error.js';
 
 /** Work whose running time a model or a web page controls, and which so must stay off the event loop. */
@@ -12,17 +13,17 @@ export interface Job<Library, Setup, Input, Result> {
    * prepares once for a run of calls with the same setup.
    */
   prepare: (setup: Setup, library: Library) => (input: Input) => Result;
-  /** What the model is told when one call runs out of time. */
+  /** How long one call may take, and what the model is told when it takes longer. */
+  seconds: number;
   tooSlow: string;
 }
 
 type Reply<Result> = { result: Result } | { error: string };
 
 const THREADS = 4;
-const JOB_MS = 5000;
 const IDLE_MS = 30_000;
 
-/** Inline, so that it runs the same from source, from the build and from a user's bundle. */
+/** Inline, so that it runs the same from TypeScript source as from the build. */
 const MAIN = `
   const { parentPort, workerData } = require('node:worker_threads');
   const load = require('node:module').createRequire(workerData);
@@ -42,39 +43,53 @@ const idle = new Map<Thread, NodeJS.Timeout>();
 
 /** Runs a job on a thread, which is killed if it overruns. Throws `ToolError`, or the signal's reason. */
 export async function runOnThread<Library, Setup, Input, Result>(
-  { library, prepare, tooSlow }: Job<Library, Setup, Input, Result>,
+  { library, prepare, seconds, tooSlow }: Job<Library, Setup, Input, Result>,
   setup: Setup,
   input: Input,
   signal: AbortSignal,
 ): Promise<Result> {
-  return inTurn(async () => {
-    signal.throwIfAborted();
+  signal.throwIfAborted();
+  const stop = new AbortController();
+  const abort = () => stop.abort();
+  // A cancel does not wait for a turn behind other delegations' jobs.
+  const stopped = new Promise<never>((_, reject) => (stop.signal.onabort = reject));
+
+  async function attempt(): Promise<Reply<Result>> {
+    stop.signal.throwIfAborted();
     const thread = take();
-    const stop = new AbortController();
-    const abort = () => stop.abort();
-    const timer = setTimeout(abort, JOB_MS);
-    signal.addEventListener('abort', abort);
-    let reply: Reply<Result>;
+    const timer = setTimeout(abort, seconds * 1000);
     try {
       thread.postMessage({ library, source: prepare.toString(), setup, input });
-      [reply] = (await once(thread, 'message', { signal: stop.signal })) as [Reply<Result>];
-    } catch (cause) {
-      void thread.terminate();
-      signal.throwIfAborted();
-      throw new ToolError(tooSlow, { cause });
+      const [reply] = (await once(thread, 'message', { signal: stop.signal })) as [Reply<Result>];
+      release(thread);
+      return reply;
+    } catch (error) {
+      await thread.terminate();
+      throw error;
     } finally {
       clearTimeout(timer);
-      signal.removeEventListener('abort', abort);
     }
-    release(thread);
-    if ('error' in reply) throw new ToolError(reply.error);
-    return reply.result;
-  });
+  }
+
+  signal.addEventListener('abort', abort);
+  const reply = await Promise.race([stopped, inTurn(attempt)]).catch((error: unknown) => ({
+    error: stop.signal.aborted ? tooSlow : messageOf(error),
+  }));
+  signal.removeEventListener('abort', abort);
+  signal.throwIfAborted();
+  if ('error' in reply) throw new ToolError(reply.error);
+  return reply.result;
+}
+
+function start(): Thread {
+  const thread = new Thread(MAIN, { eval: true, execArgv: [], workerData: import.meta.url });
+  // A job hears of its own thread's failure. With no listener, one that came later would end the process.
+  return thread.on('error', () => idle.delete(thread));
 }
 
 function take(): Thread {
   const [thread] = idle.keys();
-  if (!thread) return new Thread(MAIN, { eval: true, execArgv: [], workerData: import.meta.url });
+  if (!thread) return start();
   clearTimeout(idle.get(thread));
   idle.delete(thread);
   return thread;
