@@ -1,0 +1,55 @@
+import { expect, it } from 'vitest';
+import { MIB } from '../../../src/core/limits.js';
+import { latin1, utf16be, utf16le, workspaceWith } from './workspace-calls.js';
+
+it.each([
+  ['takes $& literally', 'a.b', '.', "$&$1$$'", "a$&$1$$'b"],
+  ['deletes', 'abc', 'b', '', 'ac'],
+  ['keeps CRLF in a match across lines', 'a\r\nb\r\nc\r\n', 'a\nb', 'x\ny\nz', 'x\r\ny\r\nz\r\nc\r\n'],
+  ['gives a new line CRLF', 'a\r\nb', 'b', 'b\nc', 'a\r\nb\r\nc'],
+  ['keeps LF when it is sent CRLF', 'a\nb\n', 'a\r\nb', 'x\r\ny', 'x\ny\n'],
+  ['leaves mixed endings as they are', 'a\r\nb\nc\r\n', 'b', 'x\ny', 'a\r\nx\ny\nc\r\n'],
+  ['takes a leading newline with its CR', 'a\r\nb\r\n', '\nb', '', 'a\r\n'],
+  ['keeps a BOM', '\uFEFFé', 'é', '語', '\uFEFF語'],
+  ['keeps UTF-16LE', utf16le('\uFEFFa\r\né'), 'a\né', '😀\n', utf16le('\uFEFF😀\r\n')],
+  ['keeps UTF-16BE', utf16be('\uFEFFab'), 'b', '語', utf16be('\uFEFFa語')],
+  ['keeps Windows-1252', latin1('café \x81\x93'), 'café', 'thé €', latin1('thé \x80 \x81\x93')],
+  ['keeps a stray byte in UTF-8', latin1('\xC3\xA9\n\xFF'), 'é', 'ü', latin1('\xC3\xBC\n\xFF')],
+])('%s', async (_, a, old_string, new_string, expected) => {
+  const { call, bytes } = await workspaceWith({ a });
+  expect(await call('Edit', { file_path: 'a', old_string, new_string })).toBe(
+    'Replaced 1 occurrence in "a".',
+  );
+  expect(await bytes('a')).toEqual(Buffer.from(expected));
+});
+
+it('replaces every occurrence when told to', async () => {
+  const { call, bytes } = await workspaceWith({ a: 'a\r\naa\r\nb' });
+  const args = { file_path: 'a', old_string: 'a', new_string: 'aa', replace_all: 'true' };
+  expect(await call('Edit', args)).toBe('Replaced 3 occurrences in "a".');
+  expect(String(await bytes('a'))).toBe('aa\r\naaaa\r\nb');
+});
+
+it.each([
+  ['was not found', 'a', { old_string: 'b', new_string: 'c' }],
+  ['occurs 2 times', 'a a', { old_string: 'a', new_string: 'b' }],
+  ['is empty', 'a', { old_string: '', new_string: 'b' }],
+  ['are the same', 'a', { old_string: 'a', new_string: 'a' }],
+  ['binary file', 'a\0\0\0', { old_string: 'a', new_string: 'b' }],
+  ['lacks a character', latin1('café'), { old_string: 'café', new_string: '語' }],
+  ['too large', 'a'.repeat(9999), { old_string: 'a', new_string: 'b'.repeat(99_999), replace_all: true }],
+])('changes nothing, and says "%s"', async (reason, a, args) => {
+  const { reply } = await workspaceWith({ a });
+  expect(await reply([['Edit', { file_path: 'a', ...args }]])).toMatchObject({
+    results: [{ is_error: true, text: expect.stringContaining(reason) }],
+    written: [],
+  });
+});
+
+it('takes a file of 16 MiB, and none larger', async () => {
+  const { call } = await workspaceWith({ a: 'a'.padEnd(16 * MIB) });
+  expect(await call('Edit', { file_path: 'a', old_string: 'a', new_string: 'ab' })).toMatch(/^Replaced/);
+  expect(await call('Edit', { file_path: 'a', old_string: 'ab', new_string: 'a' })).toMatch(
+    /^error: Edit takes/,
+  );
+});

@@ -1,0 +1,152 @@
+import type { OutgoingHttpHeaders } from 'node:http';
+import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
+import { describe, expect, it } from 'vitest';
+import type { ToolContext } from '../../../src/activities/deployment.js';
+import { download } from '../../../src/activities/tools/download.js';
+import { webFetchTool } from '../../../src/activities/tools/web-fetch.js';
+import { MIB } from '../../../src/core/limits.js';
+import { serve } from '../../support/loopback-server.js';
+import { latin1, utf16le } from './workspace-calls.js';
+
+const HTML = { 'content-type': 'text/html' };
+
+function fetchText(
+  url: string,
+  allowHosts: string[],
+  signal = new AbortController().signal,
+): Promise<string> {
+  return webFetchTool({ allowHosts }).run({ url, prompt: 'anything' }, { signal } as ToolContext);
+}
+
+async function page(body: string | Buffer, headers: OutgoingHttpHeaders = {}, status = 200): Promise<string> {
+  const { url, host } = await serve((_, response) => response.writeHead(status, headers).end(body));
+  return (await fetchText(url, [host])).replaceAll(url, 'ORIGIN');
+}
+
+it('is classified as egress that taints', () => {
+  expect(webFetchTool({ allowHosts: [] }).spec).toMatchObject({
+    name: 'WebFetch',
+    kind: 'external',
+    capabilities: ['arbitrary-egress'],
+    taints: true,
+    idempotent: true,
+    requires_approval: false,
+  });
+});
+
+describe('content', () => {
+  it('turns HTML into readable text', async () => {
+    const html = `<html><head><title>Prices</title><style>p{}</style><script>alert(1)</script></head><body>
+      <h2>Tea &amp; cake</h2><p>See <a href="/menu">the menu</a>, <a href="javascript:x()">now</a>.<img src="data:,x"></p>
+      <ul><li>Green<ol><li>Sencha<li>Matcha</ol></ul><table><tr><th>Item<th>Price<tr><td>Tea<td>3</table><pre>a\n  b</pre>`;
+    expect((await page(html, HTML)).split(/\n+/)).toEqual([
+      'Prices',
+      '## Tea & cake',
+      'See the menu [ORIGIN/menu], now.',
+      '* Green',
+      '  1. Sencha',
+      '  2. Matcha',
+      '| Item | Price',
+      '| Tea | 3',
+      'a',
+      '  b',
+    ]);
+  });
+
+  it.each<[string, string | Buffer, OutgoingHttpHeaders, string]>([
+    ['JSON', '{"a":"<b>"}', { 'content-type': 'application/json' }, '{"a":"<b>"}'],
+    ['untyped HTML', '<!DOCTYPE html><p>é', {}, 'é'],
+    [
+      "a header's charset",
+      latin1('\x93é\x94'),
+      { 'content-type': 'text/plain; charset="ISO-8859-1"' },
+      '“é”',
+    ],
+    ["a page's charset", latin1('<meta charset=shift_jis>\x93\xFA'), HTML, '日'],
+    ['an unknown charset', 'é', { 'content-type': 'text/plain; charset=nonsense' }, 'é'],
+    ['unlabelled Latin-1', latin1('café'), {}, 'café'],
+    ['a BOM against the header', utf16le('\uFEFF語'), { 'content-type': 'text/plain; charset=utf-8' }, '語'],
+    ['gzip', gzipSync('é'), { 'content-encoding': 'gzip' }, 'é'],
+    ['deflate', deflateSync('é'), { 'content-encoding': 'deflate' }, 'é'],
+    ['Brotli', brotliCompressSync('é'), { 'content-encoding': 'br' }, 'é'],
+    ['an empty page', '<script>app()</script>', HTML, '[The page has no text. It may need JavaScript.]'],
+  ])('reads %s', async (_, body, headers, text) => expect(await page(body, headers)).toBe(text));
+
+  it('names binary content, and a failing status', async () => {
+    await expect(page('%PDF-1.7', { 'content-type': 'application/pdf' })).rejects.toThrow('binary content');
+    await expect(page('<p>No such page', HTML, 404)).rejects.toThrow(/^HTTP 404 from .* No such page$/);
+  });
+
+  it('survives nesting deeper than any stack', async () => {
+    expect(await page(`<p>start</p>${'<div>'.repeat(20_000)}`, HTML)).toMatch(/^start/);
+  });
+
+  it.each(['<blockquote>', '<ul><li>', '<table><td>'])(
+    'does not multiply a page that nests %s',
+    async (tags) => {
+      const html = tags.repeat(200) + 'a<br>'.repeat(2000);
+      expect((await page(html, HTML)).length).toBeLessThan(html.length);
+    },
+  );
+
+  it('takes 5 MiB, counted after decompression, and marks more as cut', async () => {
+    const zipped = (size: number) => page(gzipSync(Buffer.alloc(size, 'a')), { 'content-encoding': 'gzip' });
+    expect((await zipped(5 * MIB)).length).toBe(5 * MIB);
+    expect((await zipped(5 * MIB + 1)).slice(5 * MIB)).toMatch(/^\n\[cut: only the first/);
+  });
+});
+
+describe('a server that never finishes', () => {
+  it('runs out of time', async () => {
+    const { url, host } = await serve((_, response) => response.write('a'));
+    const rules = { allowHosts: [host], maxBytes: 10, timeoutMs: 200 };
+    await expect(download(new URL(url), rules, new AbortController().signal)).rejects.toThrow(
+      'took over 0.2 s',
+    );
+  });
+
+  it('is left on an abort', async () => {
+    const cancel = new AbortController();
+    const { url, host } = await serve(() => cancel.abort('cancelled'));
+    await expect(fetchText(url, [host], cancel.signal)).rejects.toBe('cancelled');
+  });
+});
+
+describe('the guard', () => {
+  it.each(['127.0.0.1', 'localhost', '2130706433'])('sends nothing to %s', async (name) => {
+    const { port, requests } = await serve((_, response) => response.end('private'));
+    await expect(fetchText(`http://${name}:${port}`, [])).rejects.toThrow(/^Refused: .*webFetch.allowHosts/);
+    expect(requests).toEqual([]);
+  });
+
+  it.each(['127.0.0.1', 'localhost'])(
+    'follows a redirect to %s only when that is allowed too',
+    async (name) => {
+      const inner = await serve((_, response) => response.end('private'));
+      const location = `http://${name}:${inner.port}/`;
+      const outer = await serve((_, response) => response.writeHead(302, { location }).end());
+      await expect(fetchText(outer.url, [outer.host])).rejects.toThrow(/^Refused/);
+      expect(inner.requests).toEqual([]);
+      expect(await fetchText(outer.url, [outer.host, name])).toBe(`[Redirected to ${location}]\nprivate`);
+    },
+  );
+
+  it.each(['file:///absent', 'data:,text', 'no scheme'])('refuses %s', async (url) => {
+    await expect(fetchText(url, [])).rejects.toThrow('is not a full http:// or https:// URL');
+  });
+
+  it('refuses a redirect to another scheme, and a URL with a password', async () => {
+    await expect(page('', { location: 'data:,text' }, 301)).rejects.toThrow('is not a full http');
+    const { host } = await serve((_, response) => response.end());
+    await expect(fetchText(`http://a:b@${host}`, [host])).rejects.toThrow('user name or password');
+  });
+
+  it('follows ten redirects, and no more', async () => {
+    const { url, host } = await serve((request, response) => {
+      const left = Number(request.url?.slice(1));
+      response.writeHead(left > 0 ? 307 : 200, { location: `/${left - 1}` }).end('end');
+    });
+    expect(await fetchText(`${url}/10`, [host])).toMatch(/end$/);
+    await expect(fetchText(`${url}/11`, [host])).rejects.toThrow('more than 10 times');
+  });
+});

@@ -1,0 +1,99 @@
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
+import { blobKey, readBlob, refOf } from '../../src/store/blobs.js';
+import { openStore } from '../../src/store/open-store.js';
+import { s3Store } from '../../src/store/s3-store.js';
+import type { Store } from '../../src/store/store.js';
+import { serve } from '../support/loopback-server.js';
+import { canRunS3, type S3Server, startS3Server } from '../support/s3-server.js';
+import { itIsAStore } from './store-contract.js';
+
+const bytes = Buffer.from('content');
+const { sha256 } = refOf(bytes);
+
+function closing(store: Store): Store {
+  onTestFinished(() => store.close());
+  return store;
+}
+
+function stubEnv(env: Record<string, string>): void {
+  for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
+}
+
+afterEach(() => vi.unstubAllEnvs());
+
+describe.runIf(canRunS3())('an S3 store on a real server', () => {
+  let server: S3Server;
+  beforeAll(async () => void (server = await startS3Server()), 600_000);
+  afterAll(() => server?.stop());
+  beforeEach(() => stubEnv(server.env));
+  const open = () => closing(openStore(`s3://${server.bucket}/team a/blobs`));
+
+  itIsAStore(open);
+
+  it('keeps a blob below its prefix, and a second put renews its age', async () => {
+    const store = open();
+    const object = { Bucket: server.bucket, Key: `team a/blobs/${blobKey(sha256)}` };
+    const putAt = async () => {
+      await store.put(bytes);
+      return Number((await server.client.headObject(object)).LastModified);
+    };
+    const first = await putAt();
+    await expect.poll(putAt, { interval: 300 }).toBeGreaterThan(first);
+  });
+
+  it('is not_configured with a wrong key, which the error does not show', async () => {
+    vi.stubEnv('AWS_SECRET_ACCESS_KEY', 'wrong-secret');
+    const error = await open()
+      .put(bytes)
+      .catch((thrown) => thrown);
+    expect(error).toMatchObject({ code: 'not_configured', message: expect.stringContaining('credentials') });
+    expect(error.message).not.toContain('wrong-secret');
+  });
+
+  it('is not_configured without its bucket', async () => {
+    await expect(closing(openStore('s3://absent')).open(sha256)).rejects.toMatchObject({
+      code: 'not_configured',
+      message: expect.stringContaining('NoSuchBucket'),
+    });
+  });
+});
+
+describe('an S3 store on a failing server', () => {
+  async function storeOn(listener: Parameters<typeof serve>[0], silenceMs = 60_000): Promise<Store> {
+    stubEnv({
+      AWS_ENDPOINT_URL_S3: (await serve(listener)).url,
+      AWS_ACCESS_KEY_ID: 'id',
+      AWS_SECRET_ACCESS_KEY: 'secret',
+      AWS_PROFILE: '',
+      AWS_EC2_METADATA_DISABLED: 'true',
+    });
+    return closing(s3Store('bucket', [], silenceMs));
+  }
+  const unavailable = { code: 'unavailable', retryable: true };
+
+  it('is unavailable when the server says nothing', async () => {
+    const store = await storeOn(() => undefined, 200);
+    await expect(store.put(bytes)).rejects.toMatchObject(unavailable);
+    await expect(store.open(sha256)).rejects.toMatchObject(unavailable);
+  });
+
+  it('is unavailable when a download stalls', async () => {
+    const store = await storeOn((_, response) => response.writeHead(200).write('con'), 500);
+    await expect(readBlob(store, sha256)).rejects.toMatchObject(unavailable);
+  });
+
+  it('is unavailable when connections drop', async () => {
+    const store = await storeOn((request) => request.socket.destroy());
+    await expect(store.put(bytes)).rejects.toMatchObject(unavailable);
+  });
+
+  it('sends the whole content again after a 503', async () => {
+    const bodies: string[] = [];
+    const store = await storeOn(async (request, response) => {
+      bodies.push((await request.toArray()).join(''));
+      response.writeHead(bodies.length === 1 ? 503 : 200).end();
+    });
+    await store.put(bytes);
+    expect(bodies).toEqual(['content', 'content']);
+  });
+});

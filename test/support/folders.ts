@@ -1,0 +1,43 @@
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join, relative } from 'node:path';
+import { onTestFinished } from 'vitest';
+import type { Seed } from '../../src/core/workspace.js';
+import { saveManifest } from '../../src/files/manifest.js';
+import { openStore } from '../../src/store/open-store.js';
+import type { Store } from '../../src/store/store.js';
+
+export type Files = Record<string, string | Uint8Array>;
+
+/** A folder with these files, removed when the test ends. */
+export function folderWith(files: Files = {}): string {
+  const folder = mkdtempSync(join(tmpdir(), 'delegate-test-'));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  for (const [path, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, path)), { recursive: true });
+    writeFileSync(join(folder, path), content);
+  }
+  return folder;
+}
+
+/** The text of every regular file below a folder. */
+export function filesIn(folder: string): Record<string, string> {
+  const entries = readdirSync(folder, { recursive: true, withFileTypes: true });
+  const files = entries.filter((entry) => entry.isFile()).map((entry) => join(entry.parentPath, entry.name));
+  return Object.fromEntries(files.map((file) => [relative(folder, file), readFileSync(file, 'utf8')]));
+}
+
+/** A store whose folder does not exist until something is put. */
+export function newStore(): Store {
+  return openStore(join(folderWith(), 'store'));
+}
+
+export async function seedOf(store: Store, files: Files): Promise<Seed> {
+  const entries = Object.entries(files).map(
+    async ([path, content]) => [path, await store.put(Buffer.from(content))] as const,
+  );
+  return {
+    workspace: await saveManifest(store, new Map(await Promise.all(entries))),
+    paths: Object.keys(files),
+  };
+}
