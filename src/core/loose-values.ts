@@ -6,7 +6,7 @@ import { quote } from './text.js';
 /** A value that cannot be read. The message finishes a sentence that begins with the field's name. */
 export class Unreadable extends Error {}
 
-const WORD_FOR_NOTHING = /^["'`<(]?(null|none|nil|undefined|n\/a|empty|false)?["'`>)]?$/i;
+const WORD_FOR_NOTHING = /^["'`<(]?(null|none|nil|undefined|n\/a|false)?["'`>)]?$/i;
 const TEXT_TYPE = /^(str|string|text)$/i;
 /** Where a schema fragment keeps its text, the likeliest first, and what else such a fragment may hold. */
 const TEXT_KEYS = ['value', 'text', 'content', 'description'];
@@ -63,13 +63,19 @@ export function readTextOrData(value: unknown): string | undefined {
   return JSON.stringify(data);
 }
 
-/** A name, an ID or a cursor, as sent. */
-export function readToken(value: unknown): string | undefined {
+/** A name, as sent. Even "none" may be one. */
+export function readName(value: unknown): string | undefined {
   const inner = unwrap(value);
-  const token: unknown = Array.isArray(inner) && inner.length === 1 ? inner[0] : inner;
-  if (isNothing(token)) return undefined;
-  if (typeof token === 'string' || typeof token === 'number') return String(token);
+  const name: unknown = Array.isArray(inner) && inner.length === 1 ? inner[0] : inner;
+  if (isEmpty(name)) return undefined;
+  if (typeof name === 'string' || typeof name === 'number') return String(name);
   throw new Unreadable('must be one string');
+}
+
+/** An ID or a cursor, as sent. */
+export function readToken(value: unknown): string | undefined {
+  const token = readName(value);
+  return isNothing(token) ? undefined : token;
 }
 
 /** One of `choices`, in any case and spacing. `synonyms` maps other words to a choice, or to none. */

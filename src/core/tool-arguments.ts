@@ -5,6 +5,7 @@ import {
   isNothing,
   readChoice,
   readList,
+  readName,
   readNumber,
   readText,
   readTextOrData,
@@ -65,7 +66,7 @@ function readDelegate(form: Form, fields: Fields): DelegateArguments {
   const paths = form.optional('share_in', readList) ?? [];
   const schema = decode(fields('result_schema'));
   const call = withoutUndefined({
-    target_agent_id: form.required('target_agent_id', readToken, 'name the agent to delegate to'),
+    target_agent_id: form.required('target_agent_id', readName, 'name the agent to delegate to'),
     task: form.required('task', readText, 'say in plain text what the agent is to do'),
     context: form.optional('context', readTextOrData),
     result_schema: isObject(schema) && !isNothing(schema) ? schema : undefined,

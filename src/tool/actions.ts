@@ -1,13 +1,14 @@
 import type { ChatAccess } from '../client/chat-access.js';
 import type { DelegateOptions } from '../client/types.js';
 import { TooLargeError } from '../core/errors.js';
+import { isFinished } from '../core/fold/delegation.js';
 import { canonicalJson, isDeeperThan, type JsonObject } from '../core/json.js';
 import { DEFAULT_LIMITS } from '../core/limits.js';
 import type { Delegation } from '../core/schemas.js';
 import type { DelegateArguments, ToolArguments } from '../core/tool-arguments.js';
 import { DEFAULT_WAIT_SECONDS } from './definition.js';
 import { errorResult, failure } from './error-result.js';
-import { isFinished, presentMany, presentOne } from './present.js';
+import { presentMany, presentOne } from './present.js';
 import type { TurnCap } from './turn-cap.js';
 import type { Finished } from './turn-summary.js';
 import type { ToolResult } from './types.js';
@@ -84,7 +85,7 @@ async function wait(
   { signal }: HostCall,
 ): Promise<ToolResult> {
   const ids = [...new Set(args.delegation_ids)];
-  if (ids.length > MAX_WAITED) throw new TooLargeError(`A wait takes at most ${MAX_WAITED} IDs.`);
+  if (ids.length > MAX_WAITED) throw new TooLargeError(`A wait takes at most ${MAX_WAITED} IDs. Send fewer.`);
   const all = await turn.chat.wait(ids, { until: args.until, timeoutSeconds: waitSeconds(args), signal });
   const unfinished = all.filter((delegation) => !isFinished(delegation));
   const shown =
@@ -133,8 +134,8 @@ function retryKey(
   { call, refusal }: DelegateArguments,
   { turnId, toolCallId }: HostCall,
 ): string | undefined {
-  if (!turnId || !toolCallId || isDeeperThan(call, 2 * DEFAULT_LIMITS.schemaDepth + 2)) return undefined;
-  return canonicalJson([toolCallId, call, refusal]);
+  if (!turnId || isDeeperThan(call, 2 * DEFAULT_LIMITS.schemaDepth + 2)) return undefined;
+  return canonicalJson([toolCallId ?? '', call, refusal]);
 }
 
 function waitSeconds({ wait_seconds = DEFAULT_WAIT_SECONDS }: { wait_seconds?: number }): number {

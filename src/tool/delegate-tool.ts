@@ -1,3 +1,4 @@
+import { parseDelegateOptions } from '../client/arguments.js';
 import type { ChatAccess } from '../client/chat-access.js';
 import { DelegateError } from '../core/errors.js';
 import { DEFAULT_LIMITS } from '../core/limits.js';
@@ -15,6 +16,8 @@ export async function createDelegateTool(chat: ChatAccess, options: ToolOptions)
   if (hostCap !== undefined && !(Number.isInteger(hostCap) && hostCap >= 0)) {
     throw new DelegateError('invalid_argument', 'maxDelegationsPerTurn must be a whole number, 0 or more.');
   }
+  // A mistake in these is the host's: it hears of it now, instead of its model at each call.
+  parseDelegateOptions(known);
   const roster = await chat.roster();
   const workersCap = roster?.max_delegations_per_turn ?? DEFAULT_LIMITS.maxDelegationsPerTurn;
   const turn: Turn = {

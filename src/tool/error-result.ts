@@ -20,18 +20,11 @@ const NEXT_STEPS = new Map([
 /** Anything thrown, as a result for the model. */
 export function errorResult(error: unknown): ToolResult {
   if (error instanceof NotFoundError) {
-    const { suggestions } = error;
-    const next =
-      suggestions.length > 0
-        ? 'If you meant one of the suggestions, call again with its exact ID; otherwise use the action "list".'
-        : 'Use the action "list" to see the delegations of this chat.';
-    return {
-      ...failure({ error_code: error.code, error: `${error.message} ${next}`, suggestions }),
-      first_party: !error.tainted,
-    };
+    const { code, message, suggestions, tainted } = error;
+    return { ...failure({ error_code: code, error: message, suggestions }), first_party: !tainted };
   }
   if (error instanceof TooLargeError) {
-    return failure({ error_code: 'limit_exceeded', error: `${error.message} Send less, and call again.` });
+    return failure({ error_code: 'limit_exceeded', error: error.message });
   }
   const code = error instanceof DelegateError ? error.code : 'internal';
   return failure({ error_code: code, error: `${messageOf(error)} ${NEXT_STEPS.get(code) ?? ''}`.trim() });

@@ -2,6 +2,7 @@
  * Delegations as a model sees them: bounded in size, whatever a worker agent wrote. A `note` holds only
  * this file's own words, so that a worker agent's never read as the tool's.
  */
+import { isFinished } from '../core/fold/delegation.js';
 import type { JsonObject } from '../core/json.js';
 import type { Delegation, Output } from '../core/schemas.js';
 import { head } from '../core/text.js';
@@ -16,10 +17,6 @@ const MIN_ERROR_CHARS = 120;
 interface Room {
   result: number;
   detail: number;
-}
-
-export function isFinished({ status }: Pick<Delegation, 'status'>): boolean {
-  return status !== 'queued' && status !== 'running';
 }
 
 /** One delegation, with the page of its result that starts at `offset`. */

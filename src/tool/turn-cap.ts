@@ -6,27 +6,21 @@ export type TurnCap = (retryKey: string | undefined, start: () => Promise<Delega
 
 /** A place is taken before anything is awaited, so that calls made side by side cannot overrun the cap. */
 export function createTurnCap(max: number): TurnCap {
-  /** Each place, with its delegation's ID once that is known. */
-  const places = new Map<string | symbol, string | undefined>();
+  const places = new Set<string | symbol>();
 
   return async (retryKey, start) => {
     const key = retryKey ?? Symbol();
-    const isRetry = places.has(key);
-    if (!isRetry && places.size >= max) {
+    if (places.has(key)) return start();
+    if (places.size >= max) {
       throw new DelegateError(
         'limit_exceeded',
         `This turn has used all ${max} of its delegations, so this one was not started. ` +
           'Wait for those that are running, or do the task yourself.',
       );
     }
-    if (isRetry) return start();
-
-    places.set(key, undefined);
+    places.add(key);
     try {
-      const delegation = await start();
-      if ([...places.values()].includes(delegation.delegation_id)) places.delete(key);
-      else places.set(key, delegation.delegation_id);
-      return delegation;
+      return await start();
     } catch (error) {
       // After an outage the start may have happened, so it keeps its place.
       if (error instanceof DelegateError && !error.retryable) places.delete(key);

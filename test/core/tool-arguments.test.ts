@@ -22,6 +22,11 @@ describe('readToolArguments', () => {
     ['fenced JSON', `${FENCE}json\n${JSON.stringify(CALL)}\n${FENCE}`, {}],
     ['JSON encoded twice', JSON.stringify(JSON.stringify(CALL)), {}],
     ['an envelope', { name: 'delegate', arguments: JSON.stringify(CALL) }, {}],
+    [
+      'an agent whose name is a word for nothing',
+      { ...CALL, target_agent_id: 'nil' },
+      { target_agent_id: 'nil' },
+    ],
     ['a list of one call', [CALL], {}],
     ['camelCase keys', { targetAgentId: 'researcher', Task: 'Count.', shareIn: 'a' }, { share_in: ['a'] }],
     ["Claude Code's keys", { subagent_type: 'researcher', description: 'Counting', prompt: 'Count.' }, {}],
