@@ -8,6 +8,7 @@ import { addEvents } from './commands/events.js';
 import { addGet } from './commands/get.js';
 import { addInit } from './commands/init.js';
 import { addList } from './commands/list.js';
+import { addMcp } from './commands/mcp.js';
 import { addRecord } from './commands/record.js';
 import { addRun } from './commands/run.js';
 import { addSteer } from './commands/steer.js';
@@ -22,7 +23,7 @@ const COMMANDS: Record<string, ((program: Command) => void)[]> = {
   'Start here:': [addDemo, addInit, addRun],
   'Follow and control delegations:': [addList, addGet, addWait, addSteer, addCancel, addCollect],
   'Audit:': [addRecord, addEvents, addTranscript],
-  'Serve and operate:': [addDev, addWorker, addAgents],
+  'Serve and operate:': [addDev, addWorker, addMcp, addAgents],
 };
 
 export function createProgram(): Command {
