@@ -12,6 +12,8 @@ import { openDeployment } from './open-deployment.js';
 import { startPolling } from './polling.js';
 import { prepareNamespace } from './prepare-namespace.js';
 import { publishRoster } from './publish-roster.js';
+import { log, redactors } from './runtime.js';
+import { stopOnSignal } from './stop-on-signal.js';
 
 export interface WorkerOptions extends TemporalOptions {
   /** Read when no configuration object is given. By default, `delegate.config.*` in `cwd`. */
@@ -23,7 +25,7 @@ export interface WorkerOptions extends TemporalOptions {
 }
 
 export interface DelegateWorker {
-  /** What is amiss in the configuration or the namespace, and did not stop the start. */
+  /** What is amiss in the configuration or the namespace, and did not stop the start. Later ones are logged. */
   warnings: string[];
   /** Resolves when the worker has stopped, and rejects if a fault stopped it. It polls without this call too. */
   run(): Promise<void>;
@@ -38,14 +40,18 @@ export async function createWorker(config?: Config, options: WorkerOptions = {})
   const client = openClient(settings);
   const warnings = [...loaded.warnings];
   let deployment: Deployment | undefined;
+  let warn = (warning: string): void => void warnings.push(warning);
+  const redact = (text: string): string => loaded.secrets.redact(text);
+  redactors.add(redact);
   const release = async (): Promise<void> => {
     await deployment?.close();
     await client.connection.close();
+    redactors.delete(redact);
   };
 
   try {
     warnings.push(...(await prepareNamespace(client)));
-    deployment = await openDeployment(loaded, (warning) => warnings.push(warning));
+    deployment = await openDeployment(loaded, (warning) => warn(warning));
     await publishRoster(client, settings.taskQueue, deployment);
     const workerOptions = {
       taskQueue: settings.taskQueue,
@@ -54,6 +60,8 @@ export async function createWorker(config?: Config, options: WorkerOptions = {})
       ...tuning(deployment.limits, options),
     };
     const polling = await startPolling(settings, workerOptions, release);
+    stopOnSignal(() => polling.stop(), polling.ended);
+    warn = (warning) => log('WARN', warning);
     return { warnings, run: () => polling.ended, shutdown: () => polling.stop() };
   } catch (error) {
     await release();

@@ -1,10 +1,41 @@
-import { DefaultLogger, IllegalStateError, Runtime } from '@temporalio/worker';
+/** Temporal's runtime is one for the whole process, and so are the logger and the metrics port that it holds. */
+import { type Logger, type LogLevel, Runtime, type RuntimeOptions } from '@temporalio/worker';
+import { type LogFields, OWN_COMPONENT } from './telemetry/log-record.js';
+import { createLogger, logSettings } from './telemetry/logger.js';
 
-/** Sets up Temporal's process-wide runtime, unless the program has installed its own. */
-export function installRuntime(): void {
-  try {
-    Runtime.install({ logger: new DefaultLogger('WARN') });
-  } catch (error) {
-    if (!(error instanceof IllegalStateError)) throw error;
-  }
+/** Each running deployment's way to take its keys out of a text. */
+export const redactors = new Set<(text: string) => string>();
+
+let ownOptions: RuntimeOptions | undefined;
+let ownLogger: Logger | undefined;
+
+/** Sets up the runtime, unless one is running or the program has installed its own. */
+export function installRuntime(): Runtime {
+  if (Runtime._instance ?? programHasRuntime()) return Runtime.instance();
+  ownOptions = {
+    logger: logger(),
+    // A host that only takes results must still end on Ctrl-C. A worker listens for itself.
+    shutdownSignals: [],
+    telemetryOptions: { logging: { filter: { core: 'WARN', other: 'ERROR' }, forward: {} } },
+  };
+  return Runtime.install(ownOptions);
+}
+
+export function log(level: LogLevel, message: string, fields: LogFields = {}): void {
+  logger().log(level, message, { sdkComponent: OWN_COMPONENT, ...fields });
+}
+
+function logger(): Logger {
+  const programs = programHasRuntime() ? Runtime.defaultOptions.logger : undefined;
+  if (programs) return programs;
+  return (ownLogger ??= createLogger(
+    logSettings(process.env, process.stderr.isTTY),
+    (text) => [...redactors].reduce((rest, redact) => redact(rest), text),
+    (line) => process.stderr.write(line),
+  ));
+}
+
+/** A runtime ends with its last worker, but the SDK remembers the options of the last one installed. */
+function programHasRuntime(): boolean {
+  return Runtime.defaultOptions !== ownOptions && Object.keys(Runtime.defaultOptions).length > 0;
 }

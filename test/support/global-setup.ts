@@ -17,6 +17,7 @@ export default async function setup(project: TestProject): Promise<() => Promise
   // Test processes inherit this environment, so none can reach the developer's own provider or server.
   for (const name of Object.keys(process.env)) if (OUTSIDE_WORLD.test(name)) delete process.env[name];
   process.env.TEMPORAL_CONFIG_FILE = join(import.meta.dirname, 'no-such-profiles.toml');
+  process.env.DELEGATE_LOG_LEVEL = 'off';
 
   const server = await startServer();
   project.provide('temporalAddress', server.address);

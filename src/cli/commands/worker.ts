@@ -12,7 +12,8 @@ export function addWorker(program: Command): void {
 
 async function serve({ config, address, namespace, taskQueue }: ConfigFlag & TemporalFlags): Promise<void> {
   const { createWorker } = await import('../../worker/index.js');
-  // Before the worker starts: Temporal's runtime would swallow a signal that came meanwhile.
+  if (!process.env.DELEGATE_LOG_LEVEL?.trim()) process.env.DELEGATE_LOG_LEVEL = 'info';
+  // Before the worker starts, so that a signal that comes meanwhile also stops it in order.
   const interrupted = interruption();
   const worker = await createWorker(undefined, { configFile: config, address, namespace, taskQueue });
   const stopped = worker.run();
