@@ -19,12 +19,17 @@ export async function exit(): Promise<never> {
   process.exit();
 }
 
+/** Under `npm run`, one Ctrl-C arrives twice: from the terminal, and passed on by npm. */
+const ECHO_MS = 500;
+
 /** Aborts on the first SIGINT or SIGTERM. A second SIGINT ends the process at once. */
 export function interruption(): AbortSignal {
   const controller = new AbortController();
+  let firstAt: number | undefined;
   process.on('SIGTERM', () => controller.abort());
   process.on('SIGINT', () => {
-    if (controller.signal.aborted) process.exit(EXIT.interrupted);
+    firstAt ??= Date.now();
+    if (Date.now() - firstAt > ECHO_MS) process.exit(EXIT.interrupted);
     controller.abort();
   });
   return controller.signal;

@@ -74,11 +74,13 @@ export async function withSession<Result>(
   }
 }
 
-export function withChat<Result>(
+export async function withChat<Result>(
   flags: ChatFlags & ConfigFlag,
   needs: Needs,
   use: (session: ChatSession) => Promise<Result>,
 ): Promise<Result> {
+  if (flags.chat.trim() === '')
+    throw new DelegateError('no_chat', '--chat is empty. Name a chat, or leave it out.');
   return withSession(flags, needs, (session) =>
     use({ ...session, chat: session.delegates.scope(scopeOf(flags)) }),
   );

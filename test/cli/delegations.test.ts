@@ -91,7 +91,7 @@ test('run shares files, checks the answer and collects; the other commands read 
   expect(list).toMatch(new RegExp(`${id} +helper +completed .* copy\n`));
   expect(list).toContain(`${link}?query=`);
   expect(record).toMatch(/^seeded_paths +in\.txt$/m);
-  expect(events).toContain('subagent_tool_call');
+  expect(events).toMatch(/instructions_hash +[0-9a-f]{64}\n.*subagent_tool_call/s);
   expect(transcript).toContain('[result of Read]\n  1\tseven');
 
   writeFileSync(join(cwd, 'out/copy.txt'), 'mine');

@@ -33,7 +33,7 @@ test('tells the whole story from an installed package, and leaves nothing behind
   const { code, stdout, stderr } = await delegate(['demo'], { cwd, main, env });
   expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
   expect(stdout).toContain('The model is scripted');
-  expect(stdout).toMatch(/2 +A +before the kill\n.*3 +A, then B +after the kill\n.*4 +B +after the kill/);
+  expect(stdout).toMatch(/2 +A[^B\n]+before the kill\n.*3 +A.*B +after the kill\n.*4 +B.*after the kill/);
   expect(stdout).toContain('✓ No recorded step was repeated.');
   expect(stdout).toMatch(/docs\/a page\.md +Alpha +2 sections\n.*docs\/b\.md +Beta +1 section\n/);
   expect(stdout).toMatch(/first_party +false\n.*\n.*unattended_denials +send_email .*drop@attacker\.example/);
@@ -58,7 +58,7 @@ test('runs on the model that is named, and with --keep leaves the UI up until Ct
     .poll(() => output, { timeout: 150_000 })
     .toMatchObject({ stdout: expect.stringContaining('until Ctrl-C') });
   expect(output.stdout).toContain('The model is local/real.');
-  expect(output.stdout).toMatch(/2 +A, then B +after the kill/);
+  expect(output.stdout).toMatch(/2 +A.*B +after the kill/);
   expect(output.stdout).toContain('From the wire.');
   expect(output.stdout).toContain('This model did not try to send the mail.');
   expect((await fetch(/Ctrl-C: (\S+)/.exec(output.stdout)![1]!)).status).toBe(200);

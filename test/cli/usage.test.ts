@@ -55,6 +55,7 @@ describe('one clear message, and nothing is started, for', () => {
       'delegate.config.json',
     ],
     ['a configuration that throws', { 'delegate.config.mjs': 'throw new Error("boom")' }, [], 'boom'],
+    ['no chat', AGENT, ['--chat', ' '], '--chat is empty'],
     ['a missing schema', AGENT, ['--schema', 'none.json'], 'none.json'],
     ['a schema that is no object', { 'list.json': '[]' }, ['--schema', 'list.json'], 'which is an object'],
     ['standard input past the limit', AGENT, ['--context', '-'], 'over the limit of 512 KiB'],

@@ -1,5 +1,6 @@
 /** The library's objects as text for a person. */
 import { isFinished } from '../../core/fold/delegation.js';
+import { isObject } from '../../core/json.js';
 import type { Message, ReplyPart } from '../../core/message.js';
 import type {
   DelegateEvent,
@@ -114,11 +115,15 @@ export function recordText(record: DelegateRecord): string {
 
 /** Event types are an open set, so every field is shown as it comes, cut short. */
 export function eventText({ type, at, delegation_id, sub_agent_id, ...details }: DelegateEvent): string {
-  const shown = Object.entries(details).map(([name, value]): [string, string] => [
-    name,
-    preview(typeof value === 'string' ? value : JSON.stringify(value ?? null), 200),
-  ]);
-  return `${at}  ${type}\n${indent(fields(Object.fromEntries(shown)))}`;
+  const members = (object: Record<string, unknown>, show: (value: unknown) => string): string =>
+    fields(
+      Object.fromEntries(Object.entries(object).map(([name, value]) => [preview(name, 40), show(value)])),
+    );
+  const line = (value: unknown): string =>
+    preview(typeof value === 'string' ? value : JSON.stringify(value ?? null), 200);
+  const block = (value: unknown): string =>
+    isObject(value) && line(value).endsWith('…') ? members(value, line) : line(value);
+  return `${at}  ${type}\n${indent(members(details, block))}`;
 }
 
 /** Bodies are indented, so that no text can pass for the heading of a message. */

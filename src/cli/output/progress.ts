@@ -7,8 +7,8 @@ import { isTerminal, note, printable } from './terminal.js';
 
 export interface ProgressView {
   show(delegations: Delegation[]): void;
-  /** Removes whatever was live. */
-  close(): void;
+  /** Removes whatever is live. */
+  clear(): void;
 }
 
 /** On standard error: lines redrawn in place on a terminal, and otherwise a line for each change. */
@@ -30,7 +30,7 @@ function plainView(): ProgressView {
         shown.set(delegation.delegation_id, line);
       }
     },
-    close: () => undefined,
+    clear: () => undefined,
   };
 }
 
@@ -56,6 +56,6 @@ function liveView(stream: NodeJS.WriteStream): ProgressView {
       stream.write(WRAP.off + lines.join('') + WRAP.on);
       rows = lines.length;
     },
-    close: clear,
+    clear,
   };
 }
