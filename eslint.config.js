@@ -51,7 +51,7 @@ const importDirections = Object.entries(LAYERS).map(([layer, allowed]) => {
 });
 
 export default tseslint.config(
-  { ignores: ['dist', '**/node_modules', '**/.delegate', 'test/cases'] },
+  { ignores: ['dist', '.build', '**/node_modules', '**/.delegate', 'test/cases'] },
   js.configs.recommended,
   tseslint.configs.recommended,
   {

@@ -1,26 +1,62 @@
-// Compiles src/ to dist/, then bundles the workflows so that a worker starts without a bundler run.
-// `--no-check` skips type checking, for a quick edit-and-test loop.
+// Compiles src/ and bundles the workflows, so that a worker starts without a bundler run. It builds
+// beside dist/ and then swaps, so a failed or interrupted build leaves the last one whole.
+// `--no-check` skips type checking and declarations, for a quick edit-and-test loop.
 import { spawnSync } from 'node:child_process';
-import { chmodSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { join, relative, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
+import { stampOf } from './freshness.mjs';
 
-const path = (relative) => fileURLToPath(new URL(`../${relative}`, import.meta.url));
+const root = fileURLToPath(new URL('..', import.meta.url));
+const checked = !process.argv.includes('--no-check');
 
-rmSync(path('dist'), { recursive: true, force: true });
-const flags = process.argv.includes('--no-check') ? ['--noCheck', '--declaration', 'false'] : [];
-const tsc = spawnSync(
-  process.execPath,
-  [path('node_modules/typescript/bin/tsc'), '-p', path('.'), ...flags],
-  {
-    stdio: 'inherit',
-  },
-);
-if (tsc.status !== 0) process.exit(1);
-chmodSync(path('dist/cli/main.js'), 0o755);
+// Taken first: a file that is edited during the build makes the result stale.
+const stamp = stampOf(root, { checked });
+mkdirSync(join(root, '.build'), { recursive: true });
+const scratch = mkdtempSync(join(root, '.build', 'run-'));
+const built = join(scratch, 'dist');
+process.on('exit', () => rmSync(scratch, { recursive: true, force: true }));
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
 
-const { code } = await bundleWorkflowCode({
-  workflowsPath: path('dist/workflows/index.js'),
-  logger: new DefaultLogger('WARN'),
-});
-writeFileSync(path('dist/workflow-bundle.js'), code);
+compile();
+writeFileSync(join(built, 'workflow-bundle.js'), await bundle());
+writeFileSync(join(built, stamp.name), stamp.content);
+if (existsSync(join(root, 'dist'))) renameSync(join(root, 'dist'), join(scratch, 'previous'));
+renameSync(built, join(root, 'dist'));
+
+function compile() {
+  const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
+  const flags = [
+    '--project',
+    root,
+    '--outDir',
+    built,
+    ...(checked ? [] : ['--noCheck', '--declaration', 'false']),
+  ];
+  if (spawnSync(process.execPath, [tsc, ...flags], { stdio: 'inherit' }).status !== 0) process.exit(1);
+  chmodSync(join(built, 'cli/main.js'), 0o755);
+}
+
+/** Webpack writes paths into module IDs, comments and the source map. None may be this machine's. */
+async function bundle() {
+  const { code } = await bundleWorkflowCode({
+    workflowsPath: join(built, 'workflows/index.js'),
+    logger: new DefaultLogger('WARN'),
+    webpackConfigHook: (config) => ({
+      ...config,
+      context: scratch,
+      devtool: 'inline-nosources-source-map',
+      optimization: { ...config.optimization, moduleIds: 'deterministic' },
+      output: { ...config.output, pathinfo: false, devtoolModuleFilenameTemplate: sourceName },
+    }),
+  });
+  return code;
+}
+
+/** What a workflow's stack trace calls a file. */
+function sourceName({ absoluteResourcePath: path }) {
+  const name = (path.startsWith(scratch) ? relative(scratch, path) : path).replaceAll(sep, '/');
+  return name.replace(/^.*\/(?=node_modules\/)/, '');
+}
