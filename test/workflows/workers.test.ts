@@ -1,0 +1,155 @@
+import { randomUUID } from 'node:crypto';
+import { describe, expect, it } from 'vitest';
+import { agent, forever, latch, setUp } from '../support/harness.js';
+import { tool } from '../support/tools.js';
+
+const using = (tools: object, more = {}): any => ({
+  tools,
+  agents: [agent('researcher', { tools: Object.keys(tools), ...more })],
+});
+
+describe('when a worker stops', () => {
+  it('hands a model call on, with the agent as it was, and never takes that for a cancel', async () => {
+    let deployed = false;
+    const { start, finished, worker, startWorker, model, chat } = await setUp(
+      ({ step }) => (step === 1 ? { calls: [{ tool: 'old' }] } : deployed ? 'Done.' : forever()),
+      using({ old: tool() }),
+    );
+    const id = await start();
+    await expect.poll(() => model.requests.length).toBe(2);
+    await worker.shutdown();
+    deployed = true;
+    await startWorker(using({ fresh: tool() }, { instructions: 'Rewritten.', model: 'scripted/model-2' }));
+
+    expect(await finished(id)).toMatchObject({ status: 'completed', cancel_requested: false });
+    const [, interrupted, repeated] = model.requests.map(({ signal, ...request }) => request);
+    expect(repeated).toEqual(interrupted);
+    expect(model.requests).toHaveLength(3);
+    expect((await chat.events(id)).at(-2)).toMatchObject({ step: 2, attempts: 2, model: 'model-1' });
+  });
+
+  it('lets a call in flight end within the grace time', async () => {
+    const reply = latch<string>();
+    const { start, finished, worker, startWorker, model } = await setUp(() => reply.opened, {
+      limits: { shutdownGraceSeconds: 60 },
+    });
+    const id = await start();
+    await expect.poll(() => model.requests.length).toBe(1);
+    const stopped = worker.shutdown();
+    reply.open('In time.');
+    await stopped;
+    await startWorker();
+    expect((await finished(id)).result).toBe('In time.');
+    expect(model.requests).toHaveLength(1);
+  });
+
+  it('repeats an idempotent tool under the same key, and any other not at all', async () => {
+    const keys = { safe: [] as string[], unsafe: [] as string[] };
+    const once = (name: string, idempotent: boolean) =>
+      tool({
+        idempotent,
+        execute: async (_, { idempotencyKey }) => (keys[name].push(idempotencyKey) > 1 ? 'ok' : forever()),
+      });
+    const { start, finished, worker, startWorker, model } = await setUp(
+      [{ calls: [{ tool: 'safe' }, { tool: 'unsafe' }] }, 'Done.'],
+      using({ safe: once('safe', true), unsafe: once('unsafe', false) }),
+    );
+    const id = await start();
+    await expect.poll(() => keys.safe.length + keys.unsafe.length).toBe(2);
+    await worker.shutdown();
+    await startWorker();
+
+    expect((await finished(id)).status).toBe('completed');
+    expect(keys).toEqual({ safe: [keys.safe[0], keys.safe[0]], unsafe: [expect.any(String)] });
+    expect(model.requests[1].toolResults).toMatchObject([
+      { text: 'ok' },
+      { isError: true, text: expect.stringContaining('outcome is unknown') },
+    ]);
+  });
+
+  it('does not run a tool that a deploy has made stricter, or whose grant has expired since the decision', async () => {
+    const ran: string[] = [];
+    const logging = (name: string, more = {}) =>
+      tool({ ...more, execute: async () => String(ran.push(name)) });
+    const mail = logging('mail', { requiresApproval: true });
+    const reply = latch<object>();
+    const { start, finished, worker, startWorker, model, chat } = await setUp(
+      ({ step }) => (step === 1 ? reply.opened : 'Done.'),
+      { ...using({ post: logging('post'), mail }), limits: { shutdownGraceSeconds: 60 } },
+    );
+    const expiry = Date.now() + 6000;
+    const grant = {
+      tool: 'mail',
+      covered: ['approval' as const],
+      grant_ref: 'g',
+      expires_at: new Date(expiry).toISOString(),
+    };
+    const id = await start({}, { grants: [grant] });
+    await expect.poll(() => model.requests.length).toBe(1);
+    const stopped = worker.shutdown();
+    reply.open({ calls: [{ tool: 'post' }, { tool: 'mail' }] });
+    await stopped;
+    await expect.poll(() => Date.now() > expiry).toBe(true);
+    await startWorker(using({ post: logging('post', { capabilities: ['mutate-external'] }), mail }));
+
+    expect((await finished(id)).status).toBe('completed');
+    expect(ran).toEqual([]);
+    expect(await chat.record(id)).toMatchObject({
+      grant_replays: [],
+      unattended_denials: [
+        {
+          tool: 'post',
+          missing_capabilities: ['mutate-external'],
+          reason: expect.stringContaining('more strictly'),
+        },
+        { tool: 'mail', missing_capabilities: ['approval'] },
+      ],
+    });
+  });
+});
+
+describe('several workers', () => {
+  it('show the model the same transcript, whichever ran the steps before', async () => {
+    const { run, startWorker, model, chat } = await setUp(
+      ({ step }) => (step < 12 ? { calls: [1, 2, 3].map((n) => ({ tool: 'echo', args: { n } })) } : 'Done.'),
+      using({ echo: tool({ execute: async () => randomUUID() }) }),
+      // With one slot each, a reply's calls spill over to the other workers.
+      { maxConcurrentCalls: 1 },
+    );
+    await Promise.all([startWorker(), startWorker()]);
+    const { delegation_id, progress } = await run();
+
+    const results = (messages) => messages.filter(({ role }) => role === 'tool').map(({ text }) => text);
+    const recorded = results(await chat.transcript(delegation_id));
+    expect([progress.steps, recorded.length]).toEqual([12, 33]);
+    expect(model.requests.map(({ messages }) => results(messages))).toEqual(
+      Array.from({ length: 12 }, (_, done) => recorded.slice(0, done * 3)),
+    );
+  });
+
+  it('go on from an operator’s reset, and list the delegation once', async () => {
+    let answers = 0;
+    const { run, temporal, finished, chat } = await setUp(
+      ({ step }) => (step === 1 ? { calls: [{ tool: 'echo' }] } : `Answer ${++answers}.`),
+      using({ echo: tool() }),
+    );
+    const { delegation_id: workflowId } = await run();
+    const { events } = await temporal.workflow.getHandle(workflowId).fetchHistory();
+    const secondStep = events!.find(
+      (event) => event.activityTaskScheduledEventAttributes?.activityId === 'step-2',
+    );
+    await temporal.workflowService.resetWorkflowExecution({
+      namespace: 'default',
+      workflowExecution: { workflowId },
+      workflowTaskFinishEventId:
+        secondStep!.activityTaskScheduledEventAttributes!.workflowTaskCompletedEventId,
+      requestId: randomUUID(),
+    });
+
+    expect(await finished(workflowId)).toMatchObject({ result: 'Answer 2.', progress: { steps: 2 } });
+    await expect
+      .poll(async () => (await temporal.workflow.count(`WorkflowId = '${workflowId}'`)).count)
+      .toBe(2);
+    expect((await chat.list()).delegations).toHaveLength(1);
+  });
+});
