@@ -1,11 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import type { Client } from '@temporalio/client';
 import { toAsk } from '../core/ask.js';
-import { childPath, childReport } from '../core/fold/child-report.js';
+import { childReport } from '../core/fold/child-report.js';
 import type { CallPosition, Fact } from '../core/journal.js';
 import type { JsonObject } from '../core/json.js';
 import { type ResultBound, withinBound } from '../core/result-bound.js';
-import type { Delegation, Output } from '../core/schemas.js';
 import { whyTooLarge } from '../core/size-limits.js';
 import { readToolArguments } from '../core/tool-arguments.js';
 import type { WorkspaceRef } from '../core/workspace.js';
@@ -22,11 +21,8 @@ export interface ChildCall {
 export interface ChildEnd extends CallPosition {
   delegation_id: string;
   bound: ResultBound;
-}
-
-export interface Adoption {
+  /** The parent's, with its limits on files written. */
   workspace: WorkspaceRef | null;
-  files: Output[];
   max_files: number;
   max_bytes: number;
 }
@@ -57,39 +53,27 @@ export function nameChildren(
   });
 }
 
-/** What a closed child leaves its parent: what folds upward, and a result for the model. */
-export async function reportChild(
-  client: Client,
-  { delegation_id, bound, step, index }: ChildEnd,
-): Promise<Fact[]> {
-  const outcome = await unlessMissing(readOutcome(client, { workflowId: delegation_id }));
+/** What a closed child leaves its parent: what folds upward, its files, and a result for the model. */
+export async function reportChild({ store }: Deployment, client: Client, child: ChildEnd): Promise<Fact[]> {
+  const { delegation_id: id, step, index } = child;
+  const outcome = await unlessMissing(readOutcome(client, { workflowId: id }));
   if (!outcome)
     return [{ type: 'tool_ended', step, index, outcome: 'aborted', text: 'The child never started.' }];
-  const text = withinBound(JSON.stringify(present(outcome.delegation)), bound);
-  const completed = outcome.delegation.status === 'completed';
+
+  const { status, error_code, error, first_party, outputs, result } = outcome.delegation;
+  const written = outputs.map((output) => ({ ...output, path: `.delegations/${id}/${output.path}` }));
+  const limits = { maxFiles: child.max_files, maxBytes: child.max_bytes };
+  const workspace =
+    written.length > 0 ? await addOutputs(store, child.workspace, written, limits) : undefined;
+  const files = workspace || written.length === 0 ? written.slice(0, 50).map(({ path }) => path) : NO_ROOM;
+  // The result goes last, since it is what a cut will shorten.
+  const shown = JSON.stringify({ delegation_id: id, status, error_code, error, first_party, files, result });
+  const text = withinBound(shown, child.bound);
   return [
-    childReport({ step, index }, outcome),
-    { type: 'tool_ended', step, index, outcome: completed ? 'ok' : 'error', text },
+    childReport(child, outcome),
+    { type: 'tool_ended', step, index, outcome: status === 'completed' ? 'ok' : 'error', text },
+    ...(workspace ? [{ type: 'files_written' as const, workspace, written }] : []),
   ];
 }
 
-/** The result goes last, since it is what a cut will shorten. */
-function present({
-  delegation_id,
-  status,
-  error_code,
-  error,
-  first_party,
-  outputs,
-  result,
-}: Delegation): JsonObject {
-  const files = outputs.slice(0, 50).map(({ path }) => childPath(delegation_id, path));
-  return { delegation_id, status, error_code, error, first_party, files, result };
-}
-
-/** Past the parent's own limit on files written, a child's outputs stay with the child alone. */
-export async function adoptFiles({ store }: Deployment, adoption: Adoption): Promise<Fact[]> {
-  const limits = { maxFiles: adoption.max_files, maxBytes: adoption.max_bytes };
-  const workspace = await addOutputs(store, adoption.workspace, adoption.files, limits);
-  return workspace ? [{ type: 'files_written', workspace, written: adoption.files }] : [];
-}
+const NO_ROOM = 'The files that it wrote do not fit in your workspace. They stay with that delegation.';

@@ -2,14 +2,7 @@ import type { Client } from '@temporalio/client';
 import type { Entry, EntryOf, Fact } from '../core/journal.js';
 import type { DelegationRequest } from '../core/request.js';
 import { callModel, type ModelStep } from './call-model.js';
-import {
-  type Adoption,
-  adoptFiles,
-  type ChildCall,
-  type ChildEnd,
-  nameChildren,
-  reportChild,
-} from './children.js';
+import { type ChildCall, type ChildEnd, nameChildren, reportChild } from './children.js';
 import { currentRun, withRetryPolicy } from './context.js';
 import type { Deployment } from './deployment.js';
 import { JournalCache } from './journal-cache.js';
@@ -25,7 +18,6 @@ export interface Activities {
   runWorkspaceTools(calls: WorkspaceCalls): Promise<Entry[]>;
   nameChildren(step: number, calls: ChildCall[]): Promise<EntryOf<'child_started' | 'tool_ended'>[]>;
   reportChild(child: ChildEnd): Promise<Entry[]>;
-  adoptFiles(adoption: Adoption): Promise<Entry[]>;
   note(facts: Fact[]): Promise<Entry[]>;
   /** The delivery workflow's own. */
   deliveryLimits(): Promise<{ seconds: number; heartbeat_seconds: number }>;
@@ -55,8 +47,7 @@ export function createActivities(deployment: Deployment, client: Client): Activi
     runTool: (call) => journaled(async () => [await runTool(deployment, call)]),
     runWorkspaceTools: (calls) => journaled(() => runWorkspaceTools(deployment, calls)),
     nameChildren: (step, calls) => journaled(() => nameChildren(deployment, step, calls)),
-    reportChild: (child) => journaled(() => reportChild(client, child)),
-    adoptFiles: (adoption) => journaled(() => adoptFiles(deployment, adoption)),
+    reportChild: (child) => journaled(() => reportChild(deployment, client, child)),
     note: (facts) => journaled(() => facts),
     deliveryLimits: () =>
       Promise.resolve({ seconds: limits.deliverySeconds, heartbeat_seconds: limits.heartbeatTimeoutSeconds }),

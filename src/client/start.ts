@@ -39,7 +39,7 @@ export async function start(
   const { continues } = call;
   const { turnId, toolCallId, workspace } = host;
   const id = deriveId(
-    { chatKey: caller.keys.chat, turnId, toolCallId, call: { ...ask, continues } },
+    { chatKey: caller.keys.chat, turnId, toolCallId, call: { ...ask, continues, refusal } },
     caller.idSecret,
   );
   // A retry must not depend on files, or on a predecessor, that may be gone by now.

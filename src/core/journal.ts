@@ -96,7 +96,6 @@ export interface ChildReport extends CallPosition {
   usage_by_model: Record<string, Usage>;
   grant_replays: GrantReplay[];
   unattended_denials: UnattendedDenial[];
-  outputs: Output[];
 }
 
 export type Fact =

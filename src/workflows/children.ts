@@ -1,6 +1,5 @@
 import { CancellationScope, executeChild, proxyActivities } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.js';
-import { childPath } from '../core/fold/child-report.js';
 import { isTainted, workspaceOf } from '../core/fold/state.js';
 import type { EntryOf, Fact } from '../core/journal.js';
 import { callsLabel, workflowDetails, workflowSummary } from '../core/labels.js';
@@ -30,26 +29,20 @@ export async function runChildren(turn: Turn, calls: Dispatch[], bound: ResultBo
   );
   run.show();
 
-  const requests = entries.flatMap((entry) => {
+  // Reports take turns, since each adds its child's files to the workspace that the one before it left.
+  let reported = Promise.resolve();
+  const children = entries.map(async (entry) => {
     const call = starting.find(({ index }) => index === entry.index);
-    return entry.type === 'child_started' && call
-      ? [{ entry, request: childRequest(turn, entry, call) }]
-      : [];
+    if (entry.type !== 'child_started' || !call) return;
+    await runChild(entry.delegation_id, childRequest(turn, entry, call));
+    await (reported = reported.then(() => report(turn, entry, bound)));
   });
-  const reports = await Promise.all(
-    requests.map(({ entry, request }) => runChild(turn, entry, request, bound)),
-  );
-  for (const report of reports) if (report) await adoptOutputs(turn, report);
+  await Promise.all(children);
 }
 
-async function runChild(
-  { run }: Turn,
-  { step, index, delegation_id }: EntryOf<'child_started'>,
-  request: DelegationRequest,
-  bound: ResultBound,
-): Promise<EntryOf<'child_ended'> | undefined> {
+async function runChild(workflowId: string, request: DelegationRequest): Promise<void> {
   await executeChild(DELEGATION_WORKFLOW, {
-    workflowId: delegation_id,
+    workflowId,
     args: [request],
     memo: { [MEMO_KEY]: toMemo(request) },
     // With no chat key, a child stays out of the chat's list.
@@ -63,16 +56,27 @@ async function runChild(
   }).catch(() => {
     // However it ended, its own history tells the rest: a cancel or a termination carries no outcome.
   });
+}
 
-  const { reportChild } = proxyActivities<Activities>({
-    summary: `result of ${callsLabel([{ tool: 'delegate', args: { target_agent_id: request.target_agent_id } }])}`,
+/** Runs after a cancel too, so that what a child spent is never lost. */
+async function report(turn: Turn, started: EntryOf<'child_started'>, bound: ResultBound): Promise<void> {
+  const { step, index, delegation_id, ask } = started;
+  const { max_files, max_bytes } = turn.resolved.agent.limits;
+  const activities = proxyActivities<Activities>({
+    summary: callsLabel([{ tool: 'result of', args: { target_agent_id: ask.target_agent_id } }]),
     startToCloseTimeout: '30 seconds',
     retry: { initialInterval: '250 ms', maximumInterval: '30 seconds' },
   });
-  const entries = await CancellationScope.nonCancellable(() =>
-    run.record(reportChild({ step, index, delegation_id, bound })),
-  );
-  return entries.find((entry) => entry.type === 'child_ended');
+  const child = {
+    step,
+    index,
+    delegation_id,
+    bound,
+    workspace: workspaceOf(turn.journal),
+    max_files,
+    max_bytes,
+  };
+  await CancellationScope.nonCancellable(() => turn.run.record(activities.reportChild(child)));
 }
 
 function childRequest(turn: Turn, started: EntryOf<'child_started'>, call: Dispatch): DelegationRequest {
@@ -99,14 +103,6 @@ function childRequest(turn: Turn, started: EntryOf<'child_started'>, call: Dispa
     },
     ...(started.refusal && { refused: { refusal: started.refusal } }),
   };
-}
-
-async function adoptOutputs(turn: Turn, { delegation_id, outputs }: EntryOf<'child_ended'>): Promise<void> {
-  if (outputs.length === 0) return;
-  const { max_files, max_bytes } = turn.resolved.agent.limits;
-  const files = outputs.map((output) => ({ ...output, path: childPath(delegation_id, output.path) }));
-  const adoption = { workspace: workspaceOf(turn.journal), files, max_files, max_bytes };
-  await CancellationScope.nonCancellable(() => turn.run.record(local('take in files').adoptFiles(adoption)));
 }
 
 function treeIsFull({ step }: Turn): (call: Dispatch) => Fact {

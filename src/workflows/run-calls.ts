@@ -90,7 +90,7 @@ async function runOnWorkspace(turn: Turn, calls: Dispatch[], bound: ResultBound)
   const summary = callsLabel(calls);
   const light =
     calls.length <= 8 &&
-    calls.every(({ tool }) => tool !== 'Grep' && tool !== 'Glob') &&
+    calls.every(({ tool }) => tool === 'Read' || tool === 'Write') &&
     (workspace?.bytes ?? 0) <= LOCAL_WORKSPACE_BYTES;
   const activity = (light ? local(summary) : remote(resolved, { summary })).runWorkspaceTools({
     step,

@@ -20,13 +20,7 @@ export function childReport(position: CallPosition, { delegation, record }: Outc
     usage_by_model: delegation.usage_by_model,
     grant_replays: thatFit(record.grant_replays),
     unattended_denials: thatFit(denials),
-    outputs: delegation.outputs,
   };
-}
-
-/** Where a child's files go in its parent's workspace. */
-export function childPath(childId: string, path: string): string {
-  return `.delegations/${childId}/${path}`;
 }
 
 function thatFit<Item>(items: Item[]): Item[] {
