@@ -1,5 +1,5 @@
 import type { Client } from '@temporalio/client';
-import type { Entry, EntryOf, Fact } from '../core/journal.js';
+import type { Entry, EntryOf, Fact, Journal, ModelCall } from '../core/journal.js';
 import type { DelegationRequest } from '../core/request.js';
 import { callModel, type ModelStep } from './call-model.js';
 import { type ChildCall, type ChildEnd, nameChildren, reportChild } from './children.js';
@@ -23,9 +23,18 @@ export interface Activities {
   deliveryLimits(): Promise<{ seconds: number; heartbeat_seconds: number }>;
 }
 
+type JournalReader = () => Promise<Journal>;
+
+/** Watches one attempt at a model call. It gives back what `call` gives, and throws what that throws. */
+export type ModelCallHook = <Reply extends ModelCall>(
+  step: number,
+  readJournal: JournalReader,
+  call: (readJournal: JournalReader) => Promise<Reply>,
+) => Promise<Reply>;
+
 type Stamped<Facts> = { [Index in keyof Facts]: Facts[Index] & { id: string; at: string } };
 
-export function createActivities(deployment: Deployment, client: Client): Activities {
+export function createActivities(deployment: Deployment, client: Client, around: ModelCallHook): Activities {
   const journals = new JournalCache(client);
   const { limits } = deployment;
 
@@ -43,7 +52,13 @@ export function createActivities(deployment: Deployment, client: Client): Activi
       return journaled(async () => [await resolveAgent(deployment, request)]);
     },
     callModel: (step) =>
-      journaled(async () => [await callModel(deployment, () => journals.read(currentRun(), step), step)]),
+      journaled(async () => [
+        await around(
+          step.step,
+          () => journals.read(currentRun(), step),
+          (read) => callModel(deployment, read, step),
+        ),
+      ]),
     runTool: (call) => journaled(async () => [await runTool(deployment, call)]),
     runWorkspaceTools: (calls) => journaled(() => runWorkspaceTools(deployment, calls)),
     nameChildren: (step, calls) => journaled(() => nameChildren(deployment, step, calls)),

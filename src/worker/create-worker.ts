@@ -3,7 +3,7 @@ import type { DataConverter } from '@temporalio/common';
 import type { WorkerOptions as TemporalWorkerOptions } from '@temporalio/worker';
 import type { Deployment } from '../activities/deployment.js';
 import { createActivities } from '../activities/index.js';
-import { openClient, temporalSettings } from '../client/temporal.js';
+import { openClient, temporalSettings, variable } from '../client/temporal.js';
 import type { TemporalOptions } from '../client/types.js';
 import type { Limits } from '../core/limits.js';
 import type { Config } from './config/define.js';
@@ -12,8 +12,9 @@ import { openDeployment } from './open-deployment.js';
 import { startPolling } from './polling.js';
 import { prepareNamespace } from './prepare-namespace.js';
 import { publishRoster } from './publish-roster.js';
-import { log, redactors } from './runtime.js';
+import { log } from './runtime.js';
 import { stopOnSignal } from './stop-on-signal.js';
+import { openTelemetry } from './telemetry/telemetry.js';
 
 export interface WorkerOptions extends TemporalOptions {
   /** Read when no configuration object is given. By default, `delegate.config.*` in `cwd`. */
@@ -22,6 +23,8 @@ export interface WorkerOptions extends TemporalOptions {
   cwd?: string;
   /** Model calls and tool calls at once, on this worker. 200 by default. */
   maxConcurrentCalls?: number;
+  /** Where to serve Prometheus metrics: a port on loopback, or `host:port`. By default, `DELEGATE_METRICS_ADDRESS`. */
+  metricsAddress?: string;
 }
 
 export interface DelegateWorker {
@@ -41,21 +44,26 @@ export async function createWorker(config?: Config, options: WorkerOptions = {})
   const warnings = [...loaded.warnings];
   let deployment: Deployment | undefined;
   let warn = (warning: string): void => void warnings.push(warning);
-  const redact = (text: string): string => loaded.secrets.redact(text);
-  redactors.add(redact);
+  const telemetry = await openTelemetry({
+    client,
+    metricsAddress: options.metricsAddress ?? variable('DELEGATE_METRICS_ADDRESS'),
+    redact: (text) => loaded.secrets.redact(text),
+    warn,
+  });
   const release = async (): Promise<void> => {
-    await deployment?.close();
+    await Promise.all([deployment?.close(), telemetry.close()]);
     await client.connection.close();
-    redactors.delete(redact);
   };
 
   try {
     warnings.push(...(await prepareNamespace(client)));
     deployment = await openDeployment(loaded, (warning) => warn(warning));
     await publishRoster(client, settings.taskQueue, deployment);
+    const { aroundModelCall, sinks } = telemetry.start();
     const workerOptions = {
       taskQueue: settings.taskQueue,
-      activities: createActivities(deployment, client),
+      activities: createActivities(deployment, client, aroundModelCall),
+      sinks,
       ...workflowCode(settings.dataConverter),
       ...tuning(deployment.limits, options),
     };

@@ -1,5 +1,11 @@
 /** Temporal's runtime is one for the whole process, and so are the logger and the metrics port that it holds. */
-import { type Logger, type LogLevel, Runtime, type RuntimeOptions } from '@temporalio/worker';
+import {
+  type Logger,
+  type LogLevel,
+  type PrometheusMetricsExporter,
+  Runtime,
+  type RuntimeOptions,
+} from '@temporalio/worker';
 import { type LogFields, OWN_COMPONENT } from './telemetry/log-record.js';
 import { createLogger, logSettings } from './telemetry/logger.js';
 
@@ -10,15 +16,24 @@ let ownOptions: RuntimeOptions | undefined;
 let ownLogger: Logger | undefined;
 
 /** Sets up the runtime, unless one is running or the program has installed its own. */
-export function installRuntime(): Runtime {
+export function installRuntime(prometheus?: PrometheusMetricsExporter['prometheus']): Runtime {
   if (Runtime._instance ?? programHasRuntime()) return Runtime.instance();
   ownOptions = {
     logger: logger(),
     // A host that only takes results must still end on Ctrl-C. A worker listens for itself.
     shutdownSignals: [],
-    telemetryOptions: { logging: { filter: { core: 'WARN', other: 'ERROR' }, forward: {} } },
+    telemetryOptions: {
+      logging: { filter: { core: 'WARN', other: 'ERROR' }, forward: {} },
+      metrics: prometheus && { prometheus },
+    },
   };
   return Runtime.install(ownOptions);
+}
+
+/** Where the running runtime serves Prometheus metrics, if it does. */
+export function servedMetricsAddress(): string | undefined {
+  const metrics = Runtime._instance && Runtime.defaultOptions.telemetryOptions?.metrics;
+  return metrics && 'prometheus' in metrics ? metrics.prometheus.bindAddress : undefined;
 }
 
 export function log(level: LogLevel, message: string, fields: LogFields = {}): void {

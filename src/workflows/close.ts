@@ -12,6 +12,7 @@ import { type Closing, toClosing } from '../core/fold/closing.js';
 import { endingOf } from '../core/fold/state.js';
 import { completion } from '../core/journal.js';
 import { CANCELLED, OUT_OF_TIME } from '../core/verdict.js';
+import { reportEnding } from './report-ending.js';
 import type { Run } from './run.js';
 
 /** Ends the workflow in its true colour: Completed, Canceled, or Failed with the error code as its type. */
@@ -21,6 +22,7 @@ export async function close(run: Run, failure: Failure | undefined): Promise<Clo
   // A Canceled workflow carries no result, so the ending must be in history before it closes.
   else if (!endingOf(journal)) await run.note(failure.error_code, { type: 'ended', failure });
   run.show();
+  reportEnding(journal);
 
   if (!failure) return toClosing(journal);
   if (failure.error_code === 'cancelled') throw new CancelledFailure(failure.error);

@@ -43,6 +43,7 @@ beforeAll(async () => {
     DELEGATE_UI_URL: inject('temporalUiUrl'),
     DELEGATE_TASK_QUEUE: `cli-${tenant}`,
     DELEGATE_MODEL: 'local/test',
+    DELEGATE_LOG_LEVEL: 'info',
     DELEGATE_BASE_URL: provider.url,
   };
   worker = start(['worker'], { cwd, env });

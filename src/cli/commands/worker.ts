@@ -1,27 +1,43 @@
 import type { Command } from 'commander';
 import { interruption, whenAborted } from '../exit.js';
 import type { ConfigFlag, TemporalFlags } from '../flags.js';
-import { addOptions, configOption, temporalOptions } from '../flags.js';
-import { note, print, warn } from '../output/terminal.js';
+import { addOptions, configOption, filled, temporalOptions } from '../flags.js';
+import { print } from '../output/terminal.js';
+
+interface WorkerFlags extends ConfigFlag, TemporalFlags {
+  metrics?: string;
+}
 
 export function addWorker(program: Command): void {
   addOptions(program.command('worker'), [configOption(), ...temporalOptions()])
     .description('run a worker for an existing Temporal; prints "ready" once it polls')
+    .option(
+      '--metrics <address>',
+      'serve Prometheus metrics on a loopback port, or at host:port (default: DELEGATE_METRICS_ADDRESS)',
+      filled,
+    )
     .action(serve);
 }
 
-async function serve({ config, address, namespace, taskQueue }: ConfigFlag & TemporalFlags): Promise<void> {
+async function serve({ config, metrics, address, namespace, taskQueue }: WorkerFlags): Promise<void> {
   const { createWorker } = await import('../../worker/index.js');
+  const { log } = await import('../../worker/runtime.js');
   if (!process.env.DELEGATE_LOG_LEVEL?.trim()) process.env.DELEGATE_LOG_LEVEL = 'info';
   // Before the worker starts, so that a signal that comes meanwhile also stops it in order.
   const interrupted = interruption();
-  const worker = await createWorker(undefined, { configFile: config, address, namespace, taskQueue });
+  const worker = await createWorker(undefined, {
+    configFile: config,
+    metricsAddress: metrics,
+    address,
+    namespace,
+    taskQueue,
+  });
   const stopped = worker.run();
   const shutDown = whenAborted(interrupted).then(() => {
-    note('Shutting down. Calls in flight get a moment to end, and are then handed on.');
+    log('INFO', 'Shutting down. Calls in flight get a moment to end, and are then handed on.');
     return worker.shutdown();
   });
-  warn(worker.warnings);
+  for (const warning of worker.warnings) log('WARN', warning);
   print('ready');
   await Promise.race([stopped, shutDown]);
 }

@@ -1,0 +1,121 @@
+/**
+ * Turns two moments into observations: the end of an attempt at a model call, and the close of a workflow.
+ * Tool calls are read from the journal, once the next reply or the ending has come. So each is seen once,
+ * whether it ran, was denied, was a child or lost its worker, and whichever worker ran it.
+ */
+import { activityInfo, ApplicationFailure } from '@temporalio/activity';
+import type { InjectedSinks } from '@temporalio/worker';
+import type { ModelCallHook } from '../../activities/index.js';
+import { messageOf } from '../../core/errors.js';
+import { toCalls } from '../../core/fold/calls.js';
+import { toDelegation } from '../../core/fold/delegation.js';
+import { lastStep } from '../../core/fold/last-step.js';
+import { agentOf } from '../../core/fold/state.js';
+import { first, type Journal, type ModelCall } from '../../core/journal.js';
+import { log } from '../runtime.js';
+import type { ModelAttempt, Observer, Subject, TelemetrySinks, ToolCall } from './observer.js';
+
+export interface Hooks {
+  aroundModelCall: ModelCallHook;
+  sinks: InjectedSinks<TelemetrySinks>;
+}
+
+type Result = Pick<ModelAttempt, 'outcome' | 'fault' | 'reply'>;
+
+export function hooksFor(observers: Observer[]): Hooks {
+  /** A fault in telemetry must not cost a reply that has been paid for. */
+  function tell(journal: Journal, observe: (observer: Observer) => void): void {
+    for (const observer of observers) {
+      try {
+        observe(observer);
+      } catch (error) {
+        log('ERROR', 'Telemetry failed', { delegation_id: journal.delegation_id, error: messageOf(error) });
+      }
+    }
+  }
+
+  function attempted(journal: Journal | undefined, timing: Timing, result: Result): void {
+    const agent = journal && first(journal, 'resolved')?.agent;
+    if (!journal || !agent) return;
+    const subject = subjectOf(journal);
+    const seconds = Math.max(Date.now() - timing.startedAt.getTime(), 0) / 1000;
+    const attempt = { agent, attempt: activityInfo().attempt, seconds, ...timing, ...result };
+    tell(journal, (observer) => {
+      if (result.reply) for (const call of lastCalls(journal)) observer.toolCalled(subject, call);
+      observer.modelCalled(subject, attempt);
+    });
+  }
+
+  return {
+    async aroundModelCall(step, readJournal, call) {
+      const timing = { step, startedAt: new Date() };
+      let journal: Journal | undefined;
+      try {
+        const reply = await call(async () => (journal = await readJournal()));
+        attempted(journal, timing, fromReply(reply));
+        return reply;
+      } catch (error) {
+        attempted(journal, timing, fromError(error));
+        throw error;
+      }
+    },
+    sinks: {
+      telemetry: {
+        ended: {
+          fn({ root, workflowId }, journal, usage) {
+            const subject = { ...subjectOf(journal), rootId: root?.workflowId ?? workflowId };
+            const { status, error_code, result, created_at, completed_at } = toDelegation(journal);
+            const [startedAt, endedAt] = [new Date(created_at), new Date(completed_at ?? created_at)];
+            tell(journal, (observer) => {
+              for (const call of lastCalls(journal)) observer.toolCalled(subject, call);
+              observer.ended(subject, { status, error_code, result, startedAt, endedAt, usage });
+            });
+          },
+        },
+      },
+    },
+  };
+}
+
+type Timing = Pick<ModelAttempt, 'step' | 'startedAt'>;
+
+function subjectOf(journal: Journal): Subject {
+  return { journal, agentName: agentOf(journal)?.name ?? 'unknown' };
+}
+
+function lastCalls(journal: Journal): ToolCall[] {
+  const tools = first(journal, 'resolved')?.agent.tools ?? [];
+  return toCalls(lastStep(journal)).map((call) => {
+    const { gate } = call.decision;
+    return {
+      call,
+      tool: tools.some(({ name }) => name === call.part.tool) ? call.part.tool : 'unknown',
+      decision: call.denial ? 'denied' : gate,
+      outcome: gate === 'denied' || gate === 'not_run' ? gate : (call.result?.outcome ?? 'unknown'),
+    };
+  });
+}
+
+function fromReply(reply: ModelCall): Result {
+  if (reply.finish_reason !== 'broken_off' || reply.verdict.kind !== 'failed')
+    return { outcome: 'ok', reply };
+  const { error_code, error } = reply.verdict.failure;
+  const isProviders = error_code === 'provider_error' || error_code === 'context_overflow';
+  return {
+    outcome: error_code,
+    reply,
+    fault: isProviders ? { retried: false, cause: ownWords(error) } : undefined,
+  };
+}
+
+function fromError(error: unknown): Result {
+  if (!(error instanceof ApplicationFailure)) return { outcome: 'internal' };
+  const outcome = error.type ?? 'internal';
+  const isProviders = outcome === 'provider_error';
+  return { outcome, fault: isProviders ? { retried: true, cause: ownWords(error.message) } : undefined };
+}
+
+/** In a fault's message, what the provider said follows a colon. */
+function ownWords(message: string): string {
+  return message.replace(/: [^]*/, '');
+}

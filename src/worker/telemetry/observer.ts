@@ -1,0 +1,56 @@
+import type { Call } from '../../core/fold/calls.js';
+import type { Journal, ModelCall, ResolvedAgent } from '../../core/journal.js';
+import type { Delegation, Usage } from '../../core/schemas.js';
+
+/** What the delegation workflow calls as it closes, with its last step and the usage of all its steps. */
+export type TelemetrySinks = { telemetry: { ended(journal: Journal, usage: Usage): void } };
+
+/** Whose work was observed. */
+export interface Subject {
+  journal: Journal;
+  /** The configured name, or `unknown`: never one that a model made up. */
+  agentName: string;
+  /** The root of its tree, where the worker is told. */
+  rootId?: string;
+}
+
+/** One attempt at one step. */
+export interface ModelAttempt {
+  agent: ResolvedAgent;
+  step: number;
+  attempt: number;
+  startedAt: Date;
+  seconds: number;
+  /** `ok` for a whole reply, and otherwise an error code. */
+  outcome: string;
+  /** Set when the provider is to blame. `cause` holds none of its own words, which may quote the prompt. */
+  fault?: { retried: boolean; cause: string };
+  reply?: ModelCall;
+}
+
+export interface ToolCall {
+  call: Call;
+  /** The name of one of the agent's tools, or `unknown`. */
+  tool: string;
+  decision: Call['decision']['gate'];
+  outcome: NonNullable<Call['result']>['outcome'] | 'not_run';
+}
+
+export interface Ending extends Pick<Delegation, 'status' | 'error_code' | 'result'> {
+  startedAt: Date;
+  endedAt: Date;
+  /** Its own, without its children's. */
+  usage: Usage;
+}
+
+/** One of logs, metrics and traces. */
+export interface Observer {
+  modelCalled(subject: Subject, attempt: ModelAttempt): void;
+  toolCalled(subject: Subject, call: ToolCall): void;
+  ended(subject: Subject, ending: Ending): void;
+}
+
+export function secondsOf({ startedAt, endedAt }: Ending): number {
+  // The start is by the host's clock.
+  return Math.max(endedAt.getTime() - startedAt.getTime(), 0) / 1000;
+}
