@@ -43,6 +43,9 @@ const DYNAMIC_CONFIG = {
   'history.transferProcessorMaxPollRPS': 1000,
   'history.visibilityProcessorMaxPollRPS': 1000,
   'matching.enableFairness': true,
+  // Fairness holds only within a partition of a task queue, and one server gains nothing from several.
+  'matching.numTaskqueueReadPartitions': 1,
+  'matching.numTaskqueueWritePartitions': 1,
   'system.enableActivityEagerExecution': true,
   'frontend.namespaceRPS.visibility': 1000,
   'frontend.enableServerVersionCheck': false,
