@@ -1,0 +1,31 @@
+# A worker. Its configuration and agents are whatever is mounted or copied at /app/project.
+# Debian and not Alpine: Temporal's native module needs glibc.
+FROM node:22.22.0-bookworm-slim AS base
+
+FROM base AS build
+WORKDIR /build
+COPY package.json package-lock.json ./
+RUN npm ci --include=dev --ignore-scripts --no-audit --no-fund
+COPY tsconfig.json ./
+COPY scripts scripts
+COPY src src
+# The package goes among its dependencies, so that a configuration can import it, and zod, by name.
+RUN npm run build \
+ && npm prune --omit=dev --ignore-scripts --no-audit --no-fund \
+ && mkdir node_modules/durable-delegate \
+ && mv package.json dist node_modules/durable-delegate/ \
+ && ln -s ../durable-delegate/dist/cli/main.js node_modules/.bin/delegate
+
+FROM base
+# Temporal's native module verifies a server against the system's authorities, which a slim image lacks.
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends ca-certificates \
+ && rm -rf /var/lib/apt/lists/* \
+ && install -d -o node -g node /app/project
+COPY --from=build /build/node_modules /app/node_modules
+ENV NODE_ENV=production PATH=/app/node_modules/.bin:$PATH
+WORKDIR /app/project
+# The image's `node` user, by number so that Kubernetes can tell that it is not root.
+USER 1000:1000
+ENTRYPOINT ["delegate"]
+CMD ["worker"]
