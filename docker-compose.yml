@@ -118,7 +118,7 @@ services:
   store:
     image: &seaweedfs chrislusf/seaweedfs:4.18
     restart: unless-stopped
-    # Only the S3 port asks for a key, so the other parts listen inside the container alone.
+    # The master, volume server and filer ask for no key, so they listen inside the container alone.
     command:
       - server
       - -dir=/data

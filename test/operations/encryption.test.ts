@@ -162,6 +162,21 @@ test('a host reads with any codec that has the key, and is told what is wrong wi
   }
 });
 
+test('a worker without the codec leaves a delegation for one that has it', async () => {
+  const options = { address: server.address, dataConverter: sealedWith('new'), worker: false };
+  const { start, finished, startWorker, temporal, where } = await setUp(['Done.'], {}, options);
+  const id = await start();
+  const plain = await setUp(['Done.'], {}, { ...where, dataConverter: undefined });
+  const events = async () => (await temporal.workflow.getHandle(id).fetchHistory()).events ?? [];
+  await expect
+    .poll(async () => (await events()).some((event) => event.workflowTaskFailedEventAttributes))
+    .toBe(true);
+  await plain.worker.shutdown();
+
+  await startWorker();
+  expect(await finished(id)).toMatchObject({ status: 'completed', result: 'Done.' });
+});
+
 test('with no codec, an API key stays out of the database though a provider and a tool repeat it', async () => {
   // It has no key's looks, so only the worker's knowledge of it can keep it out.
   const apiKey = 'correct.horse.battery.staple';
