@@ -1,6 +1,6 @@
 // Installs the package as its users do, each time in an empty folder: from `npm pack`, and from the git URL
 // of this repository's last commit. Runs the demo in both, and type-checks a program against the first.
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
@@ -16,6 +16,9 @@ process.on('exit', () => rmSync(scratch, { recursive: true, force: true }));
 const env = Object.fromEntries(
   Object.entries(process.env).filter(([name]) => !/^(DELEGATE_|TEMPORAL_(?!CLI_PATH$))/.test(name)),
 );
+
+/** Every user of Temporal's SDK who turns `skipLibCheck` off meets this: its `ms` exports no types. */
+const TEMPORAL_FAULT = /^node_modules\/@temporalio\/common\/.*TS7016.*module 'ms'/;
 
 const CONSUMER = `
 import { connect, type Delegation } from 'durable-delegate';
@@ -58,17 +61,13 @@ function checkTypes(folder) {
     ['nodenext', 'nodenext'],
     ['esnext', 'bundler'],
   ]) {
-    run(
-      folder,
-      process.execPath,
-      tsc,
-      ...flags,
-      '--module',
-      module,
-      '--moduleResolution',
-      resolution,
-      'consumer.ts',
-    );
+    const args = [tsc, ...flags, '--module', module, '--moduleResolution', resolution, 'consumer.ts'];
+    const { status, stdout, stderr } = spawnSync(process.execPath, args, { cwd: folder, encoding: 'utf8' });
+    const lines = `${stdout}${stderr}`.split('\n').filter((line) => /^\S/.test(line));
+    if (status !== 0 && !(lines.length > 0 && lines.every((line) => TEMPORAL_FAULT.test(line)))) {
+      throw new Error(`The types fail under ${resolution} resolution:\n${stdout}${stderr}`);
+    }
+    console.log(`The types resolve under ${resolution} resolution.`);
   }
 }
 
