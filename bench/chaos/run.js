@@ -1,0 +1,57 @@
+import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { serveChatCompletions } from '../support/chat-completions.js';
+import { poll, range, withCleanUp } from '../support/flow.js';
+import { audit } from './audit.js';
+import { Cluster } from './cluster.js';
+import { makeSchedule } from './schedule.js';
+import { orderOf, orderPath } from './story.js';
+import { World } from './world.js';
+
+const WORKERS = 3;
+const MOST_IN_FLIGHT = 32;
+/** With no new delivery for this long, whatever is left counts as lost. */
+const PATIENCE_SECONDS = 180;
+
+/** Runs the delegations through the seed's faults, and gives the evidence for `check`. */
+export function runChaos({ seed, delegations, onProgress = () => undefined }) {
+  return withCleanUp(async (defer) => {
+    const folder = await mkdtemp(join(tmpdir(), 'delegate-chaos-'));
+    defer(() => rm(folder, { recursive: true, force: true }));
+    const workspace = join(folder, 'workspace');
+    await mkdir(join(workspace, 'orders'), { recursive: true });
+    for (const n of range(delegations)) await writeFile(join(workspace, orderPath(n)), orderOf(n));
+
+    const cluster = new Cluster();
+    const world = new World(makeSchedule(seed, delegations), cluster);
+    const provider = await serveChatCompletions((request) => world.complete(request));
+    defer(() => provider.close());
+    defer(() => cluster.close());
+
+    await cluster.addServer(join(folder, 'temporal.db'));
+    const where = { address: cluster.address, store: join(folder, 'store') };
+    const add = (name, settings) =>
+      cluster.add(name, { ...where, ...settings }, (call) => world.report(call));
+    await Promise.all(range(WORKERS).map(() => add('worker', { providerUrl: provider.url })));
+    const inFlight = Math.min(Math.ceil(delegations / 2), MOST_IN_FLIGHT);
+    await add('host', { workspace, delegations, inFlight });
+
+    const { log, kills } = world;
+    await untilDone(log, delegations, onProgress);
+    if (!(await poll(() => cluster.isServing(cluster.serverPid), PATIENCE_SECONDS)))
+      throw new Error('The Temporal server did not come back on its database.');
+    return { delegations, log, kills, crashes: cluster.crashes, ...(await audit({ ...where, folder }, log)) };
+  });
+}
+
+/** A delegation is done when the host has seen both its start and its delivery through. */
+async function untilDone(log, delegations, onProgress) {
+  const seen = (kind) => new Set(log.filter((call) => call.kind === kind && call.answered).map(({ n }) => n));
+  const countDone = () => Math.min(seen('start').size, seen('delivery').size);
+  for (let done = 0; done < delegations;) {
+    if (!(await poll(() => countDone() > done, PATIENCE_SECONDS))) return;
+    done = countDone();
+    onProgress(done);
+  }
+}
