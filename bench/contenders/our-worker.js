@@ -1,0 +1,45 @@
+import { createWorker } from 'durable-delegate/worker';
+import { monotonicMs } from '../support/statistics.js';
+import { INSTRUCTIONS, TOOLS } from './settings.js';
+import { runWorkerProcess } from './worker-process.js';
+
+const encodingTimes = [];
+
+const tools = Object.entries(TOOLS).map(([name, { description, run }]) => [
+  name,
+  {
+    description,
+    inputSchema: { type: 'object', properties: { text: { type: 'string' } }, required: ['text'] },
+    capabilities: ['mutate-external'],
+    taints: false,
+    requiresApproval: false,
+    execute: run,
+  },
+]);
+
+const agent = (name, model) => ({
+  name,
+  model,
+  description: 'Does the benchmark’s tasks.',
+  instructions: INSTRUCTIONS,
+  tools: ['Read', ...Object.keys(TOOLS)],
+  maxTurns: 500,
+  shareIn: { allow: ['**'] },
+});
+
+function start({ address, taskQueue, store, providerUrl: baseUrl }) {
+  // A provider's factory is called just before each request is encoded.
+  function timed() {
+    encodingTimes.push(monotonicMs());
+    return { baseUrl };
+  }
+  const config = {
+    providers: { scripted: { baseUrl }, timed },
+    agents: [agent('standard', 'scripted/model'), agent('timed', 'timed/model')],
+    tools: Object.fromEntries(tools),
+    store,
+  };
+  return createWorker(config, { address, taskQueue });
+}
+
+await runWorkerProcess(start, { takeEncodingTimes: () => encodingTimes.splice(0) });

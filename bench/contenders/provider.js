@@ -1,0 +1,37 @@
+/** The scripted provider, in a process of its own so that its CPU time is nobody else's. */
+import { serveChatCompletions, textOf } from '../support/chat-completions.js';
+import { joinParent } from '../support/child.js';
+import { monotonicMs } from '../support/statistics.js';
+import { ANSWER, fromTask } from './workloads.js';
+
+const usage = { input_tokens: 100, output_tokens: 10 };
+const GOOD_RESULT = /lorem ipsum|^Sent\.$/;
+
+/** The requests of each workload that has a `trace` name. */
+const traces = new Map();
+const { callParent } = joinParent({
+  cpuUsage: () => process.cpuUsage(),
+  trace: (name) => traces.get(name) ?? [],
+});
+
+function answer({ task, step, messages, closed }) {
+  const { steps, tool, paths, hold, trace } = fromTask(task);
+  if (trace) keep(trace, { step, at: monotonicMs() }, closed);
+  // A traced workload is held once, so that its retry goes on.
+  if (hold && (!trace || traces.get(trace).length === 1)) return { fault: 'silence' };
+
+  // A tool that fails may be quicker than one that works, so the answer tells of it.
+  const result = textOf(messages.at(-1));
+  if (step > 1 && !GOOD_RESULT.test(result)) return { text: `The tool gave: ${result}`, usage };
+  if (step === steps) return { text: ANSWER, usage };
+  const args = paths ? { file_path: paths[(step - 1) % paths.length] } : { text: `Message ${step}` };
+  return { calls: [{ tool, args }], usage };
+}
+
+function keep(name, request, closed) {
+  if (!traces.has(name)) traces.set(name, []);
+  traces.get(name).push(request);
+  void closed.then(() => (request.closedAt = monotonicMs()));
+}
+
+await callParent('ready', (await serveChatCompletions(answer)).url);

@@ -1,0 +1,15 @@
+/** A workload is one tool call in each step but the last. Its task tells the provider what to say. */
+import { NOTE_PATHS, PAGE_PATH } from './settings.js';
+
+export const ANSWER = 'Done.';
+
+export const STANDARD = { steps: 3, tool: 'Read', paths: NOTE_PATHS };
+export const WITH_EFFECTS = { steps: 3, tool: 'send' };
+export const ONE_STEP = { steps: 1 };
+/** The provider does not answer. */
+export const HELD = { steps: 2, tool: 'send', hold: true };
+export const fetchingPages = (steps) => ({ steps, tool: 'fetch_page' });
+export const readingPages = (steps) => ({ steps, tool: 'Read', paths: [PAGE_PATH] });
+
+export const toTask = (workload) => `Follow this plan: <${JSON.stringify(workload)}>`;
+export const fromTask = (task) => JSON.parse(/<(\{.*\})>/.exec(task)[1]);

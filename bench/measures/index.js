@@ -1,0 +1,25 @@
+import { imports } from './imports.js';
+import { get, history, steps } from './length.js';
+import { cancel, recovery } from './reaction.js';
+import { list, memory } from './scale.js';
+import { latency, throughput } from './speed.js';
+
+/** Each gives `{ rows, data }`: its lines of the table, and the figures behind them. */
+export const MEASURES = { throughput, latency, history, steps, get, cancel, recovery, memory, list, imports };
+
+export const NEED_THE_PEER = ['throughput', 'latency', 'history'];
+
+export const SIZES = {
+  // The 500th step is an agent's forced report, so the longest delegation that completes has 499.
+  full: {
+    warmUp: 96,
+    batch: 128,
+    rounds: 5,
+    samples: 50,
+    kills: 3,
+    longSteps: 499,
+    open: 1000,
+    finished: 10_000,
+  },
+  quick: { warmUp: 8, batch: 32, rounds: 1, samples: 5, kills: 1, longSteps: 100, open: 100, finished: 400 },
+};
