@@ -1,8 +1,11 @@
 /** What an operator reads in the Temporal UI. */
+import { argumentsOf } from './gate.js';
+import type { EntryOf, ResolvedAgent } from './journal.js';
 import type { JsonObject } from './json.js';
+import { callsOf } from './message.js';
 import type { DelegationRequest } from './request.js';
 import type { Delegation } from './schemas.js';
-import { head, preview } from './text.js';
+import { head, jsonBytes, preview } from './text.js';
 
 /** The server refuses a summary over 400 bytes, and a codec adds to its size. */
 const SUMMARY_BYTES = 200;
@@ -13,9 +16,8 @@ function literal(text: string): string {
 }
 
 function within(bytes: number, text: string): string {
-  const encoder = new TextEncoder();
   let line = preview(text, bytes);
-  while (encoder.encode(JSON.stringify(literal(line))).length > bytes)
+  while (jsonBytes(literal(line)) > bytes)
     line = `${head(line, line.length - 4)}…`;
   return line;
 }
@@ -44,8 +46,17 @@ export function currentDetails({ status, progress, usage, first_party, error_cod
   ].join(' · ');
 }
 
-export function stepLabel(step: number, { provider, model }: { provider: string; model: string }): string {
-  return within(SUMMARY_BYTES, `step ${step} · ${provider}/${model}`);
+/** The UI's timeline has no label for a local activity, and no bar for a denial: the next step names them. */
+export function stepLabel(step: number, agent: ResolvedAgent, previous?: EntryOf<'replied'>): string {
+  const decisions = previous?.verdict.kind === 'calls' ? previous.verdict.decisions : [];
+  const unlabelled = callsOf(previous?.parts ?? []).flatMap((call, index) => {
+    const args = argumentsOf(call) ?? {};
+    if (decisions[index]?.gate === 'denied') return [{ tool: `denied ${call.tool}`, args }];
+    const onWorkspace = agent.tools.some(({ name, kind }) => name === call.tool && kind === 'workspace');
+    return onWorkspace ? [{ tool: call.tool, args }] : [];
+  });
+  const after = unlabelled.length > 0 ? ` · after ${callsLabel(unlabelled)}` : '';
+  return within(SUMMARY_BYTES, `step ${step} · ${agent.provider}/${agent.model}${after}`);
 }
 
 /** Such as `Read docs/a.md`: each tool, with the argument that says most about its call. */

@@ -41,25 +41,23 @@ it.skipIf(!browserPath && !process.env.CI)('reads like a story in the Temporal U
   const ui = inject('temporalUiUrl');
   const browser = await chromium.launch({ executablePath: browserPath, args: ['--disable-background-networking'] });
   onTestFinished(() => browser.close());
-  const page = await browser.newPage({ viewport: { width: 1400, height: 1000 } });
+  const page = await browser.newPage({ viewport: { width: 1400, height: 1030 } });
   await page.route((url) => url.origin !== new URL(ui).origin, (route) => route.abort());
   const open = (id: string) => page.goto(`${ui}/namespaces/default/workflows/${id}`);
   const text = async () =>
     (await Promise.all(page.frames().map((frame) => frame.textContent('body').catch(() => '')))).join('\n');
 
   await open(story.delegation_id);
-  for (const label of ['Completed', 'step 1 · scripted/model-1', 'browse https://rival']) {
+  for (const label of ['Completed', 'step 1 · scripted/model-1', 'Read docs/pricing.md', 'denied mail', 'browse https://rival']) {
     await expect.poll(text).toContain(label);
   }
   if (process.env.UI_SCREENSHOT) await page.screenshot({ path: process.env.UI_SCREENSHOT });
   await page.getByRole('tab', { name: 'User Metadata' }).click();
   await expect.poll(text).toContain('4 steps, 3 tool calls, 1 denied');
-  await page.screenshot({ path: '/tmp/meta.png' });
 
   await open(marked.delegation_id);
   await expect.poll(text).toContain('unknown_target');
   await page.getByRole('tab', { name: 'User Metadata' }).click();
   await expect.poll(text).toContain(`Task ${hostile}`);
-  await page.screenshot({ path: '/tmp/meta2.png' });
   for (const frame of page.frames()) expect(await frame.locator('a[href*=evil], img[src=x]').count()).toBe(0);
 });
