@@ -60,10 +60,15 @@ export function variable(name: string): string | undefined {
   return process.env[name] === '' ? undefined : process.env[name];
 }
 
-function fromEnvironment(): ClientConnectConfig {
+function fromEnvironment(disableFile = false): ClientConnectConfig {
+  // Compose files and CI settings pass an unset variable on as an empty one.
+  const set = Object.entries(process.env).filter((entry): entry is [string, string] => Boolean(entry[1]));
   try {
-    return loadClientConnectConfig();
+    return loadClientConnectConfig({ disableFile, overrideEnvVars: Object.fromEntries(set) });
   } catch (error) {
+    // The SDK trips over a file with no profile in it, which is what deleting the last one leaves.
+    if (error instanceof TypeError && !disableFile && !variable('TEMPORAL_PROFILE'))
+      return fromEnvironment(true);
     const message = `The TEMPORAL_* variables or the profile cannot be used: ${messageOf(error)}`;
     throw new DelegateError('not_configured', message, { cause: error });
   }

@@ -17,8 +17,7 @@ function literal(text: string): string {
 
 function within(bytes: number, text: string): string {
   let line = preview(text, bytes);
-  while (jsonBytes(literal(line)) > bytes)
-    line = `${head(line, line.length - 4)}…`;
+  while (jsonBytes(literal(line)) > bytes) line = `${head(line, line.length - 4)}…`;
   return line;
 }
 

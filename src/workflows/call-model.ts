@@ -8,7 +8,9 @@ import type { Turn } from './turn.js';
 export async function callModel(turn: Turn, tokensLeft: number): Promise<EntryOf<'replied'>> {
   const { step, resolved, journal } = turn;
   const previous = last(journal, 'replied');
-  const delta = journal.entries.slice(previous ? journal.entries.lastIndexOf(previous) : 0).map(({ id }) => id);
+  const delta = journal.entries
+    .slice(previous ? journal.entries.lastIndexOf(previous) : 0)
+    .map(({ id }) => id);
   const summary = stepLabel(step, resolved.agent, previous);
   const activities = remote(resolved, { summary, activityId: stepActivityId(step) });
   const [reply] = await turn.run.record(

@@ -1,0 +1,37 @@
+import { join } from 'node:path';
+import { afterEach, expect, it, vi } from 'vitest';
+import { temporalIsConfigured, temporalSettings } from '../../src/client/temporal.js';
+import { folderWith } from '../support/harness.js';
+
+const useProfiles = (toml: string) => vi.stubEnv('TEMPORAL_CONFIG_FILE', join(folderWith({ toml }), 'toml'));
+afterEach(() => vi.unstubAllEnvs());
+
+it('takes options over variables, and variables over the profile', () => {
+  useProfiles('[profile.default]\naddress = "127.0.0.1:1"\nnamespace = "profile"');
+  expect(temporalSettings({})).toMatchObject({
+    connection: { address: '127.0.0.1:1' },
+    namespace: 'profile',
+  });
+  vi.stubEnv('TEMPORAL_NAMESPACE', 'variable');
+  expect(temporalSettings({}).namespace).toBe('variable');
+  expect(temporalSettings({ namespace: 'option' }).namespace).toBe('option');
+});
+
+it('takes an empty file, or an empty variable, for no setting', () => {
+  useProfiles('# Nothing yet.\n');
+  for (const name of ['TEMPORAL_ADDRESS', 'TEMPORAL_NAMESPACE', 'TEMPORAL_API_KEY', 'DELEGATE_TASK_QUEUE']) {
+    vi.stubEnv(name, '');
+  }
+  expect(temporalIsConfigured()).toBe(false);
+  expect(temporalSettings({})).toMatchObject({
+    connection: { address: '127.0.0.1:7233', tls: undefined },
+    namespace: 'default',
+    taskQueue: 'delegate',
+  });
+});
+
+it.each(['[profile', ''])('does not fall back when the profile asked for is not in %j', (toml) => {
+  useProfiles(toml);
+  vi.stubEnv('TEMPORAL_PROFILE', 'production');
+  expect(() => temporalSettings({})).toThrow(expect.objectContaining({ code: 'not_configured' }));
+});
