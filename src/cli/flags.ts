@@ -23,7 +23,7 @@ export interface ScopeFlags {
   chat: string;
 }
 
-export type ChatFlags = ScopeFlags & TemporalFlags & JsonFlag;
+export type ChatFlags = ScopeFlags & TemporalFlags & JsonFlag & ConfigFlag;
 
 const DEFAULT_SCOPE: ScopeFlags = { tenant: 'default', agent: 'default', chat: 'default' };
 
@@ -63,7 +63,12 @@ export function addOptions(command: Command, options: Option[]): Command {
 
 /** A subcommand that takes `ChatFlags`. */
 export function chatCommand(program: Command, name: string): Command {
-  return addOptions(program.command(name), [jsonOption(), ...scopeOptions(), ...temporalOptions()]);
+  return addOptions(program.command(name), [
+    jsonOption(),
+    configOption(),
+    ...scopeOptions(),
+    ...temporalOptions(),
+  ]);
 }
 
 export function scopeOf({ tenant, agent, chat }: ScopeFlags): Scope {
@@ -73,7 +78,7 @@ export function scopeOf({ tenant, agent, chat }: ScopeFlags): Scope {
 /** A command for the user to copy, which reaches the same server and chat as this one. */
 export function commandLine(words: string[], flags: ChatFlags): string {
   const kept = (['tenant', 'agent', 'chat'] as const).filter((name) => flags[name] !== DEFAULT_SCOPE[name]);
-  const names = [...kept, 'address', 'namespace'] as const;
+  const names = [...kept, 'address', 'namespace', 'config'] as const;
   const options = names.flatMap((name) => (flags[name] === undefined ? [] : [`--${name}`, flags[name]]));
   return ['delegate', ...[...words, ...options].map(shellWord)].join(' ');
 }

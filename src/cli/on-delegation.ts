@@ -1,5 +1,5 @@
 import type { Chat } from '../api.js';
-import type { ChatFlags, ConfigFlag } from './flags.js';
+import type { ChatFlags } from './flags.js';
 import { resolveId } from './resolve-id.js';
 import type { Needs } from './session.js';
 
@@ -12,7 +12,7 @@ interface Operation<Value> {
 /** The shape of every command that takes one ID: connect, resolve a prefix, act, print, link. */
 export async function onDelegation<Value>(
   idOrPrefix: string,
-  flags: ChatFlags & ConfigFlag,
+  flags: ChatFlags,
   { needs = {}, act, format }: Operation<Value>,
 ): Promise<void> {
   const { show, withChat } = await import('./session.js');

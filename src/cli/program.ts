@@ -1,9 +1,11 @@
 import { Command } from 'commander';
+import { addAdmin } from './commands/admin.js';
 import { addAgents } from './commands/agents.js';
 import { addCancel } from './commands/cancel.js';
 import { addCollect } from './commands/collect.js';
 import { addDemo } from './commands/demo.js';
 import { addDev } from './commands/dev.js';
+import { addDoctor } from './commands/doctor.js';
 import { addEvents } from './commands/events.js';
 import { addGet } from './commands/get.js';
 import { addInit } from './commands/init.js';
@@ -23,7 +25,7 @@ const COMMANDS: Record<string, ((program: Command) => void)[]> = {
   'Start here:': [addDemo, addInit, addRun],
   'Follow and control delegations:': [addList, addGet, addWait, addSteer, addCancel, addCollect],
   'Audit:': [addRecord, addEvents, addTranscript],
-  'Serve and operate:': [addDev, addWorker, addMcp, addAgents],
+  'Serve and operate:': [addDev, addWorker, addMcp, addAgents, addDoctor, addAdmin],
 };
 
 export function createProgram(): Command {

@@ -5,6 +5,7 @@ import { temporalIsConfigured, temporalSettings, variable } from '../client/temp
 import type { TemporalOptions } from '../client/types.js';
 import { DelegateError } from '../core/errors.js';
 import { connect } from '../index.js';
+import { configuredDataConverter } from '../worker/config/data-converter.js';
 import type { DevStatus } from './dev/control.js';
 import { askDev } from './dev/control.js';
 import { DATABASE } from './dev/folder.js';
@@ -38,8 +39,17 @@ export interface ChatSession extends Session {
   chat: Chat;
 }
 
-/** The server is, in this order: `--address`, the `TEMPORAL_*` settings, this folder's `dev`, Temporal's default. */
+/** The server, and the configuration's `dataConverter` to speak to it with. */
 export async function findTarget(flags: TemporalFlags & ConfigFlag, needs: Needs = {}): Promise<Target> {
+  const target = await findServer(flags, needs);
+  return {
+    ...target,
+    options: { ...target.options, dataConverter: await configuredDataConverter(flags.config) },
+  };
+}
+
+/** The server is, in this order: `--address`, the `TEMPORAL_*` settings, this folder's `dev`, Temporal's default. */
+export async function findServer(flags: TemporalFlags & ConfigFlag, needs: Needs = {}): Promise<Target> {
   const isNamed = flags.address !== undefined || temporalIsConfigured();
   const own = isNamed ? undefined : await folderDev(flags, needs);
   if (own) forgetTemporalSettings(process.env);
@@ -75,7 +85,7 @@ export async function withSession<Result>(
 }
 
 export async function withChat<Result>(
-  flags: ChatFlags & ConfigFlag,
+  flags: ChatFlags,
   needs: Needs,
   use: (session: ChatSession) => Promise<Result>,
 ): Promise<Result> {

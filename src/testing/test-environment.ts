@@ -48,7 +48,7 @@ export async function createTestEnvironment(
     const limits = { shutdownGraceSeconds: 0.1, ...config.limits };
     const worker = await createWorker({ ...config, store, limits }, connectOptions);
     undo.push(() => worker.shutdown());
-    const delegates = await connect(connectOptions);
+    const delegates = await connect({ ...connectOptions, dataConverter: config.dataConverter });
     undo.push(() => delegates.close());
 
     const chat = delegates.scope({ tenantId: 'test', agentId: 'assistant', chatId: name });

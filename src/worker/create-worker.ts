@@ -39,7 +39,10 @@ export interface DelegateWorker {
 /** Checks the configuration, prepares the namespace, publishes the roster and starts polling. */
 export async function createWorker(config?: Config, options: WorkerOptions = {}): Promise<DelegateWorker> {
   const loaded = await loadConfig({ config, file: options.configFile, cwd: options.cwd });
-  const settings = temporalSettings(options);
+  const settings = temporalSettings({
+    ...options,
+    dataConverter: options.dataConverter ?? loaded.dataConverter,
+  });
   const client = openClient(settings);
   const warnings = [...loaded.warnings];
   let deployment: Deployment | undefined;

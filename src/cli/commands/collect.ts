@@ -1,11 +1,11 @@
 import type { Command } from 'commander';
-import type { ChatFlags, ConfigFlag } from '../flags.js';
-import { chatCommand, configOption, filled } from '../flags.js';
+import type { ChatFlags } from '../flags.js';
+import { chatCommand, filled } from '../flags.js';
 import { onDelegation } from '../on-delegation.js';
 import { collectedText } from '../output/format.js';
 import { ID_HELP } from '../resolve-id.js';
 
-interface CollectFlags extends ChatFlags, ConfigFlag {
+interface CollectFlags extends ChatFlags {
   out?: string;
   overwrite?: boolean;
 }
@@ -17,7 +17,6 @@ export function addCollect(program: Command): void {
     .argument('[folder]', 'where to write them (default: the current folder)', filled)
     .option('--out <folder>', 'the same as the folder argument', filled)
     .option('--overwrite', 'replace files that differ')
-    .addOption(configOption())
     .action((text: string, argument: string | undefined, flags: CollectFlags, command: Command) => {
       if (argument !== undefined && flags.out !== undefined)
         command.error('error: give the folder only once');

@@ -6,8 +6,8 @@ import { isObject } from '../../core/json.js';
 import { DEFAULT_LIMITS } from '../../core/limits.js';
 import type { DelegateCall, Delegation } from '../../core/schemas.js';
 import { EXIT, interruption } from '../exit.js';
-import type { ChatFlags, ConfigFlag } from '../flags.js';
-import { chatCommand, commandLine, configOption, filled, positiveSeconds, repeated } from '../flags.js';
+import type { ChatFlags } from '../flags.js';
+import { chatCommand, commandLine, filled, positiveSeconds, repeated } from '../flags.js';
 import { follow } from '../follow.js';
 import { answerOf, collectedText, progressLine, usageLine } from '../output/format.js';
 import { plural } from '../output/layout.js';
@@ -16,7 +16,7 @@ import { textOrStdin } from '../read-stdin.js';
 import { resolveId } from '../resolve-id.js';
 import type { ChatSession } from '../session.js';
 
-interface RunFlags extends ChatFlags, ConfigFlag {
+interface RunFlags extends ChatFlags {
   context?: string;
   schema?: string;
   share?: string[];
@@ -46,7 +46,6 @@ export function addRun(program: Command): void {
     .option('--timeout <seconds>', "lower the agent's time limit", positiveSeconds)
     .option('--tainted', 'the task or context holds untrusted content')
     .option('--detach', 'print the ID and return at once')
-    .addOption(configOption())
     .action(run);
 }
 

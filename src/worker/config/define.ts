@@ -1,3 +1,4 @@
+import type { DataConverter } from '@temporalio/common';
 import type { CallerContext, ToolContext } from '../../activities/deployment.js';
 import type { Declaration } from '../../core/capabilities.js';
 import type { JsonObject } from '../../core/json.js';
@@ -120,6 +121,8 @@ export interface Config {
   /** A folder, or `s3://bucket/prefix`; `DELEGATE_STORE` when absent. */
   store?: string | undefined;
   limits?: Partial<Limits>;
+  /** A payload codec, for the worker and every command. Hosts pass the same to `connect`. */
+  dataConverter?: DataConverter | undefined;
 }
 
 /** Gives a configuration its type. It is checked when it is loaded. */

@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import type { DataConverter } from '@temporalio/common';
 import type { ExternalTool } from '../../activities/deployment.js';
 import type { McpEntry } from '../../activities/tools/mcp/entry.js';
 import { DelegateError } from '../../core/errors.js';
@@ -6,6 +7,7 @@ import { isObject } from '../../core/json.js';
 import { DEFAULT_LIMITS, type Limits } from '../../core/limits.js';
 import { Secrets } from '../secrets.js';
 import { readAgents } from './agent-sources.js';
+import { readDataConverter } from './data-converter.js';
 import type { Config } from './define.js';
 import type { Loading } from './loading.js';
 import { readMcpServers } from './mcp-servers.js';
@@ -33,6 +35,8 @@ export interface LoadOptions {
 export interface LoadedConfig {
   agents: LoadedAgent[];
   warnings: string[];
+  /** Those of the warnings that would stop a worker. Empty unless `requireModel` is false. */
+  missing: string[];
   limits: Limits;
   /** A folder's absolute path, or `s3://bucket/prefix`. */
   store: string;
@@ -43,17 +47,19 @@ export interface LoadedConfig {
   mcpServers: McpEntry[];
   allowHosts: string[];
   secrets: Secrets;
+  dataConverter: DataConverter | undefined;
 }
 
 /** Throws one DelegateError `invalid_argument` that lists every mistake, by file and field. */
 export async function loadConfig(options: LoadOptions = {}): Promise<LoadedConfig> {
-  const { source, loading } = await begin(options);
+  const { source, loading, missing } = await begin(options);
   const { root, env, secrets, findings } = loading;
   const config = checkFields(CONFIG, source.value, root);
   const isObjectConfig = options.config !== undefined;
 
   const limits = { ...DEFAULT_LIMITS, ...checkFields(LIMITS, config.limits ?? {}, root.at('limits')) };
   const store = storeOf(config.store, loading);
+  const dataConverter = readDataConverter(config.dataConverter, loading.folder, root.at('dataConverter'));
   const providers = readProviders(config.providers ?? {}, root.at('providers'), env, secrets);
   const chooseModel = readModels(config, providers, root, env);
   const tools = readTools(config.tools ?? {}, root.at('tools'));
@@ -75,6 +81,7 @@ export async function loadConfig(options: LoadOptions = {}): Promise<LoadedConfi
   return {
     agents,
     warnings: distinct(findings.warnings, secrets),
+    missing: distinct(missing, secrets),
     limits,
     store,
     file: source.file,
@@ -83,6 +90,7 @@ export async function loadConfig(options: LoadOptions = {}): Promise<LoadedConfi
     mcpServers: servers.used(),
     allowHosts: config.webFetch?.allowHosts ?? [],
     secrets,
+    dataConverter,
   };
 }
 
@@ -97,7 +105,7 @@ export async function configuredStore(
   return store;
 }
 
-async function begin(options: LoadOptions): Promise<{ source: Source; loading: Loading }> {
+async function begin(options: LoadOptions): Promise<{ source: Source; loading: Loading; missing: string[] }> {
   const { config, file, env = process.env, requireModel = true } = options;
   const cwd = resolve(options.cwd ?? '.');
   const source =
@@ -105,6 +113,7 @@ async function begin(options: LoadOptions): Promise<{ source: Source; loading: L
       ? await readSource(file, cwd, env)
       : { value: config, file: undefined, name: 'configuration', folder: cwd };
   const findings: Findings = { errors: [], warnings: [] };
+  const missing: string[] = [];
   const loading: Loading = {
     cwd,
     folder: source.folder,
@@ -113,9 +122,12 @@ async function begin(options: LoadOptions): Promise<{ source: Source; loading: L
     findings,
     root: placeIn(source.name, findings),
     requireModel,
-    lacks: (message) => void (requireModel ? findings.errors : findings.warnings).push(message),
+    lacks(message) {
+      missing.push(message);
+      (requireModel ? findings.errors : findings.warnings).push(message);
+    },
   };
-  return { source, loading };
+  return { source, loading, missing };
 }
 
 function storeOf(configured: string | undefined, { folder, cwd, env, root, findings }: Loading): string {

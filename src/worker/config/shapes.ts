@@ -43,6 +43,7 @@ export const CONFIG = {
   webFetch: z.strictObject({ allowHosts: texts.optional() }),
   store: z.string(),
   limits: partsByName,
+  dataConverter: partsByName,
 };
 
 export const AGENT_NUMBERS = {

@@ -1,0 +1,57 @@
+import type { Client } from '@temporalio/client';
+import { openClient, temporalSettings } from '../../client/temporal.js';
+import { loadConfig, type LoadedConfig } from '../../worker/config/load-config.js';
+import type { ConfigFlag, TemporalFlags } from '../flags.js';
+import { findServer } from '../session.js';
+import { type Check, check, skipped, type Verdict } from './check.js';
+import { checkConfiguration, checkKeys, checkStore } from './local-checks.js';
+import { checkAttributes, checkRetention, checkRoster, checkServer, checkWorkers } from './server-checks.js';
+
+/** Every check, always in the same order. One that rests on another's success is skipped, so a cause is told once. */
+export async function examine(flags: ConfigFlag & TemporalFlags): Promise<Check[]> {
+  let config: LoadedConfig | undefined;
+  const configuration = await check('configuration', async () => {
+    config = await loadConfig({ file: flags.config, requireModel: false });
+    return checkConfiguration(config);
+  });
+  const local = (name: string, judge: (config: LoadedConfig) => Verdict | Promise<Verdict>): Promise<Check> =>
+    check(name, () => (config ? judge(config) : skipped('It needs a sound configuration.')));
+
+  const [temporal, keys, store] = await Promise.all([
+    examineTemporal(flags, config),
+    local('keys', checkKeys),
+    local('store', checkStore),
+  ]);
+  return [configuration, ...temporal, keys, store].map(({ messages, ...rest }) => ({
+    ...rest,
+    messages: messages.map((message) => config?.secrets.redact(message) ?? message),
+  }));
+}
+
+async function examineTemporal(flags: TemporalFlags, config: LoadedConfig | undefined): Promise<Check[]> {
+  let opened: { client: Client; taskQueue: string } | undefined;
+  const server = await check('server', async () => {
+    const { options } = await findServer(flags);
+    const settings = temporalSettings({ ...options, dataConverter: config?.dataConverter });
+    opened = { client: openClient(settings), taskQueue: settings.taskQueue };
+    return checkServer(opened.client, settings.connection.address ?? '');
+  });
+  const remote = (
+    name: string,
+    judge: (client: Client, taskQueue: string) => Promise<Verdict>,
+  ): Promise<Check> =>
+    check(name, () =>
+      opened && server.status === 'ok'
+        ? judge(opened.client, opened.taskQueue)
+        : skipped('It needs the server.'),
+    );
+
+  const checks = await Promise.all([
+    remote('attributes', checkAttributes),
+    remote('retention', checkRetention),
+    remote('workers', checkWorkers),
+    remote('roster', (client, taskQueue) => checkRoster(client, taskQueue, config)),
+  ]);
+  await opened?.client.connection.close();
+  return [server, ...checks];
+}

@@ -1,0 +1,38 @@
+/** What a worker that was started here would have. No provider and no MCP server is contacted. */
+import { readBlob } from '../../store/blobs.js';
+import { openStore } from '../../store/open-store.js';
+import type { LoadedConfig } from '../../worker/config/load-config.js';
+import { plural } from '../output/layout.js';
+import { amiss, ok, skipped, type Verdict } from './check.js';
+
+/** Always the same, so that a store keeps one such blob however often it is checked. */
+const PROBE = Buffer.from('Written by `delegate doctor`, to check this store.\n');
+
+export function checkConfiguration({ agents, warnings, missing, file }: LoadedConfig): Verdict {
+  const others = warnings.filter((warning) => !missing.includes(warning));
+  return amiss('warning', others) ?? ok(`${plural(agents.length, 'agent')}, from ${file ?? 'this folder'}.`);
+}
+
+export function checkKeys({ agents, missing, providers }: LoadedConfig): Verdict {
+  if (agents.length === 0) return skipped('No agent is defined here.');
+  const used = [...new Set(agents.map(({ provider }) => provider))].filter(Boolean);
+  // What only some agent files lack does not stop a worker.
+  const needs = used.flatMap((name) => {
+    const entry = providers.get(name);
+    return entry && 'needs' in entry ? [entry.needs] : [];
+  });
+  return (
+    amiss('problem', missing) ?? amiss('warning', needs) ?? ok(`Set up, and not called: ${used.join(', ')}.`)
+  );
+}
+
+export async function checkStore({ store: location }: LoadedConfig): Promise<Verdict> {
+  const store = openStore(location);
+  try {
+    // A read checks the content against its hash.
+    await readBlob(store, (await store.put(PROBE)).sha256);
+    return ok(`Wrote to ${location}, and read it back.`);
+  } finally {
+    store.close();
+  }
+}

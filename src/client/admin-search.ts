@@ -1,0 +1,117 @@
+import type { Client } from '@temporalio/client';
+import pLimit from 'p-limit';
+import { readDelegationId } from '../core/delegation-id.js';
+import { DelegateError } from '../core/errors.js';
+import { isFinished } from '../core/fold/delegation.js';
+import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/names.js';
+import type { DelegationRequest } from '../core/request.js';
+import type { Status } from '../core/schemas.js';
+import { type Scope, toScope } from '../core/scope.js';
+import { quote } from '../core/text.js';
+import { decode } from '../history/payloads.js';
+import { rpc, unlessMissing } from '../history/rpc.js';
+import { comparePlaces, filterAfter, type Place, placeOf } from './cursor.js';
+import { indexPages, STATUS_FILTERS } from './list.js';
+import { locate, type Located } from './located.js';
+import { tenantKey } from './scope-keys.js';
+
+export interface AdminFilter {
+  tenant?: string;
+  status?: Status | 'unfinished';
+  /** Bounds on `created_at`: from `since`, and before `until`, so that adjoining spans share no row. */
+  since?: Date;
+  until?: Date;
+  /** Whether a search gives nested delegations too. */
+  children?: boolean;
+}
+
+export interface Found {
+  located: Located;
+  scope: Scope;
+  parent_id: string | null;
+  /** In the list that it came from. */
+  place: Place;
+}
+
+/** The index knows when the server started a workflow, and `created_at` is by the host's clock. */
+const CLOCKS_APART_MS = 3_600_000;
+
+/** By the bare UUID, in whatever scope. */
+export async function lookUp(client: Client, sent: string, filter: AdminFilter): Promise<Found> {
+  const id = readDelegationId(sent);
+  const found = id === undefined ? undefined : await current(client, id);
+  if (found && matches(found, filter)) return found;
+  const message = found
+    ? `Delegation ${quote(sent)} does not match the filters that were given with it.`
+    : `Namespace "${client.options.namespace}" has no delegation ${quote(sent)}. Give a whole UUID, as \`delegate admin list\` shows it.`;
+  throw new DelegateError('not_found', message);
+}
+
+/**
+ * Pages of what matches, each row checked against the workflow itself, since the index lags. One that
+ * ends during the search may come twice.
+ */
+export async function* search(
+  client: Client,
+  filter: AdminFilter,
+  { after, pageSize = 100 }: { after?: Place; pageSize?: number } = {},
+): AsyncGenerator<Found[]> {
+  const filters = [...indexFilters(filter), after && filterAfter(after)];
+  for await (const page of indexPages(client, filters, Math.max(pageSize, 50))) {
+    const candidates = page.found.filter(
+      (listed) =>
+        (filter.children === true || !listed.nested) &&
+        isWithin(listed, filter) &&
+        (!after || comparePlaces(placeOf(listed), after) > 0),
+    );
+    const found = await pLimit(16).map(candidates, async (listed) => {
+      const now = await current(client, listed.execution.workflowId);
+      // A reset leaves its earlier run in the index.
+      const isLatest = now?.located.execution.runId === listed.execution.runId;
+      return now && isLatest && matches(now, filter) ? [{ ...now, place: placeOf(listed) }] : [];
+    });
+    yield found.flat();
+  }
+}
+
+function indexFilters({ tenant, status, since, until }: AdminFilter): (string | undefined)[] {
+  const shifted = (time: Date, by: number): string =>
+    new Date(Math.max(time.getTime() + by, 0)).toISOString();
+  return [
+    `WorkflowType = '${DELEGATION_WORKFLOW}'`,
+    tenant === undefined ? undefined : `${SEARCH_ATTRIBUTES.tenant} = '${tenantKey(tenant)}'`,
+    status && STATUS_FILTERS[status],
+    since && `StartTime >= '${shifted(since, -CLOCKS_APART_MS)}'`,
+    until && `StartTime <= '${shifted(until, CLOCKS_APART_MS)}'`,
+  ];
+}
+
+function matches({ located, scope }: Found, filter: AdminFilter): boolean {
+  const { tenant = scope.tenantId, status = located.row.status } = filter;
+  const hasStatus = status === 'unfinished' ? !isFinished(located.row) : status === located.row.status;
+  return tenant === scope.tenantId && hasStatus && isWithin(located, filter);
+}
+
+function isWithin({ row }: Located, { since, until }: AdminFilter): boolean {
+  const created = new Date(row.created_at);
+  return (!since || created >= since) && (!until || created < until);
+}
+
+/** A memo holds only hashes of the scope. The scope itself is in the first event. */
+async function current(client: Client, workflowId: string): Promise<Found | undefined> {
+  const located = await locate(client, workflowId);
+  if (!located) return undefined;
+  const firstEvent = {
+    namespace: client.options.namespace,
+    execution: located.execution,
+    maximumPageSize: 1,
+  };
+  const page = await unlessMissing(
+    rpc(client, () => client.workflowService.getWorkflowExecutionHistory(firstEvent)),
+  );
+  const input = page?.history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input;
+  const request = await decode<DelegationRequest>(client, workflowId, input?.payloads);
+  if (!request) return undefined;
+  const parent_id = request.parent?.delegation_id ?? null;
+  return { located, scope: toScope(request.scope), parent_id, place: placeOf(located) };
+}
