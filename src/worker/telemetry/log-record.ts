@@ -30,8 +30,9 @@ const KEPT_FIELDS = Object.entries({
   state: 'state',
 });
 
-/** What the SDK says of endings and retries that this package logs in its own words, and of routine. */
-const ROUTINE = /^(Worker state changed|No (workflows|Nexus services) registered)/;
+/** Warnings about what is so by design: `onResult` runs no workflows, and a payload may near Temporal's limit. */
+const ROUTINE = /^(No workflows registered|\[TMPRL1103\].*warning limit)/;
+/** These are logged in this package's own words, without the provider's. */
 const EXPECTED_FAILURES = new Set<unknown>(['provider_error', 'worker_stopped']);
 
 /** Decides how loud an entry is, and what of it may be written. */
