@@ -20,7 +20,7 @@ async function doctor(cwd: string, env: NodeJS.ProcessEnv) {
   return { code, ok, ...Object.fromEntries(found) };
 }
 
-const like = expect.stringMatching;
+const like = (pattern: RegExp) => expect.stringMatching(pattern);
 
 test('finds all well without calling the provider, and then notices that the worker was killed', async () => {
   const provider = await serve((_, response) => response.end());
