@@ -4,7 +4,7 @@ import { isRetrying, toTranscript } from '../core/fold/transcript.js';
 import { type EntryOf, first, type Journal, type ModelCall, type ResolvedAgent } from '../core/journal.js';
 import { canonicalJson, isObject } from '../core/json.js';
 import { toScope } from '../core/scope.js';
-import { head } from '../core/text.js';
+import { failureMessage } from '../core/text.js';
 import { sumUsage, tokensOf } from '../core/usage.js';
 import { CANCELLED, type Circumstances, judge, OUT_OF_TIME } from '../core/verdict.js';
 import { backOffMs, untilAborted, type Watch, watched } from './context.js';
@@ -57,7 +57,9 @@ export async function callModel(
   }));
   if (attempt.kind !== 'reply') {
     const failure =
-      attempt.kind === 'aborted' ? whyAborted(attempt, watch) : giveUp(attempt, deployment, resolved);
+      attempt.kind === 'aborted'
+        ? whyAborted(watch, Date.parse(call.clock))
+        : giveUp(attempt, deployment, resolved);
     const verdict = { kind: 'failed' as const, failure };
     return { ...call, parts: attempt.parts, usage: sumUsage([]), finish_reason: 'broken_off', verdict };
   }
@@ -95,16 +97,17 @@ async function tryModel(
   } catch (error) {
     if (signal.aborted) return { kind: 'aborted', parts: [] };
     const retryable = isObject(error) && error.retryable === true;
-    const message = `The provider "${agent.provider}" could not be set up: ${head(messageOf(error), 1000)}`;
+    const message = `The provider "${agent.provider}" could not be set up: ${messageOf(error)}`;
     return { kind: 'fault', code: 'provider_error', retryable, message, parts: [] };
   }
 }
 
-/** The deadline reads as the provider's fault when it ended a row of failures, and not a reply under way. */
-function whyAborted({ parts }: Attempt, watch: Watch): Failure {
+/** The deadline reads as the provider's fault when failures took more of the step's time than the attempt that it cut. */
+function whyAborted(watch: Watch, began: number): Failure {
   if (watch.reason() === 'cancelled') return CANCELLED;
   const lastFault: unknown = activityInfo().heartbeatDetails;
-  if (typeof lastFault !== 'string' || parts.length > 0) return OUT_OF_TIME;
+  const lost = began - activityInfo().scheduledTimestampMs;
+  if (typeof lastFault !== 'string' || lost < Date.now() - began) return OUT_OF_TIME;
   return {
     error_code: 'provider_error',
     error: `The provider kept failing until the deadline. ${lastFault}`,
@@ -117,7 +120,7 @@ function giveUp(
   deployment: Deployment,
   { deadline }: EntryOf<'resolved'>,
 ): Failure {
-  const message = deployment.redact(fault.message);
+  const message = failureMessage(deployment.redact(fault.message));
   if (!fault.retryable) return { error_code: fault.code, error: message };
   heartbeat(message);
   const wait = Math.max(backOffMs(deployment.limits), fault.retryAfterMs ?? 0);

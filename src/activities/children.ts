@@ -1,16 +1,20 @@
 import { randomUUID } from 'node:crypto';
+import { activityInfo } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
 import { toAsk } from '../core/ask.js';
+import { DelegateError } from '../core/errors.js';
 import { childReport } from '../core/fold/child-report.js';
 import type { CallPosition, Fact } from '../core/journal.js';
 import type { JsonObject } from '../core/json.js';
 import { type ResultBound, withinBound } from '../core/result-bound.js';
+import type { Output } from '../core/schemas.js';
 import { whyTooLarge } from '../core/size-limits.js';
 import { readToolArguments } from '../core/tool-arguments.js';
 import type { WorkspaceRef } from '../core/workspace.js';
 import { addOutputs } from '../files/workspace.js';
 import { readOutcome } from '../history/read.js';
 import { unlessMissing } from '../history/rpc.js';
+import type { Store } from '../store/store.js';
 import type { Deployment } from './deployment.js';
 
 export interface ChildCall {
@@ -26,6 +30,10 @@ export interface ChildEnd extends CallPosition {
   max_files: number;
   max_bytes: number;
 }
+
+const STORE_ATTEMPTS = 3;
+const LEFT_BEHIND =
+  'The files that it wrote could not be added to your workspace. They stay with that delegation.';
 
 /** Reads each nested call and gives it a UUID, which is in history before the child starts. */
 export function nameChildren(
@@ -62,10 +70,9 @@ export async function reportChild({ store }: Deployment, client: Client, child: 
 
   const { status, error_code, error, first_party, outputs, result } = outcome.delegation;
   const written = outputs.map((output) => ({ ...output, path: `.delegations/${id}/${output.path}` }));
-  const limits = { maxFiles: child.max_files, maxBytes: child.max_bytes };
-  const workspace =
-    written.length > 0 ? await addOutputs(store, child.workspace, written, limits) : undefined;
-  const files = workspace || written.length === 0 ? written.slice(0, 50).map(({ path }) => path) : NO_ROOM;
+  const workspace = written.length > 0 ? await adopt(store, child, written) : undefined;
+  const files =
+    workspace || written.length === 0 ? written.slice(0, 50).map(({ path }) => path) : LEFT_BEHIND;
   // The result goes last, since it is what a cut will shorten.
   const shown = JSON.stringify({ delegation_id: id, status, error_code, error, first_party, files, result });
   const text = withinBound(shown, child.bound);
@@ -76,4 +83,16 @@ export async function reportChild({ store }: Deployment, client: Client, child: 
   ];
 }
 
-const NO_ROOM = 'The files that it wrote do not fit in your workspace. They stay with that delegation.';
+/** A store that stays away must not hold up a cancel or the deadline, nor lose the child's usage and audit. */
+async function adopt(store: Store, child: ChildEnd, written: Output[]): Promise<WorkspaceRef | undefined> {
+  try {
+    return await addOutputs(store, child.workspace, written, {
+      maxFiles: child.max_files,
+      maxBytes: child.max_bytes,
+    });
+  } catch (error) {
+    if (error instanceof DelegateError && error.retryable && activityInfo().attempt < STORE_ATTEMPTS)
+      throw error;
+    return undefined;
+  }
+}

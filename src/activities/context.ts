@@ -2,6 +2,7 @@
 import { activityInfo, ApplicationFailure, Context } from '@temporalio/activity';
 import { DelegateError, messageOf } from '../core/errors.js';
 import type { Limits } from '../core/limits.js';
+import { failureMessage } from '../core/text.js';
 import type { Execution } from '../history/events.js';
 import type { Deployment } from './deployment.js';
 
@@ -65,7 +66,7 @@ export async function withRetryPolicy<Result>(
     return await work();
   } catch (error) {
     if (error instanceof ApplicationFailure) throw error;
-    const message = deployment.redact(messageOf(error));
+    const message = failureMessage(deployment.redact(messageOf(error)));
     if (!(error instanceof DelegateError && error.retryable))
       throw ApplicationFailure.nonRetryable(message, 'internal');
     const nextRetryDelay = Math.ceil(backOffMs(deployment.limits));

@@ -1,12 +1,22 @@
 /** Binds core's pure decisions to a journal, the clock and the schema checker. */
 import { isTainted } from '../core/fold/state.js';
-import { gate } from '../core/gate.js';
-import type { Journal, ResolvedAgent } from '../core/journal.js';
+import { argumentsOf, gate } from '../core/gate.js';
+import type { Decision, Journal, ResolvedAgent } from '../core/journal.js';
 import type { JsonObject } from '../core/json.js';
+import { PAYLOAD_BYTES } from '../core/limits.js';
+import type { ToolCallPart } from '../core/message.js';
+import type { DelegationRequest } from '../core/request.js';
+import type { Grant } from '../core/schemas.js';
+import { jsonBytes } from '../core/text.js';
 import type { Circumstances } from '../core/verdict.js';
 import { compileSchema } from '../schema/compile-schema.js';
 import { readAnswer } from '../schema/read-answer.js';
 import { sha256 } from './sha256.js';
+
+const TOO_LARGE: Decision = {
+  gate: 'not_run',
+  reason: 'The calls of this reply are too large together. Send fewer, or smaller ones.',
+};
 
 export function gateFor(journal: Journal, agent: ResolvedAgent): Circumstances['decide'] {
   const { request } = journal;
@@ -20,7 +30,29 @@ export function gateFor(journal: Journal, agent: ResolvedAgent): Circumstances['
     conforms: (schema: JsonObject, args: JsonObject) => violations(schema, args).length === 0,
     sha256,
   };
-  return (calls) => calls.slice(0, agent.limits.tool_calls_per_reply).map((call) => gate(call, state));
+  return (calls) => {
+    let room = PAYLOAD_BYTES;
+    return calls.slice(0, agent.limits.tool_calls_per_reply).map((call) => {
+      const decision = gate(call, state);
+      if (decision.gate === 'denied' || decision.gate === 'not_run') return decision;
+      room -= dispatchBytes(
+        request,
+        call,
+        decision.gate === 'granted' ? state.grants[decision.grant] : undefined,
+      );
+      return room >= 0 ? decision : TOO_LARGE;
+    });
+  };
+}
+
+/** About what a call adds to the one message that dispatches them all. A child's arguments are stored twice. */
+function dispatchBytes(
+  { scope, metadata, grants }: DelegationRequest,
+  call: ToolCallPart,
+  grant?: Grant,
+): number {
+  const args = argumentsOf(call);
+  return jsonBytes([scope, metadata, args, call.tool === 'delegate' ? [args, grants] : grant]);
 }
 
 export function answerReader(schema: JsonObject | undefined): Circumstances['readAnswer'] {

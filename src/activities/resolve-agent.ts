@@ -7,7 +7,6 @@ import { whyTooLarge } from '../core/size-limits.js';
 import { jsonBytes } from '../core/text.js';
 import type { WorkspaceRef } from '../core/workspace.js';
 import { checkSeed, overlay, shareFromWorkspace } from '../files/workspace.js';
-import { checkFormat } from '../history/payloads.js';
 import { refuseSchema } from '../schema/refuse-schema.js';
 import type { Deployment } from './deployment.js';
 import { briefing, nestedDelegateTool, systemPrompt } from './prompts.js';
@@ -22,7 +21,6 @@ interface Files {
 
 /** The worker's own check of a request, whatever the host has checked, and the agent that will run it. */
 export async function resolveAgent(deployment: Deployment, request: DelegationRequest): Promise<Resolution> {
-  checkFormat(request);
   const usable = usableBy(deployment.agents, request.scope.agent_id);
   const candidates = usable.filter(({ name }) => request.parent?.delegates.includes(name) ?? true);
   const agent = findAgent(candidates, request.target_agent_id);

@@ -13,7 +13,11 @@ const optionalId = id.nullish().transform((value) => value ?? undefined);
 
 export const scopeSchema = z.object({ tenantId: id, agentId: id, chatId: optionalId, sessionId: optionalId });
 
-export const notifySchema = z.string().regex(/\S/, 'must not be blank').max(200);
+export const notifySchema = z
+  .string()
+  .regex(/\S/, 'must not be blank')
+  .regex(/^[^\p{C}]*$/u, 'must hold no control characters')
+  .max(200);
 
 /** Unknown keys are errors: a misspelt `tainted` would pass for a clean turn. */
 export const delegateOptionsSchema = z.strictObject({

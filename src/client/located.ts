@@ -5,7 +5,7 @@ import { type Memo, MEMO_KEY } from '../core/memo.js';
 import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/names.js';
 import type { ListRow, Status } from '../core/schemas.js';
 import { type Execution, toIsoTime, toMicros } from '../history/events.js';
-import { checkFormat, decode } from '../history/payloads.js';
+import { decode } from '../history/payloads.js';
 import { rpc, unlessMissing } from '../history/rpc.js';
 
 type ExecutionInfo = temporal.api.workflow.v1.IWorkflowExecutionInfo;
@@ -47,7 +47,6 @@ export async function fromInfo(client: Client, info: ExecutionInfo): Promise<Loc
   const workflowId = info.execution?.workflowId ?? '';
   const memo = payload && (await decode<Memo | null>(client, workflowId, [payload]));
   if (typeof memo?.owner_key !== 'string') return undefined;
-  checkFormat(memo);
 
   const attribute = info.searchAttributes?.indexedFields?.[SEARCH_ATTRIBUTES.target];
   const resolved = attribute && [defaultPayloadConverter.fromPayload<string | string[]>(attribute)].flat()[0];

@@ -1,20 +1,21 @@
 import { setMaxListeners } from 'node:events';
-import type { Client } from '@temporalio/client';
+import { type Client, Connection, type ConnectionOptions } from '@temporalio/client';
 import { DelegateError } from '../core/errors.js';
 import type { Store } from '../store/store.js';
 import type { Host } from './caller.js';
 import { Sightings } from './sightings.js';
 import { openClient, type TemporalSettings, temporalSettings, variable } from './temporal.js';
-import type { ConnectOptions, TemporalOptions } from './types.js';
+import type { ConnectOptions } from './types.js';
 
 export interface OpenHost extends Host {
-  settings: TemporalSettings;
+  /** For the second connection that `onResult` polls on. */
+  pollingSettings(): TemporalSettings;
   close(): Promise<void>;
 }
 
 export function openHost(options: ConnectOptions): OpenHost {
   const own = options.client;
-  const settings = temporalSettings({ ...options, ...(own && settingsOf(own)) });
+  const settings = temporalSettings(options);
   const client = own ?? openClient(settings);
   const location = options.store ?? variable('DELEGATE_STORE');
   const closing = new AbortController();
@@ -23,7 +24,7 @@ export function openHost(options: ConnectOptions): OpenHost {
 
   return {
     client,
-    settings,
+    pollingSettings: () => (own ? settingsLike(own, settings.taskQueue) : settings),
     taskQueue: settings.taskQueue,
     idSecret: options.idSecret ?? variable('DELEGATE_ID_SECRET'),
     sightings: new Sightings(),
@@ -45,8 +46,24 @@ export function openHost(options: ConnectOptions): OpenHost {
   };
 }
 
-/** A host's own client decides where Temporal is, also for the connection that `onResult` makes. */
-function settingsOf({ connection, options: { namespace, dataConverter } }: Client): TemporalOptions {
-  const { options } = connection as { options?: { address?: string } };
-  return { address: options?.address, namespace, dataConverter };
+/** A client tells its address and headers, but not its certificates or key: those come from the environment. */
+function settingsLike(
+  { connection, options: { namespace, dataConverter } }: Client,
+  taskQueue: string,
+): TemporalSettings {
+  const { address, credentials, metadata } =
+    connection instanceof Connection ? connection.options : ({} as ConnectionOptions);
+  const settings = temporalSettings({ address, namespace, dataConverter, taskQueue });
+  if (credentials?._isSecure() && !settings.connection.tls) {
+    const advice = 'Set TEMPORAL_API_KEY or the TEMPORAL_TLS* variables to what the client uses.';
+    throw new DelegateError(
+      'not_configured',
+      `onResult cannot take TLS settings from your client. ${advice}`,
+    );
+  }
+  const headers = Object.entries(metadata ?? {}).filter(
+    (header): header is [string, string] => typeof header[1] === 'string' && !header[0].startsWith('client-'),
+  );
+  settings.connection.metadata = { ...settings.connection.metadata, ...Object.fromEntries(headers) };
+  return settings;
 }

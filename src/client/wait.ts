@@ -1,13 +1,12 @@
 import { setMaxListeners } from 'node:events';
 import pLimit from 'p-limit';
-import { readDelegationId } from '../core/delegation-id.js';
 import { DelegateError } from '../core/errors.js';
 import { isFinished } from '../core/fold/delegation.js';
 import type { Delegation } from '../core/schemas.js';
 import { fetchCloseEvent, type HistoryEvent, toIsoTime, toMicros } from '../history/events.js';
 import { readOutcome } from '../history/read.js';
 import type { Caller } from './caller.js';
-import { find, inReach } from './find.js';
+import { find } from './find.js';
 import { listChat } from './list.js';
 import type { Located } from './located.js';
 import { readDelegation, withDelivery } from './read.js';
@@ -29,7 +28,7 @@ export async function wait(caller: Caller, options: Wait): Promise<Delegation[]>
   const limit = pLimit(READS_AT_ONCE);
   const targets =
     options.ids.length > 0
-      ? await limit.map(options.ids, (id) => recall(caller, id))
+      ? await limit.map(options.ids, (id) => find(caller, id, 'read'))
       : (await listChat(caller, { limit: 1000, status: 'unfinished' })).page;
 
   const endings = await awaitEndings(caller, targets, options);
@@ -41,12 +40,6 @@ export async function wait(caller: Caller, options: Wait): Promise<Delegation[]>
     if (event) return fromEnding(caller, located, event);
     return readDelegation(caller.client, located.open ? await find(caller, workflowId, 'read') : located);
   });
-}
-
-/** A delegation's owner never changes, so one that this client has just started needs no look-up. */
-async function recall(caller: Caller, sent: string): Promise<Located> {
-  const known = caller.sightings.get(readDelegationId(sent) ?? '');
-  return known?.open && inReach(caller, known, 'read') ? known : find(caller, sent, 'read');
 }
 
 async function awaitEndings(

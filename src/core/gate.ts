@@ -1,7 +1,7 @@
 import type { ToolSpec } from './agent.js';
 import type { Capability, Classification, Permission } from './capabilities.js';
 import type { Decision, Denial } from './journal.js';
-import { canonicalJson, isObject, type JsonObject, parseJson } from './json.js';
+import { canonicalJson, isDeeperThan, isObject, type JsonObject, parseJson } from './json.js';
 import type { ToolCallPart } from './message.js';
 import type { Grant, GrantReplay } from './schemas.js';
 import { quote } from './text.js';
@@ -19,6 +19,8 @@ export interface GateState {
   sha256(text: string): string;
 }
 
+/** Far deeper ones would overflow the stack of whatever serialises them. */
+const ARGUMENT_DEPTH = 100;
 const LOST_WHEN_TAINTED: Capability[] = ['arbitrary-egress', 'mutate-external'];
 
 /** Decides one call. Nobody is there to ask, so whatever is not plainly allowed is denied. */
@@ -35,7 +37,10 @@ export function gate(call: ToolCallPart, state: GateState): Decision {
   const covering = state.grants[grant];
   if (missing.length > 0 && !covering) return { gate: 'denied', ...denial(tool.name, missing) };
   if (!args)
-    return { gate: 'not_run', reason: 'The arguments must be one JSON object. Send the call again.' };
+    return {
+      gate: 'not_run',
+      reason: `The arguments must be one JSON object, nested at most ${ARGUMENT_DEPTH} deep. Send the call again.`,
+    };
   if (missing.length === 0 || !covering) return { gate: 'allowed', taints: tool.taints };
   return { gate: 'granted', taints: tool.taints, grant, replay: replayOf(covering, state) };
 }
@@ -43,7 +48,7 @@ export function gate(call: ToolCallPart, state: GateState): Decision {
 /** A call's arguments, or `undefined` when they are no JSON object. Providers send none as an empty text. */
 export function argumentsOf({ args_json }: ToolCallPart): JsonObject | undefined {
   const args = args_json.trim() === '' ? {} : parseJson(args_json);
-  return isObject(args) ? args : undefined;
+  return isObject(args) && !isDeeperThan(args, ARGUMENT_DEPTH) ? args : undefined;
 }
 
 export function hasExpired({ expires_at }: Grant, now: number): boolean {

@@ -84,7 +84,7 @@ export interface ModelCall {
 }
 
 export interface ToolResult extends CallPosition {
-  outcome: 'ok' | 'error' | 'aborted' | 'unknown' | 'denied';
+  outcome: 'ok' | 'error' | 'aborted' | 'unknown' | 'denied' | 'not_run';
   text: string;
   /** With `denied`: the gate let the call through, but that no longer held when it came to run. */
   denial?: Denial;
@@ -116,6 +116,19 @@ export type Fact =
   | ({ type: 'child_started'; delegation_id: string; ask: Ask; refusal?: Refusal } & CallPosition)
   | ({ type: 'child_ended' } & ChildReport)
   | { type: 'ended'; failure: Failure | null };
+
+/** A reader refuses any other: passing over an entry could hide a taint or a denial. */
+export const ENTRY_TYPES: Record<Fact['type'], true> = {
+  resolved: true,
+  refused: true,
+  steered: true,
+  replied: true,
+  tool_ended: true,
+  files_written: true,
+  child_started: true,
+  child_ended: true,
+  ended: true,
+};
 
 export type Entry = Fact & { id: string; at: string };
 export type EntryOf<Type extends Entry['type']> = Extract<Entry, { type: Type }>;

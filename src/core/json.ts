@@ -16,6 +16,16 @@ export function parseJson(text: string): Json | undefined {
   }
 }
 
+/** False for a cycle or a BigInt. */
+export function isSerialisable(value: unknown): boolean {
+  try {
+    JSON.stringify(value);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 /** JSON with sorted keys and no spaces, so that equal values hash alike. `undefined` members are left out. */
 export function canonicalJson(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map((item) => canonicalJson(item ?? null)).join(',')}]`;

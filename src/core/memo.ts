@@ -2,7 +2,7 @@ import { FORMAT } from './names.js';
 import type { DelegationRequest } from './request.js';
 import { head, preview } from './text.js';
 
-/** What a scope check and a `list` row need, so that neither reads a history. */
+/** What a scope check and a `list` row need, so that neither reads a history. Later formats only add to it. */
 export interface Memo {
   format: number;
   owner_key: string;

@@ -27,7 +27,7 @@ export function callsOf(parts: ReplyPart[]): ToolCallPart[] {
 }
 
 /** Some models open their text with their reasoning, in tags that a cut may leave unclosed. */
-const LEADING_REASONING = /^\s*<(think|thinking|reasoning)>[\s\S]*?(?:<\/\1>\s*|$)/i;
+const LEADING_REASONING = /^\s*<(think|thinking)>[\s\S]*?(?:<\/\1>\s*|$)/i;
 
 /** What a reply says to its reader: its text, without reasoning. */
 export function textOf(parts: ReplyPart[]): string {

@@ -1,7 +1,7 @@
 /** The public data shapes. Workflow code imports only their types, which keeps zod out of its bundle. */
 import { z } from 'zod';
 import { CAPABILITIES } from './capabilities.js';
-import type { Json, JsonObject } from './json.js';
+import { isSerialisable, type Json, type JsonObject } from './json.js';
 
 const json: z.ZodType<Json, Json> = z.json();
 const jsonObject: z.ZodType<JsonObject, JsonObject> = z.record(z.string(), json);
@@ -45,7 +45,7 @@ export const delegateCallSchema = z.object({
   target_agent_id: z.string().regex(/\S/, 'must name an agent'),
   task: z.string().regex(/\S/, 'must say what to do'),
   context: z.string().optional(),
-  result_schema: z.record(z.string(), z.unknown()).optional(),
+  result_schema: z.record(z.string(), z.unknown()).refine(isSerialisable, 'must be JSON').optional(),
   share_in: z.array(z.string()).optional(),
   continues: z.string().optional(),
   timeout_seconds: z.number().positive().optional(),

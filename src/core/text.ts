@@ -38,3 +38,11 @@ export function preview(text: string, length: number): string {
 export function quote(text: string): string {
   return JSON.stringify(text.length <= 200 ? text : `${head(text, 199)}…`);
 }
+
+/**
+ * A text fit for a failure's message. That is a protobuf string, not a payload: one lone surrogate in it
+ * stops the whole worker that tries to send it.
+ */
+export function failureMessage(text: string): string {
+  return head(text, 4000).replace(/\p{Surrogate}/gu, '\uFFFD');
+}

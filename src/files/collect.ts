@@ -59,7 +59,12 @@ async function plan(root: string, outputs: Output[], overwrite: boolean): Promis
     if (replaces) {
       if (!replaces.isFile()) throw refuse(path, 'is there already, and is not a regular file');
       if (replaces.size === output.size_bytes && (await hashOf(target)) === output.sha256) continue;
-      if (!overwrite) throw refuse(path, 'is there already, and differs', 'To replace it, set overwrite (--overwrite in the command).');
+      if (!overwrite)
+        throw refuse(
+          path,
+          'is there already, and differs',
+          'To replace it, set overwrite (--overwrite in the command).',
+        );
     }
     placements.push({ output, target, replaces });
   }

@@ -2,7 +2,7 @@ import type { Client } from '@temporalio/client';
 import { defaultPayloadConverter } from '@temporalio/common';
 import { DelegateError, type Failure } from '../core/errors.js';
 import { endingOf } from '../core/fold/state.js';
-import { completion, type Entry, type Journal } from '../core/journal.js';
+import { completion, type Entry, ENTRY_TYPES, type Journal } from '../core/journal.js';
 import { INHERIT_SIGNAL } from '../core/names.js';
 import type { DelegationRequest, InheritedChunk } from '../core/request.js';
 import { CANCELLED, OUT_OF_TIME } from '../core/verdict.js';
@@ -11,7 +11,7 @@ import { checkFormat, decode } from './payloads.js';
 
 const TERMINATED: Failure = {
   error_code: 'terminated',
-  error: 'An operator terminated the delegation. The work recorded until then is kept.',
+  error: 'The workflow was terminated in Temporal. The work recorded until then is kept.',
 };
 const CRASHED: Failure = {
   error_code: 'internal',
@@ -65,7 +65,12 @@ export async function entriesFromEvents(
       results.push(decode(client, id, marker.details?.result?.payloads, { activityId, isLocal: true }));
     }
   }
-  return (await Promise.all(results)).flatMap((entries) => entries ?? []);
+  const entries = (await Promise.all(results)).flatMap((result) => result ?? []);
+  if (entries.every(({ type }) => Object.hasOwn(ENTRY_TYPES, type))) return entries;
+  throw new DelegateError(
+    'not_configured',
+    'A later version has worked on this delegation. Upgrade durable-delegate.',
+  );
 }
 
 /** A retried start sends the chunks again, and a host that died may have sent only some. */

@@ -1,13 +1,14 @@
-import { Context } from '@temporalio/activity';
+import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
 import { describe } from '../client/located.js';
 import type { OpenHost } from '../client/open-host.js';
 import type { Delivery, ResultHandler, Subscription } from '../client/types.js';
-import { DelegateError } from '../core/errors.js';
+import { DelegateError, messageOf } from '../core/errors.js';
 import { toOutcome } from '../core/fold/closing.js';
 import { isFinished } from '../core/fold/delegation.js';
 import { deliveryId, deliveryQueue, rosterId } from '../core/names.js';
 import { toScope } from '../core/scope.js';
+import { failureMessage } from '../core/text.js';
 import { readJournal } from '../history/read.js';
 import { startPolling } from './polling.js';
 
@@ -19,6 +20,7 @@ export async function serveResults(
 ): Promise<Subscription> {
   if (typeof handler !== 'function')
     throw new DelegateError('invalid_argument', 'onResult needs a handler function.');
+  const settings = host.pollingSettings();
   // Any call will do: it fails within the usual time, and in the usual words, when Temporal is away.
   await describe(host.client, rosterId(host.taskQueue));
 
@@ -27,12 +29,15 @@ export async function serveResults(
     const heartbeat = setInterval(() => context.heartbeat(), (context.info.heartbeatTimeoutMs ?? 10_000) / 4);
     try {
       await handler(await readDelivery(host.client, delegationId));
+    } catch (error) {
+      // Whatever the handler throws, even a failure marked as final, it is called again.
+      throw ApplicationFailure.retryable(failureMessage(messageOf(error)), 'handler_error');
     } finally {
       clearInterval(heartbeat);
     }
   }
 
-  const polling = await startPolling(host.settings, {
+  const polling = await startPolling(settings, {
     taskQueue: deliveryQueue(host.taskQueue, name),
     activities: { deliver },
     // As long as one attempt may take: a shorter grace would deliver again what is still being handled.

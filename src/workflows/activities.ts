@@ -38,3 +38,9 @@ export function remote(
     ...options,
   });
 }
+
+/** Like `Promise.all`, but a failure waits for the rest, so that no result goes unrecorded. */
+export async function allOf(work: Promise<void>[]): Promise<void> {
+  for (const outcome of await Promise.allSettled(work))
+    if (outcome.status === 'rejected') throw outcome.reason;
+}

@@ -7,7 +7,7 @@ import { MEMO_KEY, toMemo } from '../core/memo.js';
 import { DELEGATION_WORKFLOW, FORMAT, SEARCH_ATTRIBUTES } from '../core/names.js';
 import type { DelegationRequest } from '../core/request.js';
 import type { ResultBound } from '../core/result-bound.js';
-import { local } from './activities.js';
+import { allOf, local } from './activities.js';
 import type { Dispatch } from './run-calls.js';
 import type { Turn } from './turn.js';
 
@@ -35,9 +35,10 @@ export async function runChildren(turn: Turn, calls: Dispatch[], bound: ResultBo
     const call = starting.find(({ index }) => index === entry.index);
     if (entry.type !== 'child_started' || !call) return;
     await runChild(entry.delegation_id, childRequest(turn, entry, call));
-    await (reported = reported.then(() => report(turn, entry, bound)));
+    const next = (): Promise<void> => report(turn, entry, bound);
+    await (reported = reported.then(next, next));
   });
-  await Promise.all(children);
+  await allOf(children);
 }
 
 async function runChild(workflowId: string, request: DelegationRequest): Promise<void> {

@@ -11,6 +11,7 @@ import type { Failure } from '../core/errors.js';
 import { type Closing, toClosing } from '../core/fold/closing.js';
 import { endingOf } from '../core/fold/state.js';
 import { completion } from '../core/journal.js';
+import { failureMessage } from '../core/text.js';
 import { CANCELLED, OUT_OF_TIME } from '../core/verdict.js';
 import { reportEnding } from './report-ending.js';
 import type { Run } from './run.js';
@@ -19,14 +20,22 @@ import type { Run } from './run.js';
 export async function close(run: Run, failure: Failure | undefined): Promise<Closing> {
   const { journal } = run;
   if (!failure) journal.entries.push(completion(journal));
-  // A Canceled workflow carries no result, so the ending must be in history before it closes.
-  else if (!endingOf(journal)) await run.note(failure.error_code, { type: 'ended', failure });
+  else if (!endingOf(journal)) {
+    // A steer that was accepted stays on record, and a continuation sees it.
+    await run.takeSteers();
+    // A Canceled workflow carries no result, so the ending must be in history before it closes.
+    await run.note(failure.error_code, { type: 'ended', failure });
+  }
   run.show();
   reportEnding(journal);
 
   if (!failure) return toClosing(journal);
   if (failure.error_code === 'cancelled') throw new CancelledFailure(failure.error);
-  throw ApplicationFailure.nonRetryable(failure.error, failure.error_code, toClosing(journal));
+  throw ApplicationFailure.nonRetryable(
+    failureMessage(failure.error),
+    failure.error_code,
+    toClosing(journal),
+  );
 }
 
 export function throwIfCancelled(): void {

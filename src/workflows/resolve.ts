@@ -16,9 +16,9 @@ export async function resolve(run: Run): Promise<Turn | Refused> {
   const { request } = run.journal;
   if (!request.refused) await awaitInheritance(run);
 
-  const [entry] = await CancellationScope.nonCancellable(() =>
-    run.record(local('resolve the agent').resolveAgent(request)),
-  );
+  // A refusal that the host has been told of stands, even against a cancel.
+  const scope = new CancellationScope({ cancellable: !request.refused });
+  const [entry] = await scope.run(() => run.record(local('resolve the agent').resolveAgent(request)));
   if (entry.type === 'refused') return entry;
   upsertSearchAttributes([
     { key: { name: SEARCH_ATTRIBUTES.target, type: 'KEYWORD' }, value: entry.agent.name },

@@ -1,4 +1,4 @@
-import { isCancellation } from '@temporalio/workflow';
+import { CancellationScope, isCancellation } from '@temporalio/workflow';
 import type { ToolSpec } from '../core/agent.js';
 import { workspaceOf } from '../core/fold/state.js';
 import { argumentsOf } from '../core/gate.js';
@@ -9,7 +9,7 @@ import { MIB, REPLY_RESULTS_BYTES } from '../core/limits.js';
 import { callsOf } from '../core/message.js';
 import type { ResultBound } from '../core/result-bound.js';
 import type { Grant } from '../core/schemas.js';
-import { local, remote } from './activities.js';
+import { allOf, local, remote } from './activities.js';
 import { runChildren } from './children.js';
 import type { Turn } from './turn.js';
 
@@ -28,9 +28,17 @@ const IDEMPOTENT_ATTEMPTS = 8;
 /** A local activity holds up queries and cancels, so only light work on a small workspace is one. */
 const LOCAL_WORKSPACE_BYTES = 4 * MIB;
 
+const NO_RESULT = {
+  not_run: 'Not run: the delegation was cancelled first.',
+  aborted: 'The delegation was cancelled before this call had a result.',
+  unknown:
+    'This call was interrupted, so its outcome is unknown: it may or may not have taken effect. Check before you repeat it.',
+};
+
 /** Runs a reply's calls side by side, and returns when each has a result in the journal, even if cancelled. */
 export async function runCalls(turn: Turn, reply: EntryOf<'replied'>, decisions: Decision[]): Promise<void> {
   const calls = dispatches(turn, reply, decisions);
+  if (CancellationScope.current().consideredCancelled) return noteAll(turn, calls, 'not_run');
   const ofKind = (kind: ToolSpec['kind']): Dispatch[] => calls.filter((call) => call.spec.kind === kind);
   const bound: ResultBound = {
     text_bytes: turn.resolved.agent.limits.tool_result_bytes,
@@ -38,12 +46,11 @@ export async function runCalls(turn: Turn, reply: EntryOf<'replied'>, decisions:
   };
   turn.run.show();
 
-  const outcomes = await Promise.allSettled([
+  await allOf([
     ...ofKind('external').map((call) => runExternal(turn, call, bound)),
     // Children come after the workspace calls, so that one reply can write a file and share it.
     runOnWorkspace(turn, ofKind('workspace'), bound).then(() => runChildren(turn, ofKind('delegate'), bound)),
   ]);
-  for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
 }
 
 function dispatches(
@@ -105,17 +112,16 @@ async function runOnWorkspace(turn: Turn, calls: Dispatch[], bound: ResultBound)
 }
 
 /** An activity that ends with no result lost its worker, or never began. The model is told so. */
-async function settle({ run, step }: Turn, calls: Dispatch[], activity: Promise<Entry[]>): Promise<void> {
+async function settle(turn: Turn, calls: Dispatch[], activity: Promise<Entry[]>): Promise<void> {
   try {
-    await run.record(activity);
+    await turn.run.record(activity);
   } catch (error) {
-    const [outcome, text] = isCancellation(error)
-      ? (['aborted', 'The delegation was cancelled before this call had a result.'] as const)
-      : (['unknown', UNKNOWN_OUTCOME] as const);
-    const results = calls.map(({ index }): Fact => ({ type: 'tool_ended', step, index, outcome, text }));
-    await run.note(`${outcome}: ${callsLabel(calls)}`, ...results);
+    await noteAll(turn, calls, isCancellation(error) ? 'aborted' : 'unknown');
   }
 }
 
-const UNKNOWN_OUTCOME =
-  'This call was interrupted, so its outcome is unknown: it may or may not have taken effect. Check before you repeat it.';
+function noteAll({ run, step }: Turn, calls: Dispatch[], outcome: keyof typeof NO_RESULT): Promise<void> {
+  const text = NO_RESULT[outcome];
+  const results = calls.map(({ index }): Fact => ({ type: 'tool_ended', step, index, outcome, text }));
+  return run.note(`${outcome}: ${callsLabel(calls)}`, ...results);
+}

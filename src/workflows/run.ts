@@ -8,13 +8,13 @@ import {
 } from '@temporalio/workflow';
 import { toDelegation } from '../core/fold/delegation.js';
 import { toRecord } from '../core/fold/record.js';
-import type { Entry, Fact, Journal } from '../core/journal.js';
+import { type Entry, type Fact, type Journal, last } from '../core/journal.js';
 import { isObject } from '../core/json.js';
 import { currentDetails } from '../core/labels.js';
-import { STEER_BYTES } from '../core/limits.js';
-import { INHERIT_SIGNAL, STEER_SIGNAL } from '../core/names.js';
+import { MIB, STEER_BYTES } from '../core/limits.js';
+import { FORMAT, INHERIT_SIGNAL, STEER_SIGNAL } from '../core/names.js';
 import type { DelegationRequest, InheritedChunk, SteerMessage } from '../core/request.js';
-import { cutToBytes } from '../core/text.js';
+import { cutToBytes, jsonBytes } from '../core/text.js';
 import { local } from './activities.js';
 
 /** A workflow's journal and inbox, and the queries that read them. */
@@ -26,6 +26,9 @@ export class Run {
   readonly inherited = new Set<number>();
 
   constructor(request: DelegationRequest) {
+    // A plain error fails only this task, so the run waits for a worker of the host's version.
+    if (request.format > FORMAT)
+      throw new Error(`This worker is too old for format ${request.format}. Upgrade it.`);
     const root = CancellationScope.current();
     const journal: Journal = {
       delegation_id: workflowInfo().workflowId,
@@ -59,6 +62,18 @@ export class Run {
   /** Journals what the workflow itself found, through an activity so that it is in history like the rest. */
   async note(summary: string, ...facts: Fact[]): Promise<void> {
     await CancellationScope.nonCancellable(() => this.record(local(summary).note(facts)));
+  }
+
+  /** Journals the waiting steers for the next step: as many as one payload holds, the rest a step later. */
+  async takeSteers(): Promise<void> {
+    let room = MIB;
+    const taken = this.steers.splice(
+      0,
+      this.steers.filter((steer) => (room -= jsonBytes(steer)) >= 0).length,
+    );
+    if (taken.length === 0) return;
+    const step = (last(this.journal, 'replied')?.step ?? 0) + 1;
+    await this.note('steered', ...taken.map((steer): Fact => ({ type: 'steered', step, ...steer })));
   }
 
   /** Refreshes the live details in the Temporal UI. */

@@ -1,8 +1,6 @@
 import type { Failure } from '../core/errors.js';
 import { isRetrying } from '../core/fold/transcript.js';
 import type { EntryOf, Journal } from '../core/journal.js';
-import { MIB } from '../core/limits.js';
-import { jsonBytes } from '../core/text.js';
 import { OUT_OF_TIME, OUT_OF_TOKENS, outOfSteps } from '../core/verdict.js';
 import { throwIfCancelled } from './close.js';
 import type { Run } from './run.js';
@@ -40,20 +38,8 @@ export class Turn {
     const retrying = isRetrying(this.journal) && this.run.steers.length === 0;
     if (this.step >= agent.limits.max_turns && !retrying) return outOfSteps(agent.limits.max_turns);
     this.step += 1;
-    await this.takeSteers();
+    await this.run.takeSteers();
     this.run.show();
     return { tokens };
-  }
-
-  /** Takes as many as one payload holds. The rest wait for the step after. */
-  private async takeSteers(): Promise<void> {
-    const { steers } = this.run;
-    let room = MIB;
-    const taken = steers.splice(0, steers.filter((steer) => (room -= jsonBytes(steer)) >= 0).length);
-    if (taken.length === 0) return;
-    await this.run.note(
-      'steered',
-      ...taken.map((steer) => ({ type: 'steered' as const, step: this.step, ...steer })),
-    );
   }
 }

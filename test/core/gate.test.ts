@@ -88,6 +88,26 @@ describe('the gate', () => {
     },
   );
 
+  it('runs no call whose arguments Temporal could not carry', () => {
+    const nested = (depth: number) => `${'{"a":'.repeat(depth)}1${'}'.repeat(depth)}`;
+    expect([100, 101, 20_000].map((depth) => decide('read', nested(depth)).gate)).toEqual([
+      'allowed',
+      'not_run',
+      'not_run',
+    ]);
+    // 700 KB as the model wrote it, and 3 MB once parsed and written again.
+    expect(decide('read', `{"a":[${Array(140_000).fill('1e20')}]}`).gate).toBe('not_run');
+
+    const { journal, agent } = begin({
+      grants: [grant({ args_schema: { description: 'x'.repeat(60_000) } })],
+    });
+    const calls: any = Array(32).fill({ type: 'tool_call', tool: 'mail', args_json: '{}' });
+    expect(gateFor(journal, agent)(calls).map(({ gate }) => gate)).toEqual([
+      ...Array(26).fill('granted'),
+      ...Array(6).fill('not_run'),
+    ]);
+  });
+
   it('hashes a grant’s coverage, and neither its order, reference nor expiry', () => {
     const hash = (more: object) =>
       decide('mail', { to: 'bob' }, { grants: [grant(more)] }).replay.coverage_hash;

@@ -54,6 +54,7 @@ describe('text', () => {
     ['<think>a</think>\nB', 'B'],
     ['<thinking>a</thinking><think>b</think>C', 'C'],
     ['<think>cut off', ''],
+    ['<reasoning>Asked for.</reasoning>', '<reasoning>Asked for.</reasoning>'],
     ['Use the <think> tag.', 'Use the <think> tag.'],
     ['  Indented.\n', '  Indented.\n'],
   ])('reads the reply %j as %j', (text, expected) => {

@@ -116,6 +116,23 @@ describe('cancel', () => {
     expect(await chat.cancel(id)).toEqual(root);
   });
 
+  it('records no replay and no taint for the calls of a reply that it overtook', async () => {
+    const reply = latch<object>();
+    // Heartbeats a minute apart: the model call cannot hear of the cancel before it ends.
+    const limits = { heartbeatTimeoutSeconds: 1200 };
+    const { chat, start, finished, model, temporal } = await setUp(() => reply.opened, {
+      ...WITH_TOOLS,
+      limits,
+    });
+    const id = await start({}, { grants: [MAIL_GRANT] });
+    await expect.poll(() => model.requests.length).toBe(1);
+    await temporal.workflow.getHandle(id).cancel();
+    reply.open({ calls: [{ tool: 'browse' }, { tool: 'mail', args: { to: 'bob' } }] });
+
+    expect(await finished(id)).toMatchObject({ status: 'cancelled', progress: { tool_calls: 2 } });
+    expect(await chat.record(id)).toMatchObject({ first_party: true, grant_replays: [] });
+  });
+
   it('stops a queued delegation before any model call, and leaves a finished one as it is', async () => {
     const { chat, start, run, startWorker, finished, model } = await setUp(['Done.'], {}, { worker: false });
     const id = await start();
@@ -188,6 +205,21 @@ describe('steer', () => {
       first_party: false,
       progress: { denials: 1 },
     });
+  });
+
+  it('stays on record when the delegation fails first, and is seen by a continuation', async () => {
+    const reply = latch<object>();
+    const { chat, start, run, finished, model } = await setUp(({ step }) =>
+      step === 1 ? reply.opened : 'Done.',
+    );
+    const id = await start();
+    await expect.poll(() => model.requests.length).toBe(1);
+    await chat.steer(id, 'Be brief.', { tainted: true });
+    reply.open({ text: 'Long', finish: 'length' });
+    expect((await finished(id)).error_code).toBe('truncated');
+
+    expect((await run({ task: 'Go on.', continues: id })).first_party).toBe(false);
+    expect(userTexts(model.requests[1])).toEqual(['Look it up.', 'Be brief.', 'Go on.']);
   });
 
   it('keeps a delegation from completing when no step is left to see it', async () => {

@@ -1,3 +1,5 @@
+import { Client, Connection } from '@temporalio/client';
+import { ApplicationFailure } from '@temporalio/common';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { connect, type Delivery } from '../../src/index.js';
 import { forever, latch, setUp } from '../support/harness.js';
@@ -41,7 +43,7 @@ describe('delivery', () => {
     const { delegates, chat, run } = await setUp();
     const seen: string[] = [];
     await delegates.onResult('chat-host', ({ delivery_id }) => {
-      if (seen.push(delivery_id) === 1) throw new Error('The chat is down.');
+      if (seen.push(delivery_id) === 1) throw ApplicationFailure.nonRetryable('Down \ud83d');
     });
     const { delegation_id: id } = await run({}, NOTIFY);
     await expect.poll(() => chat.get(id)).toMatchObject({ status: 'completed', delivery: 'delivered' });
@@ -61,6 +63,22 @@ describe('delivery', () => {
       .poll(async () => (await chat.wait(ids)).every(({ delivery }) => delivery === 'delivered'))
       .toBe(true);
     expect(handled.sort()).toEqual(ids.map((id) => `chat-host ${id}`).sort());
+  });
+
+  it('works on a host’s own client, and does not poll in the clear beside one that uses TLS', async () => {
+    const { start, temporal, where } = await setUp();
+    const delivered = latch<Delivery>();
+    const host = await connect({ client: temporal, taskQueue: where.taskQueue });
+    onTestFinished(() => host.close());
+    await host.onResult('chat-host', delivered.open);
+    expect(await start({}, NOTIFY)).toBe((await delivered.opened).delegation.delegation_id);
+
+    const secure = await connect({
+      client: new Client({ connection: Connection.lazy({ address: where.address, tls: true }) }),
+    });
+    await expect(secure.onResult('chat-host', () => undefined)).rejects.toMatchObject({
+      code: 'not_configured',
+    });
   });
 
   it('lets a running handler end on close', async () => {

@@ -1,3 +1,4 @@
+import { rmSync, writeFileSync } from 'node:fs';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import type { Chat, Delegation } from '../../src/index.js';
 import { agent, forever, setUp } from '../support/harness.js';
@@ -171,6 +172,23 @@ describe('nesting', () => {
     // One child needs far more than an equal share, and gets it.
     const uneven = await run({ task: 'uneven' }, { tokenBudget: 1301 });
     expect([uneven.status, uneven.progress.tool_errors, tokens(uneven)]).toEqual(['completed', 0, 1300]);
+  });
+
+  it('keeps a child’s usage and audit when the store cannot take its files', async () => {
+    const write = { tool: 'Write', args: { file_path: 'report.md', content: 'Text' } };
+    const script = byTask({ root: [[handOn('child')]], child: [[write, { tool: 'mail' }]] });
+    const { run, chat, model, store } = await setUp((request) => {
+      if (request.task === 'child' && request.step === 2) {
+        rmSync(store, { recursive: true });
+        writeFileSync(store, 'No longer a folder.');
+      }
+      return script(request);
+    }, team());
+
+    const root = await run({ task: 'root' });
+    expect(root).toMatchObject({ status: 'completed', usage: { input_tokens: 360 }, outputs: [] });
+    expect((await chat.record(root.delegation_id)).unattended_denials).toHaveLength(1);
+    expect(model.requests.at(-1)!.toolResults[0].text).toContain('could not be added');
   });
 
   it('holds a child to its root’s deadline', async () => {

@@ -73,6 +73,7 @@ describe('provider faults', () => {
   it('retries each passing fault, and counts only the whole reply', async () => {
     const faults = [
       ...[408, 409, 429, 500, 503, 529].map((status) => ({ status })),
+      { status: 500, message: '\ud83d x' },
       ...(['cut', 'end', 'silence'] as const).map((fault) => ({ text: 'Half an ans', fault })),
     ];
     const pending = new Map(faults.map((fault) => [JSON.stringify(fault), fault]));
@@ -94,6 +95,7 @@ describe('provider faults', () => {
   it('tries any other fault once, and names its real cause', async () => {
     const cases: [any, string, string][] = [
       [{ status: 400, message: 'Bad tool.' }, 'provider_error', ''],
+      [{ status: 400, message: '\ud83d x' }, 'provider_error', ''],
       [{ status: 401 }, 'provider_error', ''],
       [{ status: 404 }, 'provider_error', ''],
       [
@@ -146,10 +148,15 @@ describe('provider faults', () => {
       limited: { status: 429, headers: { 'retry-after': '600' } },
       slow: { text: 'So far', fault: 'silence' },
     };
-    const { run, server } = await withProvider(({ task }) => replies[task] ?? 'Warm.');
+    let stumbled = false;
+    const { run, server } = await withProvider(({ task }) => {
+      // One quick fault does not make the provider to blame for a reply that then takes all the time.
+      if (task === 'slow' && !stumbled) return ((stumbled = true), { status: 500 });
+      return replies[task] ?? 'Warm.';
+    });
     await run();
     const [failing, limited, slow] = await Promise.all(
-      Object.keys(replies).map((task) => run({ task, timeout_seconds: 5 })),
+      Object.keys(replies).map((task) => run({ task, timeout_seconds: 8 })),
     );
     expect(failing).toMatchObject({ error_code: 'provider_error', error: expect.stringContaining('503') });
     expect(limited).toMatchObject({ error_code: 'provider_error', error: expect.stringContaining('429') });

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { agent, forever, latch, setUp } from '../support/harness.js';
 import { tool } from '../support/tools.js';
 
@@ -75,7 +75,7 @@ describe('when a worker stops', () => {
     const reply = latch<object>();
     const { start, finished, worker, startWorker, model, chat } = await setUp(
       ({ step }) => (step === 1 ? reply.opened : 'Done.'),
-      { ...using({ post: logging('post'), mail }), limits: { shutdownGraceSeconds: 60 } },
+      { ...using({ post: logging('post', { taints: true }), mail }), limits: { shutdownGraceSeconds: 60 } },
     );
     const expiry = Date.now() + 6000;
     const grant = {
@@ -95,6 +95,7 @@ describe('when a worker stops', () => {
     expect((await finished(id)).status).toBe('completed');
     expect(ran).toEqual([]);
     expect(await chat.record(id)).toMatchObject({
+      first_party: true,
       grant_replays: [],
       unattended_denials: [
         {
@@ -105,6 +106,33 @@ describe('when a worker stops', () => {
         { tool: 'mail', missing_capabilities: ['approval'] },
       ],
     });
+  });
+});
+
+describe('a request of a later format', () => {
+  it('is listed, and left for a newer worker', async () => {
+    const { start, temporal, startWorker, chat, where } = await setUp([], {}, { worker: false });
+    const model = temporal.workflow.getHandle(await start());
+    const { memo, typedSearchAttributes } = await model.describe();
+    const later = await temporal.workflow.start('delegation', {
+      workflowId: randomUUID(),
+      taskQueue: where.taskQueue,
+      args: [{ format: 999 }],
+      memo: { delegate: { ...(memo!.delegate as object), format: 999 } },
+      typedSearchAttributes: typedSearchAttributes
+        .getAll()
+        .filter(({ key }) => key.name.startsWith('Delegate')),
+    });
+    onTestFinished(async () => void (await later.terminate()));
+    await startWorker();
+
+    const failedTask = async () =>
+      (await later.fetchHistory()).events!.some((event) => event.workflowTaskFailedEventAttributes);
+    await expect.poll(failedTask).toBe(true);
+    await expect
+      .poll(async () => (await chat.list()).delegations)
+      .toContainEqual(expect.objectContaining({ delegation_id: later.workflowId, status: 'queued' }));
+    await expect(chat.get(later.workflowId)).rejects.toMatchObject({ code: 'not_configured' });
   });
 });
 

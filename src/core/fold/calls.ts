@@ -38,9 +38,18 @@ export function toCalls(journal: Journal): Call[] {
   );
 }
 
+/** Whether the call may have run. It counts from its decision: a terminated run's history may hold nothing later. */
+export function mayHaveRun({ decision, result }: Call): boolean {
+  return isLetThrough(decision) && result?.outcome !== 'denied' && result?.outcome !== 'not_run';
+}
+
 /** Whether the call was let through and has no result yet. */
 export function isOpen({ decision, result }: Call): boolean {
-  return (decision.gate === 'allowed' || decision.gate === 'granted') && !result;
+  return isLetThrough(decision) && !result;
+}
+
+function isLetThrough({ gate }: Decision): boolean {
+  return gate === 'allowed' || gate === 'granted';
 }
 
 function decisionOn({ verdict }: EntryOf<'replied'>, index: number): Decision {

@@ -2,7 +2,7 @@ import { first, type Journal } from '../journal.js';
 import { DEFAULT_LIMITS } from '../limits.js';
 import type { DelegateRecord, GrantReplay, UnattendedDenial } from '../schemas.js';
 import { cutToBytes } from '../text.js';
-import { type Call, toCalls } from './calls.js';
+import { type Call, mayHaveRun, toCalls } from './calls.js';
 import { agentOf, endingOf, isFirstParty, ownUsage } from './state.js';
 
 export function toRecord(journal: Journal): DelegateRecord {
@@ -29,8 +29,9 @@ export function toRecord(journal: Journal): DelegateRecord {
   };
 }
 
-function replaysOf({ decision, denial, report }: Call): GrantReplay[] {
-  return decision.gate === 'granted' && !denial ? [decision.replay] : (report?.grant_replays ?? []);
+function replaysOf(call: Call): GrantReplay[] {
+  const { decision, report } = call;
+  return decision.gate === 'granted' && mayHaveRun(call) ? [decision.replay] : (report?.grant_replays ?? []);
 }
 
 function denialsOf({ part, denial, report }: Call, argsBytes: number): UnattendedDenial[] {

@@ -1,10 +1,11 @@
 /** Small questions about a journal, which the workflow and the folds both ask. */
 import type { Failure } from '../errors.js';
-import { all, type Entry, first, type Journal, last } from '../journal.js';
+import { all, first, type Journal, last } from '../journal.js';
 import type { Refused } from '../request.js';
 import type { Usage } from '../schemas.js';
 import { sumUsage } from '../usage.js';
 import type { WorkspaceRef } from '../workspace.js';
+import { mayHaveRun, toCalls } from './calls.js';
 
 export interface Ending {
   at: string;
@@ -27,24 +28,15 @@ export function agentOf(journal: Journal): Refused['agent'] {
   return first(journal, 'resolved')?.agent ?? refusedOf(journal)?.agent;
 }
 
-/** A tainting call counts from its decision, since a terminated run's history may hold nothing later. */
-export function isTainted({ request, entries }: Journal): boolean {
-  return request.tainted || request.continues?.tainted === true || entries.some(taints);
-}
-
-function taints(entry: Entry): boolean {
-  switch (entry.type) {
-    case 'replied':
-      return (
-        entry.verdict.kind === 'calls' && entry.verdict.decisions.some((it) => 'taints' in it && it.taints)
-      );
-    case 'steered':
-      return entry.tainted;
-    case 'child_ended':
-      return !entry.first_party;
-    default:
-      return false;
-  }
+export function isTainted(journal: Journal): boolean {
+  const { tainted, continues } = journal.request;
+  return (
+    tainted ||
+    continues?.tainted === true ||
+    all(journal, 'steered').some((steer) => steer.tainted) ||
+    all(journal, 'child_ended').some((child) => !child.first_party) ||
+    toCalls(journal).some((call) => 'taints' in call.decision && call.decision.taints && mayHaveRun(call))
+  );
 }
 
 /** A delegation that never ran holds nothing that a worker agent wrote. */
