@@ -25,7 +25,7 @@ export interface StartChecks {
 /** What the `delegate` tool needs of a chat: the public operations, plus what tracks taint. */
 export interface ChatAccess {
   /** The roster cut down to the agents that this caller may use; `undefined` when none was ever published. */
-  roster(): Promise<Roster | undefined>;
+  roster: () => Promise<Roster | undefined>;
   /** A malformed call is stored and returned as a failed delegation. */
   delegate(call: unknown, options?: DelegateOptions, checks?: StartChecks): Promise<Delegation>;
   get(id: string): Promise<Delegation>;
@@ -37,5 +37,5 @@ export interface ChatAccess {
   cancel(id: string): Promise<Delegation>;
   steer(id: string, message: string, options?: SteerOptions): Promise<Delegation>;
   /** Whether a tainted host wrote the call, whose words `target_agent_id` and `error` may repeat. */
-  startedTainted(id: string): Promise<boolean>;
+  startedTainted: (id: string) => Promise<boolean>;
 }

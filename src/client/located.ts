@@ -4,6 +4,7 @@ import type { temporal } from '@temporalio/proto';
 import { type Memo, MEMO_KEY } from '../core/memo.js';
 import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/names.js';
 import type { ListRow, Status } from '../core/schemas.js';
+import { WORKFLOW_STATUS } from '../history/enums.js';
 import { type Execution, toIsoTime, toMicros } from '../history/events.js';
 import { decode } from '../history/payloads.js';
 import { rpc, unlessMissing } from '../history/rpc.js';
@@ -23,8 +24,6 @@ export interface Located {
   nested: boolean;
   activities: PendingActivity[];
 }
-
-export const WORKFLOW_STATUS = { running: 1, completed: 2, cancelled: 4 } as const;
 
 export async function describe(
   client: Client,
@@ -50,12 +49,12 @@ export async function fromInfo(client: Client, info: ExecutionInfo): Promise<Loc
 
   const attribute = info.searchAttributes?.indexedFields?.[SEARCH_ATTRIBUTES.target];
   const resolved = attribute && [defaultPayloadConverter.fromPayload<string | string[]>(attribute)].flat()[0];
-  const open = Number(info.status) === WORKFLOW_STATUS.running;
+  const open = info.status === WORKFLOW_STATUS.running;
   const time = toMicros(open ? info.startTime : info.closeTime);
   const row = firstRow(workflowId, memo);
   if (!memo.refused) {
     row.target_agent_id = resolved ?? row.target_agent_id;
-    row.status = statusOf(Number(info.status), resolved !== undefined);
+    row.status = statusOf(info.status, resolved !== undefined);
     row.completed_at = open ? null : toIsoTime(time);
   }
   const execution = { workflowId, runId: info.execution?.runId ?? undefined };
@@ -69,7 +68,7 @@ export function firstRow(delegation_id: string, memo: Memo): ListRow {
   return { delegation_id, target_agent_id, status, task_preview, created_at, completed_at };
 }
 
-function statusOf(workflowStatus: number, resolved: boolean): Status {
+function statusOf(workflowStatus: ExecutionInfo['status'], resolved: boolean): Status {
   if (workflowStatus === WORKFLOW_STATUS.running) return resolved ? 'running' : 'queued';
   if (workflowStatus === WORKFLOW_STATUS.completed) return 'completed';
   return workflowStatus === WORKFLOW_STATUS.cancelled ? 'cancelled' : 'failed';

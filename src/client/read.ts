@@ -4,15 +4,14 @@ import { toRecord } from '../core/fold/record.js';
 import { deliveryId } from '../core/names.js';
 import type { DelegateRecord, Delegation, Progress } from '../core/schemas.js';
 import { preview } from '../core/text.js';
+import { ACTIVITY_SCHEDULED, REJECT_IF_CLOSED, WORKFLOW_STATUS } from '../history/enums.js';
 import { decode } from '../history/payloads.js';
 import { readJournal, readOutcome } from '../history/read.js';
 import { rpc } from '../history/rpc.js';
-import { describe, type Located, type PendingActivity, WORKFLOW_STATUS } from './located.js';
+import { describe, type Located, type PendingActivity } from './located.js';
 
 /** With no worker up, a query would take 30 s to fail. */
 const QUERY_DEADLINE_MS = 1000;
-const REJECT_IF_CLOSED = 2;
-const ACTIVITY_SCHEDULED = 1;
 
 /** A closed delegation is read from its closing event; an open one by query, or failing that from history. */
 export async function readDelegation(client: Client, located: Located): Promise<Delegation> {
@@ -36,7 +35,7 @@ export async function readRecord(client: Client, located: Located): Promise<Dele
 export async function withDelivery(client: Client, delegation: Delegation): Promise<Delegation> {
   if (delegation.delivery === null) return delegation;
   const description = await describe(client, deliveryId(delegation.delegation_id));
-  const status = Number(description?.workflowExecutionInfo?.status);
+  const status = description?.workflowExecutionInfo?.status;
   if (status === WORKFLOW_STATUS.running) return delegation;
   return { ...delegation, delivery: status === WORKFLOW_STATUS.completed ? 'delivered' : 'undelivered' };
 }
@@ -66,7 +65,7 @@ async function liveProgress(
   answered: boolean,
 ): Promise<Progress> {
   const { activities } = located;
-  const waiting = (activity: PendingActivity): boolean => Number(activity.state) === ACTIVITY_SCHEDULED;
+  const waiting = (activity: PendingActivity): boolean => activity.state === ACTIVITY_SCHEDULED;
   const unattended = activities.length > 0 ? activities.every(waiting) : progress.waiting_for !== 'child';
   const retried = activities.find((activity) => activity.lastFailure);
   const backingOff = retried?.lastFailure?.applicationFailureInfo?.type === 'provider_error';

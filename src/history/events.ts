@@ -1,5 +1,6 @@
 import type { Client } from '@temporalio/client';
 import type { google, temporal } from '@temporalio/proto';
+import { CLOSE_EVENT_ONLY } from './enums.js';
 import { rpc, type RpcOptions } from './rpc.js';
 
 export type HistoryEvent = temporal.api.history.v1.IHistoryEvent;
@@ -9,8 +10,6 @@ export interface Execution {
   workflowId: string;
   runId?: string;
 }
-
-const CLOSE_EVENT_ONLY = 2 satisfies temporal.api.enums.v1.HistoryEventFilterType;
 
 export async function fetchEvents(client: Client, execution: Execution): Promise<HistoryEvent[]> {
   const { namespace } = client.options;

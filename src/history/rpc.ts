@@ -55,24 +55,22 @@ export async function unlessMissing<Result>(call: Promise<Result>): Promise<Resu
 function translate(error: unknown, client: Client): DelegateError {
   if (error instanceof DelegateError) return error;
   const grpc = [error, error instanceof Error ? error.cause : undefined].find(isGrpcServiceError);
+  const code: number | undefined = grpc?.code;
   const detail = grpc?.details ?? messageOf(error);
   const { namespace } = client.options;
-  const fail = (code: string, message: string): DelegateError =>
-    new DelegateError(code, message, { cause: error });
+  const fail = (kind: string, message: string): DelegateError =>
+    new DelegateError(kind, message, { cause: error });
 
-  if (
-    error instanceof NamespaceNotFoundError ||
-    (grpc?.code === GRPC.notFound && /^namespace/i.test(detail))
-  ) {
+  if (error instanceof NamespaceNotFoundError || (code === GRPC.notFound && /^namespace/i.test(detail))) {
     return fail(
       'not_configured',
       `Temporal has no namespace "${namespace}". Create it, or set TEMPORAL_NAMESPACE.`,
     );
   }
-  if (error instanceof WorkflowNotFoundError || grpc?.code === GRPC.notFound) {
+  if (error instanceof WorkflowNotFoundError || code === GRPC.notFound) {
     return fail('not_found', 'The delegation is not there, or is past the namespace’s retention.');
   }
-  if (grpc?.code === GRPC.invalidArgument) {
+  if (code === GRPC.invalidArgument) {
     if (!/search attribute|column name/i.test(detail))
       return fail('invalid_argument', `Temporal refused: ${detail}`);
     const advice = 'Start a worker once, which registers them, or run `delegate doctor`.';
@@ -81,7 +79,7 @@ function translate(error: unknown, client: Client): DelegateError {
       `The search attributes are not set up in namespace "${namespace}". ${advice}`,
     );
   }
-  if (grpc?.code === GRPC.permissionDenied || grpc?.code === GRPC.unauthenticated) {
+  if (code === GRPC.permissionDenied || code === GRPC.unauthenticated) {
     const advice = 'Check TEMPORAL_API_KEY or the TLS certificate.';
     return fail('not_configured', `Temporal denies access to namespace "${namespace}". ${advice}`);
   }

@@ -1,12 +1,13 @@
 import { type Client, WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import type { Deployment } from '../activities/deployment.js';
-import { describe, WORKFLOW_STATUS } from '../client/located.js';
+import { describe } from '../client/located.js';
 import { DelegateError } from '../core/errors.js';
 import { canonicalJson } from '../core/json.js';
 import { PAYLOAD_BYTES } from '../core/limits.js';
 import { FORMAT, ROSTER_WORKFLOW, rosterId } from '../core/names.js';
 import type { Roster } from '../core/roster.js';
 import { head, jsonBytes } from '../core/text.js';
+import { WORKFLOW_STATUS } from '../history/enums.js';
 import { readRoster } from '../history/roster.js';
 import { rpc } from '../history/rpc.js';
 
@@ -23,7 +24,7 @@ export async function publishRoster(
     readRoster(client, taskQueue).catch(() => undefined),
     describe(client, workflowId),
   ]);
-  const open = Number(description?.workflowExecutionInfo?.status) === WORKFLOW_STATUS.running;
+  const open = description?.workflowExecutionInfo?.status === WORKFLOW_STATUS.running;
   if (open && canonicalJson(current ?? null) === canonicalJson(roster)) return;
 
   await rpc(client, () =>

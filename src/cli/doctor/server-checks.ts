@@ -1,7 +1,8 @@
 /** What Temporal has. Nothing there is changed. */
 import type { Client } from '@temporalio/client';
 import proto from '@temporalio/proto';
-import { describe, WORKFLOW_STATUS } from '../../client/located.js';
+import { describe } from '../../client/located.js';
+import { WORKFLOW_STATUS } from '../../history/enums.js';
 import { rosterId } from '../../core/names.js';
 import { quote } from '../../core/text.js';
 import { readRoster } from '../../history/roster.js';
@@ -48,7 +49,7 @@ export async function checkWorkers(client: Client, name: string): Promise<Verdic
 async function isUnanswered(client: Client, taskQueue: string): Promise<boolean> {
   const execution = { workflowId: rosterId(taskQueue) };
   const roster = await describe(client, execution.workflowId);
-  if (Number(roster?.workflowExecutionInfo?.status) !== WORKFLOW_STATUS.running) return false;
+  if (roster?.workflowExecutionInfo?.status !== WORKFLOW_STATUS.running) return false;
   const request = { namespace: client.options.namespace, execution, query: { queryType: '__stack_trace' } };
   return rpc(client, () => client.workflowService.queryWorkflow(request)).then(
     () => false,
