@@ -2,7 +2,7 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { isAbsolute, join } from 'node:path';
+import { delimiter, dirname, isAbsolute, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 /** The peer needs Node 22, and `module.registerHooks` came in 22.15. */
@@ -20,7 +20,8 @@ export function rerunOnNode22() {
     const advice = 'Run the benchmark on Node 22.15 or later, or put micromamba on the PATH.';
     install(`Node 22 into ${prefix}`, ['micromamba', ...create, ...source], advice);
   }
-  return spawnSync(node, process.argv.slice(1), { stdio: 'inherit' }).status ?? 1;
+  const env = { ...process.env, PATH: `${dirname(node)}${delimiter}${process.env.PATH}` };
+  return spawnSync(node, process.argv.slice(1), { env, stdio: 'inherit' }).status ?? 1;
 }
 
 export function installPeer() {

@@ -29,7 +29,7 @@ const evidence = await runChaos({
 });
 const violations = check(evidence);
 printReport(evidence, violations);
-console.log(`\n${violations.length} violations in ${Math.round(process.uptime())} s.`);
+console.log(`\nViolations: ${violations.length}. The run took ${Math.round(process.uptime())} s.`);
 
 if (violations.length > 0) {
   const file = `.delegate/chaos-${seed}.json`;
