@@ -1,10 +1,11 @@
 import { fileURLToPath } from 'node:url';
-import { Client, Connection, defaultGrpcRetryOptions, makeGrpcRetryInterceptor } from '@temporalio/client';
+import { Client, Connection } from '@temporalio/client';
 import type { DataConverter } from '@temporalio/common';
 import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
 import { DelegateError, messageOf } from '../core/errors.js';
 import { MIB } from '../core/limits.js';
 import { DEFAULT_TASK_QUEUE } from '../core/names.js';
+import { RETRY_INTERCEPTORS } from './grpc-retry.js';
 import type { TemporalOptions } from './types.js';
 
 export interface TemporalSettings {
@@ -45,8 +46,8 @@ export function openClient({ connection, namespace, dataConverter }: TemporalSet
       tls,
       apiKey,
       metadata,
-      // Retries last about five seconds, and a server that is back is noticed within two.
-      interceptors: [makeGrpcRetryInterceptor(defaultGrpcRetryOptions({ maxAttempts: 7 }))],
+      interceptors: RETRY_INTERCEPTORS,
+      // A server that is back is noticed within two seconds.
       channelArgs: { 'grpc.max_reconnect_backoff_ms': 2000, 'grpc.max_receive_message_length': 128 * MIB },
     });
     return new Client({ connection: lazy, namespace, dataConverter });

@@ -1,6 +1,8 @@
 import { join } from 'node:path';
 import { afterEach, expect, it, vi } from 'vitest';
 import { temporalIsConfigured, temporalSettings } from '../../src/client/temporal.js';
+import { connect } from '../../src/index.js';
+import { occupiedPort } from '../cli/command.js';
 import { folderWith } from '../support/harness.js';
 
 const useProfiles = (toml: string) => vi.stubEnv('TEMPORAL_CONFIG_FILE', join(folderWith({ toml }), 'toml'));
@@ -34,4 +36,18 @@ it.each(['[profile', ''])('does not fall back when the profile asked for is not 
   useProfiles(toml);
   vi.stubEnv('TEMPORAL_PROFILE', 'production');
   expect(() => temporalSettings({})).toThrow(expect.objectContaining({ code: 'not_configured' }));
+});
+
+it('ends a call that is between retries when the connection is closed, and does not crash', async () => {
+  const dead = await occupiedPort();
+  const delegates = await connect({ address: `127.0.0.1:${dead.port}` });
+  const chat = delegates.scope({ tenantId: 'acme', agentId: 'assistant', chatId: 'chat' });
+  const listing = chat.list().catch((error) => error);
+  await new Promise((resolve) => setImmediate(resolve));
+  await delegates.close();
+  dead.close();
+
+  const closed = { code: 'unavailable', message: expect.stringContaining('the connection is closed') };
+  expect(await listing).toMatchObject(closed);
+  await expect(chat.list()).rejects.toMatchObject(closed);
 });
