@@ -21,20 +21,30 @@ export interface Watch {
   reason(): 'cancelled' | 'timeout';
 }
 
-/** Runs slow work with a heartbeat, which is how Temporal notices a dead worker and how a cancel arrives. */
+/** A heartbeat is how Temporal notices a dead worker, and how a cancel arrives. Quick work sends none. */
+export async function withHeartbeat<Result>(work: () => Promise<Result>): Promise<Result> {
+  const context = Context.current();
+  const { heartbeatTimeoutMs } = context.info;
+  // The details carry the last provider fault from attempt to attempt.
+  const beat = (): void => context.heartbeat(context.info.heartbeatDetails);
+  const timer = heartbeatTimeoutMs ? setInterval(beat, heartbeatTimeoutMs / 20) : undefined;
+  try {
+    return await work();
+  } finally {
+    clearInterval(timer);
+  }
+}
+
+/** Runs work that is to stop at a cancel, at the deadline, and when the worker does. */
 export async function watched<Result>(
   deadline: string,
   work: (watch: Watch) => Promise<Result>,
 ): Promise<Result> {
   const context = Context.current();
-  const { heartbeatTimeoutMs } = context.info;
   const controller = new AbortController();
   const abort = (): void => controller.abort();
   const left = Date.parse(deadline) - Date.now();
   const timer = setTimeout(abort, Math.max(left, 0));
-  // The details carry the last provider fault from attempt to attempt.
-  const beat = (): void => context.heartbeat(context.info.heartbeatDetails);
-  const heartbeat = heartbeatTimeoutMs ? setInterval(beat, heartbeatTimeoutMs / 20) : undefined;
   context.cancellationSignal.addEventListener('abort', abort);
   if (left <= 0 || context.cancellationSignal.aborted) abort();
 
@@ -47,7 +57,6 @@ export async function watched<Result>(
     return await work({ signal: controller.signal, reason });
   } finally {
     clearTimeout(timer);
-    clearInterval(heartbeat);
   }
 }
 

@@ -3,7 +3,7 @@ import type { Entry, EntryOf, Fact, Journal, ModelCall } from '../core/journal.j
 import type { DelegationRequest } from '../core/request.js';
 import { callModel, type ModelStep } from './call-model.js';
 import { type ChildCall, type ChildEnd, nameChildren, reportChild } from './children.js';
-import { currentRun, withRetryPolicy } from './context.js';
+import { currentRun, withHeartbeat, withRetryPolicy } from './context.js';
 import type { Deployment } from './deployment.js';
 import { JournalCache } from './journal-cache.js';
 import { resolveAgent } from './resolve-agent.js';
@@ -42,7 +42,7 @@ export function createActivities(deployment: Deployment, client: Client, around:
   async function journaled<const Facts extends Fact[]>(
     work: () => Facts | Promise<Facts>,
   ): Promise<Stamped<Facts>> {
-    const facts = await withRetryPolicy(deployment, work);
+    const facts = await withHeartbeat(() => withRetryPolicy(deployment, work));
     return journals.stamp(currentRun(), facts) as Stamped<Facts>;
   }
 

@@ -7,6 +7,7 @@ import {
 type Interceptor = NonNullable<ConnectionOptions['interceptors']>[number];
 type Call = ReturnType<Interceptor>;
 
+// eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- The SDK does not export gRPC's codes.
 const CANCELLED = 1 as Parameters<Call['cancelWithStatus']>[0];
 
 /**
@@ -15,6 +16,7 @@ const CANCELLED = 1 as Parameters<Call['cancelWithStatus']>[0];
  */
 const endIfClosed: Interceptor = (options, nextCall) => {
   try {
+    // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- Nor its call class.
     return nextCall(options) as Call;
   } catch {
     const ignore = (): void => undefined;

@@ -1,5 +1,6 @@
-import { ApplicationFailure, Context } from '@temporalio/activity';
+import { ApplicationFailure } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
+import { withHeartbeat } from '../activities/context.js';
 import { describe } from '../client/located.js';
 import type { OpenHost } from '../client/open-host.js';
 import type { Delivery, ResultHandler, Subscription } from '../client/types.js';
@@ -25,15 +26,11 @@ export async function serveResults(
   await describe(host.client, rosterId(host.taskQueue));
 
   async function deliver(delegationId: string): Promise<void> {
-    const context = Context.current();
-    const heartbeat = setInterval(() => context.heartbeat(), (context.info.heartbeatTimeoutMs ?? 10_000) / 4);
     try {
-      await handler(await readDelivery(host.client, delegationId));
+      await withHeartbeat(async () => handler(await readDelivery(host.client, delegationId)));
     } catch (error) {
       // Whatever the handler throws, even a failure marked as final, it is called again.
       throw ApplicationFailure.retryable(failureMessage(messageOf(error)), 'handler_error');
-    } finally {
-      clearInterval(heartbeat);
     }
   }
 

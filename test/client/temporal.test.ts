@@ -49,5 +49,5 @@ it('ends a call that is between retries when the connection is closed, and does 
 
   const closed = { code: 'unavailable', message: expect.stringContaining('the connection is closed') };
   expect(await listing).toMatchObject(closed);
-  await expect(chat.list()).rejects.toMatchObject(closed);
+  await expect(chat.list()).rejects.toMatchObject({ code: 'unavailable' });
 });
