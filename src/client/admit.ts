@@ -3,7 +3,6 @@ import type { Refusal } from '../core/errors.js';
 import type { Ask, Refused } from '../core/request.js';
 import type { Roster } from '../core/roster.js';
 import type { Seed } from '../core/workspace.js';
-import { readRoster } from '../history/roster.js';
 import type { Caller } from './caller.js';
 import { type Inheritance, inherit } from './inherit.js';
 
@@ -21,8 +20,11 @@ export interface Admission {
 }
 
 /** The roster, cut down to the agents that this caller may use. */
-export async function callerRoster({ client, taskQueue, scope }: Caller): Promise<Roster | undefined> {
-  const roster = await readRoster(client, taskQueue);
+export async function callerRoster(
+  { rosters, scope }: Caller,
+  age: 'fresh' | 'recent',
+): Promise<Roster | undefined> {
+  const roster = await rosters[age]();
   return roster && { ...roster, agents: usableBy(roster.agents, scope.agentId) };
 }
 
@@ -31,10 +33,16 @@ export async function callerRoster({ client, taskQueue, scope }: Caller): Promis
  * needs no roster and costs no extra round trip: the worker, which has the last word anyway, checks it.
  */
 export async function admit(caller: Caller, application: Application): Promise<Admission> {
+  // A refusal is final, so it never rests on a roster that a deploy may just have replaced.
+  const admission = await check(caller, application, 'recent');
+  return admission.refused ? check(caller, application, 'fresh') : admission;
+}
+
+async function check(caller: Caller, application: Application, age: 'fresh' | 'recent'): Promise<Admission> {
   const { ask, continues, workspace, againstRoster } = application;
   const share =
     ask.share_in && workspace !== undefined ? { root: workspace, paths: ask.share_in } : undefined;
-  const roster = (share ?? ask.result_schema ?? againstRoster) ? await callerRoster(caller) : undefined;
+  const roster = (share ?? ask.result_schema ?? againstRoster) ? await callerRoster(caller, age) : undefined;
   const agent = roster && findAgent(roster.agents, ask.target_agent_id);
   if (roster && !agent) return { refused: { refusal: unknownTarget(ask.target_agent_id, roster.agents) } };
 

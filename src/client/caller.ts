@@ -3,6 +3,7 @@ import { DelegateError } from '../core/errors.js';
 import type { ScopeKeys } from '../core/request.js';
 import type { Scope } from '../core/scope.js';
 import type { Store } from '../store/store.js';
+import type { RosterCache } from './roster-cache.js';
 import type { Sightings } from './sightings.js';
 
 /** What one `connect` shares among its chats. */
@@ -11,6 +12,7 @@ export interface Host {
   taskQueue: string;
   idSecret: string | undefined;
   sightings: Sightings;
+  rosters: RosterCache;
   /** Throws `not_configured` when the host has none. */
   store(): Promise<Store>;
   /** Fires on `close`, which ends open waits. */

@@ -45,7 +45,7 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
     readJournal(client, (await find(caller, id, 'read')).execution);
 
   return {
-    roster: () => callerRoster(caller),
+    roster: () => callerRoster(caller, 'fresh'),
     delegate: (call, options = {}, checks = {}) => start(caller, call, options, checks),
     get,
     record: async (id) => readRecord(client, await find(caller, id, 'read')),

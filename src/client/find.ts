@@ -25,7 +25,7 @@ export async function find(caller: Caller, sent: unknown, reach: Reach): Promise
   return located;
 }
 
-function inReach({ keys }: Caller, { memo }: Located, reach: Reach): boolean {
+export function inReach({ keys }: Caller, { memo }: Located, reach: Reach): boolean {
   return reach === 'read' ? memo.owner_key === keys.owner : memo.chat_key === keys.chat;
 }
 

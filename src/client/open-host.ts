@@ -3,6 +3,7 @@ import { type Client, Connection, type ConnectionOptions } from '@temporalio/cli
 import { DelegateError } from '../core/errors.js';
 import type { Store } from '../store/store.js';
 import type { Host } from './caller.js';
+import { rosterCache } from './roster-cache.js';
 import { Sightings } from './sightings.js';
 import { openClient, type TemporalSettings, temporalSettings, variable } from './temporal.js';
 import type { ConnectOptions } from './types.js';
@@ -28,6 +29,7 @@ export function openHost(options: ConnectOptions): OpenHost {
     taskQueue: settings.taskQueue,
     idSecret: options.idSecret ?? variable('DELEGATE_ID_SECRET'),
     sightings: new Sightings(),
+    rosters: rosterCache(client, settings.taskQueue),
     closed: closing.signal,
     async store() {
       if (location === undefined) {

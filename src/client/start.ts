@@ -42,10 +42,9 @@ export async function start(
     { chatKey: caller.keys.chat, turnId, toolCallId, call: { ...ask, continues, refusal } },
     caller.idSecret,
   );
-  // A retry must not depend on files, or on a predecessor, that may be gone by now.
-  const earlier = turnId && (ask.share_in ?? continues) ? await locate(caller.client, id) : undefined;
-  const mayLackChunks = continues !== undefined && earlier?.row.status === 'queued';
-  if (earlier && !mayLackChunks) return readDelegation(caller.client, earlier);
+  // A retry must not depend on a predecessor that may be gone by now. Only a queued one can lack chunks.
+  const earlier = turnId && continues !== undefined ? await locate(caller.client, id) : undefined;
+  if (earlier && earlier.row.status !== 'queued') return readDelegation(caller.client, earlier);
 
   const againstRoster = checks.againstRoster ?? false;
   const admission = refusal

@@ -1,12 +1,14 @@
 import { setMaxListeners } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { DelegateError } from '../core/errors.js';
 import { isFinished } from '../core/fold/delegation.js';
 import type { Delegation } from '../core/schemas.js';
 import { fetchCloseEvent, type HistoryEvent, toIsoTime, toMicros } from '../history/events.js';
 import { readOutcome } from '../history/read.js';
+import { rpc } from '../history/rpc.js';
 import type { Caller } from './caller.js';
-import { find } from './find.js';
+import { find, inReach } from './find.js';
 import { listChat } from './list.js';
 import type { Located } from './located.js';
 import { readDelegation, withDelivery } from './read.js';
@@ -20,6 +22,7 @@ export interface Wait {
 
 /** The server ends a long poll by itself well before this. */
 const POLL_DEADLINE_MS = 70_000;
+const PROBE_AFTER_MS = 1000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const READS_AT_ONCE = 100;
 
@@ -28,7 +31,7 @@ export async function wait(caller: Caller, options: Wait): Promise<Delegation[]>
   const limit = pLimit(READS_AT_ONCE);
   const targets =
     options.ids.length > 0
-      ? await limit.map(options.ids, (id) => find(caller, id, 'read'))
+      ? await limit.map(options.ids, (id) => recall(caller, id))
       : (await listChat(caller, { limit: 1000, status: 'unfinished' })).page;
 
   const endings = await awaitEndings(caller, targets, options);
@@ -40,6 +43,12 @@ export async function wait(caller: Caller, options: Wait): Promise<Delegation[]>
     if (event) return fromEnding(caller, located, event);
     return readDelegation(caller.client, located.open ? await find(caller, workflowId, 'read') : located);
   });
+}
+
+/** A delegation's owner never changes, so one that this client has just seen open needs no look-up. */
+async function recall(caller: Caller, sent: string): Promise<Located> {
+  const known = caller.sightings.get(sent);
+  return known?.open && inReach(caller, known, 'read') ? known : find(caller, sent, 'read');
 }
 
 async function awaitEndings(
@@ -68,7 +77,7 @@ async function awaitEndings(
     if (options.until === 'any') stop();
   });
   try {
-    await Promise.all(polls);
+    await Promise.race([Promise.all(polls), failIfStalled(caller, signal)]);
   } catch (error) {
     if (!signal.aborted) throw error;
   } finally {
@@ -76,6 +85,13 @@ async function awaitEndings(
     stop();
   }
   return endings;
+}
+
+/** To a long poll, a server that has stopped answering looks like work that takes its time. So we ask, once. */
+async function failIfStalled({ client }: Caller, signal: AbortSignal): Promise<never> {
+  await sleep(PROBE_AFTER_MS, undefined, { signal });
+  await rpc(client, () => client.workflowService.getSystemInfo({}), { signal });
+  return new Promise(() => undefined);
 }
 
 async function fromEnding(

@@ -2,7 +2,9 @@ import { type BigIntStats, constants } from 'node:fs';
 import { type FileHandle, open, realpath } from 'node:fs/promises';
 import type { Ceiling } from '../core/agent.js';
 import type { Refusal } from '../core/errors.js';
+import { KIB } from '../core/limits.js';
 import type { Seed } from '../core/workspace.js';
+import { gathered } from '../store/blobs.js';
 import type { Store } from '../store/store.js';
 import { allowanceOf, orRefusal, ShareRefused } from './ceiling.js';
 import { saveManifest } from './manifest.js';
@@ -18,14 +20,17 @@ export interface Share {
   store: Store;
 }
 
+/** A file this small is read whole, so that a store knows its hash before it writes, and may skip that. */
+const WHOLE_BYTES = 64 * KIB;
+
 /** Copies a host's files into the store, once all of them have passed every rule. */
 export async function shareFiles({ root, paths, ceiling, store }: Share): Promise<Seed | Refusal> {
   return orRefusal(async () => {
     const files = paths.length === 0 ? [] : await survey(root, paths, allowanceOf(ceiling, paths));
-    const entries = await mapEach(
-      files,
-      async (file) => [file.path, await store.put(contentOf(file))] as const,
-    );
+    const entries = await mapEach(files, async (file) => {
+      const content = file.stats.size <= WHOLE_BYTES ? await gathered(contentOf(file)) : contentOf(file);
+      return [file.path, await store.put(content)] as const;
+    });
     return { workspace: await saveManifest(store, new Map(entries)), paths: files.map(({ path }) => path) };
   });
 }

@@ -56,8 +56,12 @@ export async function* streamBlob(store: Store, sha256: string): AsyncGenerator<
   }
 }
 
-export async function readBlob(store: Store, sha256: string): Promise<Buffer> {
+export function readBlob(store: Store, sha256: string): Promise<Buffer> {
+  return gathered(streamBlob(store, sha256));
+}
+
+export async function gathered(stream: AsyncIterable<Buffer>): Promise<Buffer> {
   const chunks: Buffer[] = [];
-  for await (const chunk of streamBlob(store, sha256)) chunks.push(chunk);
+  for await (const chunk of stream) chunks.push(chunk);
   return Buffer.concat(chunks);
 }

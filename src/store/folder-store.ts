@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { mkdir, open, rename, rm } from 'node:fs/promises';
+import { mkdir, open, readFile, rename, rm, utimes } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { DelegateError, messageOf } from '../core/errors.js';
-import { blobKey, missingBlob, writeHashed } from './blobs.js';
+import { blobKey, missingBlob, refOf, writeHashed } from './blobs.js';
 import { systemCode } from './error-code.js';
 import type { Store } from './store.js';
 
@@ -25,6 +25,10 @@ export function folderStore(location: string): Store {
     location,
 
     async put(content) {
+      if (content instanceof Uint8Array) {
+        const blob = refOf(content);
+        if (await renewed(join(location, blobKey(blob.sha256)), content)) return blob;
+      }
       const draft = join(location, 'tmp', randomUUID());
       try {
         await mkdir(dirname(draft), { recursive: true });
@@ -50,4 +54,16 @@ export function folderStore(location: string): Store {
 
     close: () => undefined,
   };
+}
+
+/** Whether the blob is there already and sound, and has had its age renewed: that saves a write and a flush. */
+async function renewed(file: string, content: Uint8Array): Promise<boolean> {
+  try {
+    if (!(await readFile(file)).equals(content)) return false;
+    const now = new Date();
+    await utimes(file, now, now);
+    return true;
+  } catch {
+    return false;
+  }
 }

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import type { CallerContext, Deployment } from '../activities/deployment.js';
 import { DelegateError, messageOf } from '../core/errors.js';
 import { isObject } from '../core/json.js';
@@ -50,6 +51,18 @@ export function isModelProvider(value: unknown): value is ModelProvider {
 
 /** A provider's package is loaded by the first call that needs it. */
 export function modelSource(providers: Map<string, ProviderEntry>, secrets: Secrets): Deployment['model'] {
+  // Making a model compiles its SDK's schemas, which costs more than a call to it.
+  const endpointModels = new LRUCache<string, { model: unknown }>({ max: 256 });
+  async function modelAt(name: string, endpoint: Endpoint, modelId: string): Promise<unknown> {
+    secrets.learn(endpoint);
+    const key = JSON.stringify([name, modelId, endpoint.baseUrl, endpoint.apiKey, endpoint.headers]);
+    const made = endpointModels.get(key) ?? {
+      model: findModel(name, await connect(name, endpoint), modelId),
+    };
+    endpointModels.set(key, made);
+    return made.model;
+  }
+
   return async (name, modelId, caller) => {
     const entry = providers.get(name) ?? { needs: 'Add it under providers.' };
     if ('needs' in entry) throw notConfigured(name, `is not set up on this worker. ${entry.needs}`);
@@ -58,11 +71,9 @@ export function modelSource(providers: Map<string, ProviderEntry>, secrets: Secr
     if (typeof provider === 'function' && !isModelProvider(provider)) {
       provider = await callFactory(name, provider, caller);
     }
-    if (!isModelProvider(provider)) {
-      secrets.learn(provider);
-      provider = await connect(name, provider);
-    }
-    const model = findModel(name, provider, modelId);
+    const model = isModelProvider(provider)
+      ? findModel(name, provider, modelId)
+      : await modelAt(name, provider, modelId);
     secrets.learn({ headers: await headersOf(model) });
     return asLanguageModel(model, `The model ${quote(`${name}/${modelId}`)}`);
   };
