@@ -21,43 +21,62 @@ const SCRIPT = [
 ];
 
 // UI_SCREENSHOT=docs/temporal-ui.png saves the picture that the README shows.
-it.skipIf(!browserPath && !process.env.CI)('reads like a story in the Temporal UI, with users’ text as text', async () => {
-  const { run } = await setUp(
-    async ({ step }) => {
-      // Steps that take some time give the timeline its shape.
-      if (process.env.UI_SCREENSHOT) await new Promise((resolve) => setTimeout(resolve, 900));
-      return SCRIPT[step - 1];
-    },
-    {
-      tools: TOOLS,
-      agents: [agent('researcher', { tools: ['Read', 'browse', 'mail'], shareIn: { allow: ['docs/**'] } })],
-    },
-  );
-  const workspace = folderWith({ 'docs/pricing.md': 'Pro: 56 euros.' });
-  const hostile = '[Click](https://evil.example) <img src=x> **bold**';
-  const story = await run({ task: 'Compare our prices with the rival’s.', share_in: ['docs'] }, { workspace });
-  const marked = await run({ task: hostile, target_agent_id: 'nobody' });
+it.skipIf(!browserPath && !process.env.CI)(
+  'reads like a story in the Temporal UI, with users’ text as text',
+  async () => {
+    const { run } = await setUp(
+      async ({ step }) => {
+        // Steps that take some time give the timeline its shape.
+        if (process.env.UI_SCREENSHOT) await new Promise((resolve) => setTimeout(resolve, 900));
+        return SCRIPT[step - 1];
+      },
+      {
+        tools: TOOLS,
+        agents: [agent('researcher', { tools: ['Read', 'browse', 'mail'], shareIn: { allow: ['docs/**'] } })],
+      },
+    );
+    const workspace = folderWith({ 'docs/pricing.md': 'Pro: 56 euros.' });
+    const hostile = '[Click](https://evil.example) <img src=x> **bold**';
+    const story = await run(
+      { task: 'Compare our prices with the rival’s.', share_in: ['docs'] },
+      { workspace },
+    );
+    const marked = await run({ task: hostile, target_agent_id: 'nobody' });
 
-  const ui = inject('temporalUiUrl');
-  const browser = await chromium.launch({ executablePath: browserPath, args: ['--disable-background-networking'] });
-  onTestFinished(() => browser.close());
-  const page = await browser.newPage({ viewport: { width: 1400, height: 1030 } });
-  await page.route((url) => url.origin !== new URL(ui).origin, (route) => route.abort());
-  const open = (id: string) => page.goto(`${ui}/namespaces/default/workflows/${id}`);
-  const text = async () =>
-    (await Promise.all(page.frames().map((frame) => frame.textContent('body').catch(() => '')))).join('\n');
+    const ui = inject('temporalUiUrl');
+    const browser = await chromium.launch({
+      executablePath: browserPath,
+      args: ['--disable-background-networking'],
+    });
+    onTestFinished(() => browser.close());
+    const page = await browser.newPage({ viewport: { width: 1400, height: 1030 } });
+    await page.route(
+      (url) => url.origin !== new URL(ui).origin,
+      (route) => route.abort(),
+    );
+    const open = (id: string) => page.goto(`${ui}/namespaces/default/workflows/${id}`);
+    const text = async () =>
+      (await Promise.all(page.frames().map((frame) => frame.textContent('body').catch(() => '')))).join('\n');
 
-  await open(story.delegation_id);
-  for (const label of ['Completed', 'step 1 · scripted/model-1', 'Read docs/pricing.md', 'denied mail', 'browse https://rival']) {
-    await expect.poll(text).toContain(label);
-  }
-  if (process.env.UI_SCREENSHOT) await page.screenshot({ path: process.env.UI_SCREENSHOT });
-  await page.getByRole('tab', { name: 'User Metadata' }).click();
-  await expect.poll(text).toContain('4 steps, 3 tool calls, 1 denied');
+    await open(story.delegation_id);
+    for (const label of [
+      'Completed',
+      'step 1 · scripted/model-1',
+      'Read docs/pricing.md',
+      'denied mail',
+      'browse https://rival',
+    ]) {
+      await expect.poll(text).toContain(label);
+    }
+    if (process.env.UI_SCREENSHOT) await page.screenshot({ path: process.env.UI_SCREENSHOT });
+    await page.getByRole('tab', { name: 'User Metadata' }).click();
+    await expect.poll(text).toContain('4 steps, 3 tool calls, 1 denied');
 
-  await open(marked.delegation_id);
-  await expect.poll(text).toContain('unknown_target');
-  await page.getByRole('tab', { name: 'User Metadata' }).click();
-  await expect.poll(text).toContain(`Task ${hostile}`);
-  for (const frame of page.frames()) expect(await frame.locator('a[href*=evil], img[src=x]').count()).toBe(0);
-});
+    await open(marked.delegation_id);
+    await expect.poll(text).toContain('unknown_target');
+    await page.getByRole('tab', { name: 'User Metadata' }).click();
+    await expect.poll(text).toContain(`Task ${hostile}`);
+    for (const frame of page.frames())
+      expect(await frame.locator('a[href*=evil], img[src=x]').count()).toBe(0);
+  },
+);
