@@ -7,13 +7,13 @@ import { toScope } from '../core/scope.js';
 import { failureMessage } from '../core/text.js';
 import { sumUsage, tokensOf } from '../core/usage.js';
 import { CANCELLED, type Circumstances, judge, OUT_OF_TIME } from '../core/verdict.js';
+import { sha256 } from '../store/sha256.js';
 import { backOffMs, untilAborted, type Watch, watched } from './context.js';
 import { answerReader, gateFor } from './decide.js';
 import type { Deployment } from './deployment.js';
 import type { JournalPointer } from './journal-cache.js';
 import { type Attempt, type ModelRequest, streamReply } from './model/stream-reply.js';
 import { REPORT_PROMPT } from './prompts.js';
-import { sha256 } from './sha256.js';
 
 export interface ModelStep extends JournalPointer {
   tokens_left: number;

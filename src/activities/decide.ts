@@ -11,7 +11,7 @@ import { jsonBytes } from '../core/text.js';
 import type { Circumstances } from '../core/verdict.js';
 import { compileSchema } from '../schema/compile-schema.js';
 import { readAnswer } from '../schema/read-answer.js';
-import { sha256 } from './sha256.js';
+import { sha256 } from '../store/sha256.js';
 
 const TOO_LARGE: Decision = {
   gate: 'not_run',

@@ -8,9 +8,9 @@ import { jsonBytes } from '../core/text.js';
 import type { WorkspaceRef } from '../core/workspace.js';
 import { checkSeed, overlay, shareFromWorkspace } from '../files/workspace.js';
 import { refuseSchema } from '../schema/refuse-schema.js';
+import { sha256 } from '../store/sha256.js';
 import type { Deployment } from './deployment.js';
 import { briefing, nestedDelegateTool, systemPrompt } from './prompts.js';
-import { sha256 } from './sha256.js';
 
 type Resolution = Extract<Fact, { type: 'resolved' | 'refused' }>;
 

@@ -7,9 +7,9 @@ import type { Json, JsonObject } from '../core/json.js';
 import { type ResultBound, withinBound } from '../core/result-bound.js';
 import type { Grant } from '../core/schemas.js';
 import { type StoredScope, toScope } from '../core/scope.js';
+import { sha256 } from '../store/sha256.js';
 import { currentRun, untilAborted, type Watch, watched } from './context.js';
 import type { Deployment, ExternalTool } from './deployment.js';
-import { sha256 } from './sha256.js';
 
 export interface ToolCall extends CallPosition {
   tool: string;

@@ -1,7 +1,7 @@
-import { createHash } from 'node:crypto';
 import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/names.js';
 import type { ScopeKeys } from '../core/request.js';
 import type { Scope } from '../core/scope.js';
+import { sha256 } from '../store/sha256.js';
 
 /** The one derivation, for writing and for reading. JSON keeps the parts apart whatever they hold. */
 export function scopeKeys({ tenantId, agentId, chatId = '' }: Scope): ScopeKeys {
@@ -22,5 +22,5 @@ export function chatFilter(scope: Scope): string {
 }
 
 function keyOf(...parts: string[]): string {
-  return createHash('sha256').update(JSON.stringify(parts)).digest('hex');
+  return sha256(JSON.stringify(parts));
 }

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { DelegateError } from '../core/errors.js';
 import { isFinished } from '../core/fold/delegation.js';
+import { LONGEST_TIMER_MS } from '../core/limits.js';
 import type { Delegation } from '../core/schemas.js';
 import { fetchCloseEvent, type HistoryEvent, toIsoTime, toMicros } from '../history/events.js';
 import { readOutcome } from '../history/read.js';
@@ -23,7 +24,6 @@ export interface Wait {
 /** The server ends a long poll by itself well before this. */
 const POLL_DEADLINE_MS = 70_000;
 const PROBE_AFTER_MS = 1000;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const READS_AT_ONCE = 100;
 
 /** Holds one long poll for each unfinished delegation, and leaves none open when it returns. */

@@ -1,6 +1,8 @@
 export const KIB = 1024;
 export const MIB = 1024 * KIB;
-const DAY = 86_400;
+export const DAY_SECONDS = 86_400;
+/** A timer that is set further ahead fires at once. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** What an operator can set under `limits`. A model or a host may lower some of these, never raise one. */
 export interface Limits {
@@ -60,7 +62,7 @@ export const DEFAULT_LIMITS: Limits = {
   shutdownGraceSeconds: 20,
   retryInitialSeconds: 1,
   retryMaxSeconds: 60,
-  deliverySeconds: 7 * DAY,
+  deliverySeconds: 7 * DAY_SECONDS,
   historyBytes: 40 * MIB,
   historyEvents: 45_000,
 };
@@ -75,7 +77,7 @@ export const MAX_LIMITS: Partial<Limits> & Pick<Limits, 'maxTurns' | 'timeoutSec
   maxBytes: DEFAULT_LIMITS.maxBytes,
   maxTurns: 500,
   toolCallsPerReply: 128,
-  timeoutSeconds: 7 * DAY,
+  timeoutSeconds: 7 * DAY_SECONDS,
   maxDelegationsPerTree: 1000,
   historyBytes: DEFAULT_LIMITS.historyBytes,
   historyEvents: DEFAULT_LIMITS.historyEvents,

@@ -1,5 +1,8 @@
 const encoder = new TextEncoder();
 
+/** What stands in place of a secret. */
+export const REDACTED = '[redacted]';
+
 /** The size of a text in UTF-8. */
 export function byteLength(text: string): number {
   return encoder.encode(text).length;

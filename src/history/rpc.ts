@@ -5,11 +5,10 @@ import {
   WorkflowNotFoundError,
 } from '@temporalio/client';
 import { DelegateError, messageOf } from '../core/errors.js';
+import { GRPC } from '../core/grpc-codes.js';
 
 /** Under the 10 s within which an outage must be reported. */
 const DEADLINE_MS = 8000;
-
-const GRPC = { invalidArgument: 3, notFound: 5, permissionDenied: 7, unauthenticated: 16 };
 
 export interface RpcOptions {
   deadlineMs?: number;

@@ -6,6 +6,7 @@ import { promisify } from 'node:util';
 import { Connection } from '@temporalio/client';
 import proto from '@temporalio/proto';
 import { DelegateError } from '../core/errors.js';
+import { DAY_SECONDS } from '../core/limits.js';
 import { SEARCH_ATTRIBUTES } from '../core/names.js';
 import { preview } from '../core/text.js';
 import type { OnProgress } from './find-temporal-cli.js';
@@ -35,7 +36,7 @@ export interface EmbeddedServer {
 }
 
 const NAMESPACE = 'default';
-const RETENTION_SECONDS = 90 * 86_400;
+const RETENTION_SECONDS = 90 * DAY_SECONDS;
 const START_TIMEOUT_MS = 60_000;
 
 const DYNAMIC_CONFIG = {

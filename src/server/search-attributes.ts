@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConnectionLike } from '@temporalio/client';
 import { isGrpcServiceError } from '@temporalio/client';
 import { DelegateError, messageOf } from '../core/errors.js';
+import { GRPC } from '../core/grpc-codes.js';
 import { SEARCH_ATTRIBUTES } from '../core/names.js';
 import { shellWord } from '../core/shell.js';
 
@@ -11,13 +12,6 @@ const NAMES: string[] = Object.values(SEARCH_ATTRIBUTES);
 const TYPES = ['Unspecified', 'Text', 'Keyword', 'Int', 'Double', 'Bool', 'Datetime', 'KeywordList'];
 const KEYWORD = TYPES.indexOf('Keyword');
 
-const GRPC = {
-  invalidArgument: 3,
-  deadlineExceeded: 4,
-  notFound: 5,
-  permissionDenied: 7,
-  unauthenticated: 16,
-};
 const CALL_TIMEOUT_MS = 8000;
 /** A server learns of new attributes when its caches refresh, which can take a minute. */
 const USABLE_TIMEOUT_MS = 90_000;

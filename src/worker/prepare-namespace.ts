@@ -1,8 +1,8 @@
 import type { Client } from '@temporalio/client';
+import { DAY_SECONDS } from '../core/limits.js';
 import { rpc } from '../history/rpc.js';
 import { ensureSearchAttributes } from '../server/search-attributes.js';
 
-const DAY_SECONDS = 86_400;
 /** As long as delivery is retried: a shorter retention can delete a result before its host has it. */
 const LEAST_RETENTION_DAYS = 7;
 

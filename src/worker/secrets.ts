@@ -1,7 +1,6 @@
 import { LRUCache } from 'lru-cache';
+import { REDACTED } from '../core/text.js';
 import type { Endpoint } from './config/define.js';
-
-const MARK = '[redacted]';
 
 /** Names whose value is a secret whatever it looks like, and names whose value may be one, like SORT_KEY. */
 const SECRET_NAME =
@@ -59,8 +58,8 @@ export class Secrets {
         .filter((secret) => text.includes(secret))
         // A short key may be the start of a longer one.
         .sort((one, other) => other.length - one.length)
-        .reduce((rest, secret) => rest.replaceAll(secret, MARK), text)
-        .replace(URL_PASSWORD, `$1${MARK}@`)
+        .reduce((rest, secret) => rest.replaceAll(secret, REDACTED), text)
+        .replace(URL_PASSWORD, `$1${REDACTED}@`)
     );
   }
 

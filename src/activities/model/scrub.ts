@@ -1,4 +1,4 @@
-const MARK = '[redacted]';
+import { REDACTED } from '../../core/text.js';
 
 const KEY_LIKE = [
   /(?<=:\/\/)[^\s/@]+(?=@)/g,
@@ -15,9 +15,9 @@ const KEY_LIKE = [
  * so it cannot be looked for by value.
  */
 export function scrub(text: string): string {
-  return KEY_LIKE.reduce((rest, pattern) => rest.replace(pattern, MARK), text).replace(
+  return KEY_LIKE.reduce((rest, pattern) => rest.replace(pattern, REDACTED), text).replace(
     // Model names are as long, but come in short pieces.
     /[\w+=-]{20,}/g,
-    (word) => (/[A-Za-z\d]{16}/.test(word) && /\d/.test(word) ? MARK : word),
+    (word) => (/[A-Za-z\d]{16}/.test(word) && /\d/.test(word) ? REDACTED : word),
   );
 }

@@ -3,6 +3,7 @@ import type {
   LanguageModelV3FinishReason,
   LanguageModelV3StreamPart,
 } from '@ai-sdk/provider';
+import { LONGEST_TIMER_MS } from '../../core/limits.js';
 import { callsOf, type ReplyPart } from '../../core/message.js';
 import type { Usage } from '../../core/schemas.js';
 import { preview } from '../../core/text.js';
@@ -26,7 +27,6 @@ type Ending = FinishEvent | { type: 'aborted' } | { type: 'too-large' } | { type
 
 const NO_FINISH = transientFault("The provider's stream ended without a finish reason.");
 const OTHER_WORDS_FOR_STOP = /^(eos|eos_token|end_turn|stop|stop_sequence)$/i;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 /** After the finish, the rest of the response is awaited this long, so that its connection can be used again. */
 const DRAIN_MS = 1000;
 

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { sha256 } from '../../store/sha256.js';
 
 const ACCEPTED = /^[A-Za-z_][\w-]{0,63}$/;
 
@@ -6,6 +6,6 @@ const ACCEPTED = /^[A-Za-z_][\w-]{0,63}$/;
 export function wireName(name: string): string {
   if (ACCEPTED.test(name)) return name;
   const readable = name.slice(0, 54).replace(/[^\w-]/g, '_');
-  const hash = createHash('sha256').update(name).digest('hex').slice(0, 8);
+  const hash = sha256(name).slice(0, 8);
   return `${/^[A-Za-z_]/.test(readable) ? '' : '_'}${readable}_${hash}`;
 }

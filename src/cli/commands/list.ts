@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { Option } from 'commander';
 import type { Status } from '../../core/schemas.js';
+import { STATUSES } from '../../core/tool-arguments.js';
 import type { ChatFlags } from '../flags.js';
 import { chatCommand, commandLine, count, scopeOf } from '../flags.js';
 import { rowsTable } from '../output/format.js';
@@ -10,8 +11,6 @@ interface ListFlags extends ChatFlags {
   limit?: number;
   cursor?: string;
 }
-
-const STATUSES: Status[] = ['queued', 'running', 'completed', 'failed', 'cancelled'];
 
 export function addList(program: Command): void {
   chatCommand(program, 'list')

@@ -4,12 +4,12 @@ import type { Command } from 'commander';
 import { InvalidArgumentError, Option } from 'commander';
 import { DelegateError } from '../../core/errors.js';
 import type { Scope } from '../../core/scope.js';
+import { LOOPBACK } from '../../server/ports.js';
 import { interruption, reportError, whenAborted } from '../exit.js';
 import type { ConfigFlag, ScopeFlags, TemporalFlags } from '../flags.js';
 import { addOptions, configOption, filled, port, repeated, temporalOptions } from '../flags.js';
 import { note } from '../output/terminal.js';
 
-const DEFAULT_HOST = '127.0.0.1';
 const DEFAULT_PORT = 8377;
 
 interface McpFlags extends Partial<ScopeFlags>, TemporalFlags, ConfigFlag {
@@ -41,7 +41,7 @@ export function addMcp(program: Command): void {
   ].map((option) => option.argParser(filled).helpGroup('Scope:'));
   const http = [
     new Option('--http', 'serve streamable HTTP at /mcp'),
-    new Option('--host <address>', `where to listen (default: ${DEFAULT_HOST})`).argParser(filled),
+    new Option('--host <address>', `where to listen (default: ${LOOPBACK})`).argParser(filled),
     new Option('--port <port>', `0 for any free one (default: ${DEFAULT_PORT})`).argParser(port),
     new Option('--token <token>', 'the bearer token (default: DELEGATE_MCP_TOKEN, which ps does not show)'),
     new Option('--allow-host <name>', 'a name that Host and Origin may hold; may be repeated').argParser(
@@ -77,7 +77,7 @@ async function mcp(flags: McpFlags, command: Command): Promise<void> {
     }
     const { serveOverHttp } = await import('../../tool/mcp/http.js');
     const endpoint = await serveOverHttp(serverFor, {
-      host: flags.host ?? DEFAULT_HOST,
+      host: flags.host ?? LOOPBACK,
       port: flags.port ?? DEFAULT_PORT,
       token,
       hostnames: flags.allowHost ?? [],

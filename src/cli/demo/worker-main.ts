@@ -1,8 +1,8 @@
 /** A worker of the demo. Its current folder is the demo's scratch folder. */
-import { createHash } from 'node:crypto';
 import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
+import { sha256 } from '../../store/sha256.js';
 import { scriptedModel } from '../../testing/scripted-model.js';
 import { defineTool } from '../../worker/index.js';
 import { serveParent } from '../worker-child.js';
@@ -17,7 +17,7 @@ const digests = new Set<string>();
 
 /** Logs a request. The one at `holdStep` then stays in flight, so that the kill always lands in the same place. */
 async function witness(request: string): Promise<void> {
-  const digest = createHash('sha256').update(request).digest('hex');
+  const digest = sha256(request);
   writeEntry('.', 'requests', { pid: process.pid, digest });
   if (digests.add(digest).size === holdStep) await new Promise(() => undefined);
 }

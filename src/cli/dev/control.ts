@@ -2,7 +2,6 @@
  * How commands talk to this folder's `dev`: over a socket that only its user can open. A `dev` is running
  * if it answers there. No process ID is stored, so none can be stale or belong to another program.
  */
-import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { chmodSync, mkdirSync, rmSync, statSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
@@ -12,6 +11,7 @@ import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DelegateError, messageOf } from '../../core/errors.js';
+import { sha256 } from '../../store/sha256.js';
 import { DEV_FOLDER } from './folder.js';
 
 /** All that decides what a worker serves. */
@@ -55,7 +55,7 @@ const NOBODY_THERE = new Set(['ENOENT', 'ENOTDIR', 'ENOTSOCK', 'ECONNREFUSED', '
 
 function socketPath(): string {
   if (!ON_WINDOWS) return join(DEV_FOLDER, 'dev.sock');
-  return `\\\\.\\pipe\\durable-delegate-${createHash('sha256').update(process.cwd()).digest('hex')}`;
+  return `\\\\.\\pipe\\durable-delegate-${sha256(process.cwd())}`;
 }
 
 /** `undefined` when no `dev` runs here. One that is starting or stopping answers when that is over. */

@@ -1,12 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import { readFile, stat } from 'node:fs/promises';
+import { decodeWindows1252 } from '../../activities/tools/encoding.js';
 import { DelegateError, messageOf } from '../../core/errors.js';
 import { MIB } from '../../core/limits.js';
 
 const MAX_BYTES = 4 * MIB;
-
-/** Bytes 0x80 to 0x9F of Windows-1252. Some releases of Node decode that label as Latin-1, which lacks them. */
-const WINDOWS_1252 = '€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ';
 
 /**
  * A text file with `\n` line ends and no byte-order mark, from UTF-8, UTF-16 or Windows-1252.
@@ -42,9 +40,7 @@ function decode(bytes: Buffer): string {
   if (bytes.toString('hex', 0, 3) === 'efbbbf') {
     throw new Error('is marked as UTF-8 but holds other bytes. Save it again as UTF-8.');
   }
-  return bytes
-    .toString('latin1')
-    .replace(/[\x80-\x9F]/g, (character) => WINDOWS_1252.charAt(character.charCodeAt(0) - 0x80));
+  return decodeWindows1252(bytes);
 }
 
 /** Without a mark, UTF-16 shows by the zero byte in its first character: these files all start with ASCII. */

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { CAPABILITIES } from '../../core/capabilities.js';
 import { isObject, type JsonObject } from '../../core/json.js';
-import { DEFAULT_LIMITS, type Limits, MAX_LIMITS } from '../../core/limits.js';
+import { DAY_SECONDS, DEFAULT_LIMITS, type Limits, MAX_LIMITS } from '../../core/limits.js';
 
 const text = z.string().regex(/\S/, 'must not be blank');
 const texts = z.array(text);
@@ -11,7 +11,7 @@ const parts = z.array(z.unknown());
 const partsByName = z.custom<Record<string, unknown>>(isObject, 'expected an object');
 export const jsonObject: z.ZodType<JsonObject> = z.record(z.string(), z.json());
 
-const YEAR_SECONDS = 365 * 86_400;
+const YEAR_SECONDS = 365 * DAY_SECONDS;
 const MAY_BE_ZERO = ['maxDepth', 'shutdownGraceSeconds'];
 
 function limit(name: keyof Limits): z.ZodNumber {

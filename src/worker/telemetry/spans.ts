@@ -1,9 +1,9 @@
 /** Observations as spans of the GenAI conventions. Each is written whole, after the fact. */
-import { createHash } from 'node:crypto';
 import type { Attributes } from '@opentelemetry/api';
 import { agentOf } from '../../core/fold/state.js';
 import type { Usage } from '../../core/schemas.js';
 import { head } from '../../core/text.js';
+import { sha256 } from '../../store/sha256.js';
 import type { Ending, ModelAttempt, Subject, ToolCall } from './observer.js';
 
 export interface SpanData {
@@ -20,7 +20,7 @@ export interface SpanData {
 
 /** IDs follow from a delegation's UUID, so that workers agree on them with nothing stored or passed. */
 const spanIdOf = (role: 'agent' | 'call', delegationId: string): string =>
-  createHash('sha256').update(`${role} ${delegationId}`).digest('hex').slice(0, 16);
+  sha256(`${role} ${delegationId}`).slice(0, 16);
 
 export const traceIdOf = (rootId: string): string => rootId.replaceAll('-', '');
 
@@ -38,7 +38,7 @@ export function agentSpan(subject: Subject, ending: Ending): SpanData {
     attributes: {
       ...common('invoke_agent', subject),
       ...(agent && modelOf(agent)),
-      ...tokensOf(ending.usage),
+      ...usageAttributes(ending.usage),
       'delegate.status': ending.status,
     },
   };
@@ -58,7 +58,7 @@ export function chatSpan(subject: Subject, { agent, reply, outcome, ...call }: M
       ...modelOf(agent),
       'gen_ai.request.max_tokens': agent.settings.max_output_tokens,
       'gen_ai.request.temperature': agent.settings.temperature,
-      ...(whole && { ...tokensOf(whole.usage), 'gen_ai.response.finish_reasons': [whole.finish_reason] }),
+      ...(whole && { ...usageAttributes(whole.usage), 'gen_ai.response.finish_reasons': [whole.finish_reason] }),
       'delegate.step': call.step,
       'delegate.attempt': call.attempt,
     },
@@ -100,7 +100,7 @@ function modelOf({ provider, model }: { provider: string; model: string }): Attr
   };
 }
 
-function tokensOf(usage: Usage): Attributes {
+function usageAttributes(usage: Usage): Attributes {
   return {
     'gen_ai.usage.input_tokens': usage.input_tokens,
     'gen_ai.usage.output_tokens': usage.output_tokens,

@@ -9,12 +9,11 @@ import {
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { messageOf } from '../../../core/errors.js';
 import type { JsonObject } from '../../../core/json.js';
+import { LONGEST_TIMER_MS } from '../../../core/limits.js';
 import type { McpEntry, StdioAddress } from './entry.js';
 import { HttpTransport, STREAM_ENDED } from './http-transport.js';
 import { INSIDE_WORKER } from './self.js';
 
-/** The SDK cannot be told to have no timeout, so it gets the longest that a timer takes. */
-const NEVER_MS = 2 ** 31 - 1;
 /** A package runner may have to fetch the server first. */
 const HANDSHAKE_MS = 120_000;
 const STDERR_KEPT = 8192;
@@ -82,7 +81,8 @@ export async function openConnection(
       inFlight++;
       try {
         // Given the definition, the SDK never sends a call a second time by itself.
-        const request = { signal, timeout: NEVER_MS, toolDefinition: tool };
+        // The SDK cannot be told to have no timeout.
+        const request = { signal, timeout: LONGEST_TIMER_MS, toolDefinition: tool };
         return { result: await client.callTool({ name: tool.name, arguments: args }, request) };
       } catch (error) {
         signal.throwIfAborted();

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { sha256 } from '../../../store/sha256.js';
 
 /** Providers take names of letters, digits, `_` and `-`, up to this long. */
 const NAME_LENGTH = 64;
@@ -6,7 +6,7 @@ const SERVER_LENGTH = 36;
 
 function fit(name: string, length: number): string {
   if (name.length <= length) return name;
-  return `${name.slice(0, length - 9)}-${createHash('sha256').update(name).digest('hex').slice(0, 8)}`;
+  return `${name.slice(0, length - 9)}-${sha256(name).slice(0, 8)}`;
 }
 
 /** A server's part of a tool name. It has no `__` and no last `_`, so no server's prefix starts another's. */
