@@ -46,13 +46,11 @@ export function temporalOptions(): Option[] {
   ].map((option) => option.helpGroup('Temporal:'));
 }
 
-/** With `requireChat`, `--chat` has no default. */
-export function scopeOptions({ requireChat = false } = {}): Option[] {
-  const chat = new Option('--chat <id>', 'the chat');
+function scopeOptions(): Option[] {
   return [
     new Option('--tenant <id>', 'the tenant').default(DEFAULT_SCOPE.tenant),
     new Option('--agent <id>', 'the calling agent').default(DEFAULT_SCOPE.agent),
-    requireChat ? chat : chat.default(DEFAULT_SCOPE.chat),
+    new Option('--chat <id>', 'the chat').default(DEFAULT_SCOPE.chat),
   ].map((option) => option.helpGroup('Scope:'));
 }
 

@@ -29,7 +29,7 @@ export async function resolveId(chat: Chat, text: string): Promise<string> {
 }
 
 /** Every row of the chat, each once. It fails rather than answer from a part of them. */
-export async function allRows(chat: Chat, status?: ListOptions['status']): Promise<ListRow[]> {
+async function allRows(chat: Chat, status?: ListOptions['status']): Promise<ListRow[]> {
   const rows = new Map<string, ListRow>();
   let cursor: string | null = null;
   do {

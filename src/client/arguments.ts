@@ -20,7 +20,7 @@ export const notifySchema = z
   .max(200);
 
 /** Unknown keys are errors: a misspelt `tainted` would pass for a clean turn. */
-export const delegateOptionsSchema = z.strictObject({
+const delegateOptionsSchema = z.strictObject({
   toolCallId: optionalId,
   turnId: optionalId,
   workspace: z.string().min(1).optional(),

@@ -2,7 +2,7 @@ import { isAbsolute, posix, relative, sep, win32 } from 'node:path';
 import { byteLength } from '../core/text.js';
 
 /** With 1,000 files in and 1,000 out, the paths of a delegation still fit one Temporal payload. */
-export const PATH_BYTES = 512;
+const PATH_BYTES = 512;
 /** What common file systems allow, so that every file can be collected. */
 const NAME_BYTES = 255;
 

@@ -56,7 +56,7 @@ export function answerOf({ structured, result }: Delegation): string {
   return structured === null ? result.trimEnd() : JSON.stringify(structured, null, 2);
 }
 
-export function outputsTable(outputs: Output[]): string {
+function outputsTable(outputs: Output[]): string {
   return table(outputs.map(({ path, size_bytes }) => [path, plural(size_bytes, 'byte')]));
 }
 
