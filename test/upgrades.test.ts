@@ -19,7 +19,7 @@ import { checkFormat } from '../src/history/payloads.js';
 import { readOutcome } from '../src/history/read.js';
 import { openStore } from '../src/store/open-store.js';
 import { installRuntime } from '../src/worker/runtime.js';
-import { folderWith } from './support/harness.js';
+import { folderWith } from './support/folders.js';
 
 const { History } = proto.temporal.api.history.v1;
 const ROOT = join(import.meta.dirname, 'histories');

@@ -2,7 +2,8 @@ import { expect, inject, onTestFinished, test } from 'vitest';
 import { adminExport, adminList } from '../../src/client/admin.js';
 import type { AdminFilter } from '../../src/client/admin-search.js';
 import { openHost } from '../../src/client/open-host.js';
-import { agent, folderWith, forever, setUp } from '../support/harness.js';
+import { folderWith } from '../support/folders.js';
+import { agent, forever, setUp } from '../support/harness.js';
 import { delegate } from './command.js';
 
 const cli = (args: string[], cwd = folderWith()) =>

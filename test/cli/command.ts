@@ -1,9 +1,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, mkdtempSync, realpathSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
-import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 
 export const MAIN = join(import.meta.dirname, '../../dist/cli/main.js');
 
@@ -38,16 +36,6 @@ export function start(args: string[], { cwd, env, input = '', main = MAIN }: Whe
 
 export function delegate(args: string[], where: Where): Promise<Ending> {
   return start(args, where).ended;
-}
-
-/** A new folder with these files. The caller removes it. */
-export function folderWith(files: Record<string, string> = {}): string {
-  const folder = realpathSync(mkdtempSync(join(tmpdir(), 'delegate test é-')));
-  for (const [path, text] of Object.entries(files)) {
-    mkdirSync(dirname(join(folder, path)), { recursive: true });
-    writeFileSync(join(folder, path), text);
-  }
-  return folder;
 }
 
 /** A port of our own, which hangs up on whoever connects. */

@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { loadConfig } from '../../src/worker/config/load-config.js';
-import { folderWith, setUp } from '../support/harness.js';
+import { folderWith } from '../support/folders.js';
+import { setUp } from '../support/harness.js';
 import { startProviderServer } from '../support/provider-server.js';
 import { delegate, start } from './command.js';
 

@@ -3,10 +3,11 @@ import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, inject, test, vi } from 'vitest';
 import { connect } from '../../src/index.js';
+import { lastingFolderWith } from '../support/folders.js';
 import { type ProviderServer, startProviderServer } from '../support/provider-server.js';
-import { delegate, folderWith, type Running, start } from './command.js';
+import { delegate, type Running, start } from './command.js';
 
-const cwd = folderWith({
+const cwd = lastingFolderWith({
   'agents/helper.md': '---\nname: helper\ndescription: Helps.\n---\nHelp.',
   'delegate.config.json': JSON.stringify({ shareIn: { allow: ['*.txt'] } }),
   'in.txt': 'seven',

@@ -1,15 +1,16 @@
 import { cpSync, mkdirSync, readdirSync, realpathSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, type TestContext, test } from 'vitest';
+import { lastingFolderWith } from '../support/folders.js';
 import { isAlive } from '../support/processes.js';
 import { startProviderServer } from '../support/provider-server.js';
-import { delegate, folderWith, occupiedPort, start } from './command.js';
+import { delegate, occupiedPort, start } from './command.js';
 
 const ROOT = join(import.meta.dirname, '../..');
 
 /** Only what ships, with pages of the test's own, beside an empty folder to run in. */
 function installed({ onTestFinished }: TestContext) {
-  const root = folderWith({
+  const root = lastingFolderWith({
     'package/docs/a page.md': '# Alpha\n\n## One\n\n## Two\n',
     'package/docs/b.md': '# Beta\n\n## Only\n',
   });

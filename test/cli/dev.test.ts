@@ -1,9 +1,10 @@
 import { appendFileSync, mkdirSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { lastingFolderWith } from '../support/folders.js';
 import { isAlive } from '../support/processes.js';
 import { type ProviderServer, startProviderServer } from '../support/provider-server.js';
-import { delegate, folderWith, start } from './command.js';
+import { delegate, start } from './command.js';
 
 const ANY_PORTS = ['--port', '0', '--ui-port', '0'];
 
@@ -18,7 +19,7 @@ beforeAll(async () => {
 afterAll(() => provider.close());
 
 async function starterFolder() {
-  const cwd = folderWith();
+  const cwd = lastingFolderWith();
   const env = { DELEGATE_MODEL: 'local/first', DELEGATE_BASE_URL: provider.url };
   const cli = (args: string[], more = {}) => delegate(args, { cwd, env: { ...env, ...more } });
   onTestFinished(async () => {

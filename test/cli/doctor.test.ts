@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { expect, inject, onTestFinished, test } from 'vitest';
-import { agent, folderWith, setUp } from '../support/harness.js';
+import { folderWith } from '../support/folders.js';
+import { agent, setUp } from '../support/harness.js';
 import { serve } from '../support/loopback-server.js';
 import { delegate, occupiedPort, start } from './command.js';
 

@@ -2,9 +2,9 @@ import { appendFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
 import { fingerprint } from '../../src/cli/dev/fingerprint.js';
-import { folderWith } from './command.js';
+import { lastingFolderWith } from '../support/folders.js';
 
-const folder = folderWith({
+const folder = lastingFolderWith({
   'delegate.config.ts': `import { mail } from './tools/mail.js';\nimport './lib';`,
   'tools/mail.ts': `import '../delegate.config.js';\nconst smtp = await import("./smtp.mjs");`,
   'tools/smtp.mjs': '',

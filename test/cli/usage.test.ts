@@ -2,10 +2,11 @@ import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { delegate, folderWith, occupiedPort, STACK_FRAME, start } from './command.js';
+import { lastingFolderWith } from '../support/folders.js';
+import { delegate, occupiedPort, STACK_FRAME, start } from './command.js';
 
 function scratch(files?: Record<string, string>): string {
-  const folder = folderWith(files);
+  const folder = lastingFolderWith(files);
   onTestFinished(() => rmSync(folder, { recursive: true }));
   return folder;
 }
@@ -78,7 +79,7 @@ test.concurrent.for([
   'a port where something else listens is one clear message: %j',
   async ([args, value], context) => {
     const { port, close } = await occupiedPort();
-    const cwd = folderWith(AGENT);
+    const cwd = lastingFolderWith(AGENT);
     context.onTestFinished(() => {
       close();
       rmSync(cwd, { recursive: true });

@@ -2,7 +2,8 @@ import { createHash } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
 import { canonicalJson } from '../../src/core/json.js';
 import { delegateEventSchema, delegateRecordSchema, delegationSchema } from '../../src/index.js';
-import { agent, folderWith, forever, setUp } from '../support/harness.js';
+import { folderWith } from '../support/folders.js';
+import { agent, forever, setUp } from '../support/harness.js';
 import { MAIL_GRANT, TOOLS } from '../support/tools.js';
 
 const usage = {

@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { deriveId } from '../../src/client/derive-id.js';
 import { connect } from '../../src/index.js';
-import { agent, folderWith, latch, setUp } from '../support/harness.js';
+import { folderWith } from '../support/folders.js';
+import { agent, latch, setUp } from '../support/harness.js';
 
 const KIB = 1024;
 const CALL = { target_agent_id: 'researcher', task: 'Look it up.' };

@@ -3,7 +3,7 @@ import { afterEach, expect, it, vi } from 'vitest';
 import { temporalIsConfigured, temporalSettings } from '../../src/client/temporal.js';
 import { connect } from '../../src/index.js';
 import { occupiedPort } from '../cli/command.js';
-import { folderWith } from '../support/harness.js';
+import { folderWith } from '../support/folders.js';
 
 const useProfiles = (toml: string) => vi.stubEnv('TEMPORAL_CONFIG_FILE', join(folderWith({ toml }), 'toml'));
 afterEach(() => vi.unstubAllEnvs());

@@ -4,7 +4,8 @@ import { delimiter, join } from 'node:path';
 import { promisify } from 'node:util';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { expect, it, onTestFinished } from 'vitest';
-import { folderWith, latch } from '../support/harness.js';
+import { folderWith } from '../support/folders.js';
+import { latch } from '../support/harness.js';
 import { startProviderServer } from '../support/provider-server.js';
 import { connectClient, MAIN } from '../tool/mcp/clients.js';
 

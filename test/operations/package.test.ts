@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { describe, expect, test } from 'vitest';
 import { isBuilt, isInstalled, stampOf } from '../../scripts/freshness.mjs';
-import { folderWith } from '../support/harness.js';
+import { folderWith } from '../support/folders.js';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
 const read = (path: string) => readFileSync(join(root, path), 'utf8');

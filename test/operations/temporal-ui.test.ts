@@ -2,7 +2,8 @@ import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { chromium } from 'playwright-core';
 import { expect, inject, it, onTestFinished } from 'vitest';
-import { agent, folderWith, setUp } from '../support/harness.js';
+import { folderWith } from '../support/folders.js';
+import { agent, setUp } from '../support/harness.js';
 import { TOOLS } from '../support/tools.js';
 
 const browserPath =

@@ -5,7 +5,7 @@ import { connect, createSecureServer, type Http2Session } from 'node:http2';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { folderWith } from '../support/harness.js';
+import { folderWith } from '../support/folders.js';
 
 const UNAUTHENTICATED = '16';
 

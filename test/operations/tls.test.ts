@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import { afterEach, expect, inject, test, vi } from 'vitest';
 import type { Delivery } from '../../src/index.js';
-import { folderWith, latch, setUp } from '../support/harness.js';
+import { folderWith } from '../support/folders.js';
+import { latch, setUp } from '../support/harness.js';
 import { makeCertificates, startTlsProxy } from './tls-proxy.js';
 
 const API_KEY = 'temporal-key-for-this-test';

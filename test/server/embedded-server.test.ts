@@ -5,10 +5,11 @@ import { join } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
 import { afterAll, expect, inject, onTestFinished, test } from 'vitest';
 import { startServer } from '../../src/server/embedded-server.js';
-import { folderWith, occupiedPort } from '../cli/command.js';
+import { occupiedPort } from '../cli/command.js';
+import { lastingFolderWith } from '../support/folders.js';
 import { isAlive } from '../support/processes.js';
 
-const folder = folderWith();
+const folder = lastingFolderWith();
 afterAll(() => rmSync(folder, { recursive: true }));
 
 async function clientOf(address: string): Promise<Client> {

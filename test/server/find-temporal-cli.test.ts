@@ -6,7 +6,7 @@ import type { AddressInfo } from 'node:net';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { findTemporalCli } from '../../src/server/find-temporal-cli.js';
-import { folderWith } from '../cli/command.js';
+import { lastingFolderWith } from '../support/folders.js';
 
 /** Stands in for conda: notes its arguments, and puts a program into the prefix. */
 const CONDA = `PATH=/usr/bin:/bin
@@ -16,7 +16,7 @@ mkdir -p "$2/bin" && printf '#!/bin/sh\\n' > "$2/bin/temporal" && chmod +x "$2/b
 
 /** A machine with nothing on it, whose download service is on loopback. */
 async function machine({ online = false } = {}) {
-  const root = folderWith();
+  const root = lastingFolderWith();
   const program = (path: string, body = '') => {
     mkdirSync(dirname(join(root, path)), { recursive: true });
     writeFileSync(join(root, path), `#!/bin/sh\n${body}\n`, { mode: 0o755 });

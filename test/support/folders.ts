@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join, relative } from 'node:path';
 import { onTestFinished } from 'vitest';
@@ -11,8 +11,14 @@ export type Files = Record<string, string | Uint8Array>;
 
 /** A folder with these files, removed when the test ends. */
 export function folderWith(files: Files = {}): string {
-  const folder = mkdtempSync(join(tmpdir(), 'delegate-test-'));
+  const folder = lastingFolderWith(files, 'delegate-test-');
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+/** A folder with these files, which the caller removes. By default its path has a space and an accent. */
+export function lastingFolderWith(files: Files = {}, prefix = 'delegate test é-'): string {
+  const folder = realpathSync(mkdtempSync(join(tmpdir(), prefix)));
   for (const [path, content] of Object.entries(files)) {
     mkdirSync(dirname(join(folder, path)), { recursive: true });
     writeFileSync(join(folder, path), content);

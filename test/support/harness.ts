@@ -1,25 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
 import { inject, onTestFinished } from 'vitest';
 import { connect, type DelegateCall, type DelegateOptions } from '../../src/index.js';
 import { scriptedModel } from '../../src/testing/scripted-model.js';
 import { type Config, createWorker, type WorkerOptions } from '../../src/worker/index.js';
+import { folderWith } from './folders.js';
 
 export type Script = Parameters<typeof scriptedModel>[0];
-
-/** A folder with these files, removed when the test ends. */
-export function folderWith(files: Record<string, string> = {}) {
-  const folder = mkdtempSync(join(tmpdir(), 'delegate-'));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
-  for (const [path, content] of Object.entries(files)) {
-    mkdirSync(dirname(join(folder, path)), { recursive: true });
-    writeFileSync(join(folder, path), content);
-  }
-  return folder;
-}
 
 export const agent = (name: string, more: object = {}) => ({
   name,

@@ -4,7 +4,8 @@ import { DEFAULT_LIMITS } from '../../src/core/limits.js';
 import { connect, type Chat, type ToolOptions } from '../../src/index.js';
 import lostIds from '../cases/lost-ids.json' with { type: 'json' };
 import toolCases from '../cases/tool-arguments.json' with { type: 'json' };
-import { folderWith, latch, setUp } from '../support/harness.js';
+import { folderWith } from '../support/folders.js';
+import { latch, setUp } from '../support/harness.js';
 import { CALL, setUpAgents } from './agents.js';
 import { toolArguments } from './arbitraries.js';
 

@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
 import { start } from '../cli/command.js';
-import { folderWith, setUp } from '../support/harness.js';
+import { folderWith } from '../support/folders.js';
+import { setUp } from '../support/harness.js';
 
 const require = createRequire(import.meta.url);
 const url = (path: string) => JSON.stringify(pathToFileURL(path).href);

@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import { createConnection, createServer, type Socket } from 'node:net';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { connect } from '../../src/index.js';
-import { agent, folderWith, forever, latch, setUp } from '../support/harness.js';
+import { folderWith } from '../support/folders.js';
+import { agent, forever, latch, setUp } from '../support/harness.js';
 import { startProviderServer } from '../support/provider-server.js';
 import { MAIL_GRANT, tool, TOOLS } from '../support/tools.js';
 

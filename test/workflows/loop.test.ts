@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { z } from 'zod';
-import { agent, folderWith, forever, latch, setUp } from '../support/harness.js';
+import { folderWith } from '../support/folders.js';
+import { agent, forever, latch, setUp } from '../support/harness.js';
 import { MAIL_GRANT, tool, TOOLS } from '../support/tools.js';
 
 const KIB = 1024;

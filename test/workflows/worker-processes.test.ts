@@ -2,7 +2,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
 import { start as startCommand } from '../cli/command.js';
-import { agent, folderWith, latch, setUp } from '../support/harness.js';
+import { folderWith } from '../support/folders.js';
+import { agent, latch, setUp } from '../support/harness.js';
 import { startProviderServer } from '../support/provider-server.js';
 
 it('keeps its workspace when each step runs in another process, in a folder of its own', async () => {

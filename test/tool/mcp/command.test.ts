@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { describe, expect, inject, it } from 'vitest';
-import { folderWith, latch, setUp } from '../../support/harness.js';
+import { folderWith } from '../../support/folders.js';
+import { latch, setUp } from '../../support/harness.js';
 import { CALL, setUpAgents } from '../agents.js';
 import { connectClient, environmentOf, MAIN, startNode } from './clients.js';
 

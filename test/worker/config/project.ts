@@ -1,26 +1,21 @@
-import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import type { Deployment, ToolContext } from '../../../src/activities/deployment.js';
 import type { DelegateError } from '../../../src/core/errors.js';
 import type { Config } from '../../../src/worker/config/define.js';
 import { loadConfig } from '../../../src/worker/config/load-config.js';
 import { openDeployment } from '../../../src/worker/open-deployment.js';
+import { folderWith } from '../../support/folders.js';
 
 /** A default model that nothing connects to. */
 export const MODEL_ENV = { DELEGATE_MODEL: 'local/small', DELEGATE_BASE_URL: 'http://127.0.0.1:1/v1' };
 
 /** A folder with these files, removed after the test. An object is written as JSON. */
 export function project(files: Record<string, string | Buffer | object> = {}): string {
-  const folder = realpathSync(mkdtempSync(join(tmpdir(), 'delegate-config-')));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
-  for (const [path, content] of Object.entries(files)) {
-    mkdirSync(dirname(join(folder, path)), { recursive: true });
+  const entries = Object.entries(files).map(([path, content]) => {
     const isRaw = typeof content === 'string' || Buffer.isBuffer(content);
-    writeFileSync(join(folder, path), isRaw ? content : JSON.stringify(content));
-  }
-  return folder;
+    return [path, isRaw ? content : JSON.stringify(content)];
+  });
+  return folderWith(Object.fromEntries(entries));
 }
 
 export const agentFile = (name: string, keys = ''): string =>

@@ -1,6 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { delegate, occupiedPort, start } from '../../cli/command.js';
-import { folderWith, forever, setUp } from '../../support/harness.js';
+import { folderWith } from '../../support/folders.js';
+import { forever, setUp } from '../../support/harness.js';
 import { startProviderServer } from '../../support/provider-server.js';
 
 const KEY = 'sk-key-1234567890';
