@@ -55,8 +55,9 @@ export default tseslint.config(
   js.configs.recommended,
   tseslint.configs.recommended,
   {
-    // Node's globals are not worth a list: an unknown name fails the test that runs it.
     rules: {
+      curly: ['error', 'multi-line'],
+      // Node's globals are not worth a list: an unknown name fails the test that runs it.
       'no-undef': 'off',
       '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true, argsIgnorePattern: '^_' }],
     },

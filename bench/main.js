@@ -19,8 +19,9 @@ const flags = beginCommand(USAGE, {
 const asked = flags.only.split(',').map((name) => name.trim());
 const unknown = asked.find((name) => !ALL.includes(name));
 if (unknown !== undefined) refuse(USAGE, `No measure "${unknown}". Choose from: ${ALL.join(', ')}.`);
-if (flags.write && flags.profile)
+if (flags.write && flags.profile) {
   refuse(USAGE, 'Profiling slows our worker, so its figures are not written.');
+}
 
 if (nodeIsTooOld()) process.exit(rerunOnNode22());
 if (asked.some((name) => NEED_THE_PEER.includes(name))) installPeer();

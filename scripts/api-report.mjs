@@ -63,8 +63,9 @@ function reportTypes() {
   const compilerState = CompilerState.create(configs[0], { additionalEntryPoints: files });
   for (const config of configs) {
     const messageCallback = (message) => (message.handled = message.logLevel !== 'error');
-    if (!Extractor.invoke(config, { compilerState, localBuild: true, messageCallback }).succeeded)
+    if (!Extractor.invoke(config, { compilerState, localBuild: true, messageCallback }).succeeded) {
       process.exit(1);
+    }
   }
 }
 

@@ -12,8 +12,9 @@ export function stampOf(root, { checked }) {
   const hash = createHash('sha256');
   for (const name of [...SETTINGS, ...sources.sort()]) {
     const path = join(root, name);
-    if (statSync(path, { throwIfNoEntry: false })?.isFile())
+    if (statSync(path, { throwIfNoEntry: false })?.isFile()) {
       hash.update(`\0${name}\0`).update(readFileSync(path));
+    }
   }
   return { name: STAMP, content: `${hash.digest('hex')} ${checked ? 'checked' : 'unchecked'}\n` };
 }

@@ -37,8 +37,9 @@ const PROMISES = {
       if (late) yield `Call ${late.serial} (${kind}) came ${late.at - at} ms after its result was recorded.`;
     }
     for (const { serial, step, carried } of calls('model')) {
-      if (!isDeepStrictEqual(carried, replies.slice(0, step - 1)))
+      if (!isDeepStrictEqual(carried, replies.slice(0, step - 1))) {
         yield `Request ${serial} carries replies ${carried}, and those recorded are ${replies}.`;
+      }
     }
   },
 
@@ -55,8 +56,9 @@ const PROMISES = {
     if (!deliveries.some(({ answered }) => answered)) return yield 'No handler ran to its end.';
     if (account.delivery !== 'delivered') yield `Its delivery reads ${account.delivery}.`;
     if (distinct(deliveries, 'delivery_id') > 1) yield 'It came under several delivery IDs.';
-    if (log.some((call) => call.n !== n && call.delivery_id === deliveries[0].delivery_id))
+    if (log.some((call) => call.n !== n && call.delivery_id === deliveries[0].delivery_id)) {
       yield 'Another delegation came under its delivery ID.';
+    }
     if (deliveries.some(({ result }) => result !== account.result)) yield 'Another result was delivered.';
   },
 
@@ -64,8 +66,9 @@ const PROMISES = {
     const metered = calls('model').flatMap((call) => (replies.includes(call.serial) && call.usage) || []);
     for (const [field, tokens] of Object.entries(usage)) {
       const [inEvents, atProvider] = [sum(event_usage, field), sum(metered, field)];
-      if (tokens !== inEvents || tokens !== atProvider)
+      if (tokens !== inEvents || tokens !== atProvider) {
         yield `${field}: ${tokens} in the record, ${inEvents} in its events, ${atProvider} at the provider.`;
+      }
     }
   },
 };
@@ -77,8 +80,9 @@ export function check({ delegations, log, accounts, listed, crashes }) {
   const violationsOf = (n) => {
     const violation = (check, detail) => ({ check, detail: `Delegation ${n}: ${detail}` });
     const account = accounts.find((candidate) => candidate.n === n);
-    if (!account || account.unreadable)
+    if (!account || account.unreadable) {
       return [violation('lost', account?.unreadable ?? 'It never started.')];
+    }
 
     const own = log.filter((call) => call.n === n);
     const calls = (kind) => own.filter((call) => call.kind === kind);

@@ -39,8 +39,9 @@ export function runChaos({ seed, delegations, onProgress = () => undefined }) {
 
     const { log, kills } = world;
     await untilDone(log, delegations, onProgress);
-    if (!(await poll(() => cluster.isServing(cluster.serverPid), PATIENCE_SECONDS)))
+    if (!(await poll(() => cluster.isServing(cluster.serverPid), PATIENCE_SECONDS))) {
       throw new Error('The Temporal server did not come back on its database.');
+    }
     return { delegations, log, kills, crashes: cluster.crashes, ...(await audit({ ...where, folder }, log)) };
   });
 }

@@ -23,13 +23,15 @@ async function heavyModules(args) {
 }
 
 export async function imports({ size }) {
-  if ((await heavyModules(importing('durable-delegate/worker'))).length === 0)
+  if ((await heavyModules(importing('durable-delegate/worker'))).length === 0) {
     throw new Error('No module was seen to load even for the worker, so a count of 0 would prove nothing.');
+  }
 
   const times = await alternate(PROGRAMS, size.rounds, (args) => millisecondsOf(() => node(args)));
   const data = {};
-  for (const [name, args] of Object.entries(PROGRAMS))
+  for (const [name, args] of Object.entries(PROGRAMS)) {
     data[name] = { ms: median(times[name]), heavy: await heavyModules(args) };
+  }
   const rows = Object.entries(data).flatMap(([name, { ms, heavy }]) => [
     figure(name, ms, 'ms'),
     atMost('its worker, bundler and provider modules', heavy.length, '', 0),

@@ -65,8 +65,9 @@ export function nameChildren(
 export async function reportChild({ store }: Deployment, client: Client, child: ChildEnd): Promise<Fact[]> {
   const { delegation_id: id, step, index } = child;
   const outcome = await unlessMissing(readOutcome(client, { workflowId: id }));
-  if (!outcome)
+  if (!outcome) {
     return [{ type: 'tool_ended', step, index, outcome: 'aborted', text: 'The child never started.' }];
+  }
 
   const { status, error_code, error, first_party, outputs, result } = outcome.delegation;
   const written = outputs.map((output) => ({ ...output, path: `.delegations/${id}/${output.path}` }));
@@ -91,8 +92,9 @@ async function adopt(store: Store, child: ChildEnd, written: Output[]): Promise<
       maxBytes: child.max_bytes,
     });
   } catch (error) {
-    if (error instanceof DelegateError && error.retryable && activityInfo().attempt < STORE_ATTEMPTS)
+    if (error instanceof DelegateError && error.retryable && activityInfo().attempt < STORE_ATTEMPTS) {
       throw error;
+    }
     return undefined;
   }
 }

@@ -76,8 +76,9 @@ export async function withRetryPolicy<Result>(
   } catch (error) {
     if (error instanceof ApplicationFailure) throw error;
     const message = failureMessage(deployment.redact(messageOf(error)));
-    if (!(error instanceof DelegateError && error.retryable))
+    if (!(error instanceof DelegateError && error.retryable)) {
       throw ApplicationFailure.nonRetryable(message, 'internal');
+    }
     const nextRetryDelay = Math.ceil(backOffMs(deployment.limits));
     throw ApplicationFailure.create({ message, type: error.code, nextRetryDelay });
   }

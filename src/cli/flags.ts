@@ -93,8 +93,9 @@ export function filled(value: string): string {
 }
 
 export function seconds(value: string): number {
-  if (!/^\d{1,9}(\.\d+)?$/.test(value))
+  if (!/^\d{1,9}(\.\d+)?$/.test(value)) {
     throw new InvalidArgumentError('Give a number of seconds, such as 90.');
+  }
   return Number(value);
 }
 

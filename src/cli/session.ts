@@ -89,8 +89,9 @@ export async function withChat<Result>(
   needs: Needs,
   use: (session: ChatSession) => Promise<Result>,
 ): Promise<Result> {
-  if (flags.chat.trim() === '')
+  if (flags.chat.trim() === '') {
     throw new DelegateError('no_chat', '--chat is empty. Name a chat, or leave it out.');
+  }
   return withSession(flags, needs, (session) =>
     use({ ...session, chat: session.delegates.scope(scopeOf(flags)) }),
   );

@@ -69,8 +69,9 @@ export function describeIssues({ issues }: z.ZodError): string {
 }
 
 export function parseDelegateOptions(options: unknown): HostOptions {
-  if (isDeeperThan(options, 64))
+  if (isDeeperThan(options, 64)) {
     throw new TooLargeError('The options hold a cycle, or nest more than 64 deep.');
+  }
   const parsed = parseArgument('options', delegateOptionsSchema, options);
   if (jsonBytes(parsed.metadata) > METADATA_BYTES) {
     throw new TooLargeError(

@@ -68,8 +68,9 @@ function fromEnvironment(disableFile = false): ClientConnectConfig {
     return loadClientConnectConfig({ disableFile, overrideEnvVars: Object.fromEntries(set) });
   } catch (error) {
     // The SDK trips over a file with no profile in it, which is what deleting the last one leaves.
-    if (error instanceof TypeError && !disableFile && !variable('TEMPORAL_PROFILE'))
+    if (error instanceof TypeError && !disableFile && !variable('TEMPORAL_PROFILE')) {
       return fromEnvironment(true);
+    }
     const message = `The TEMPORAL_* variables or the profile cannot be used: ${messageOf(error)}`;
     throw new DelegateError('not_configured', message, { cause: error });
   }

@@ -35,8 +35,9 @@ export async function wait(caller: Caller, options: Wait): Promise<Delegation[]>
       : (await listChat(caller, { limit: 1000, status: 'unfinished' })).page;
 
   const endings = await awaitEndings(caller, targets, options);
-  if (caller.closed.aborted)
+  if (caller.closed.aborted) {
     throw new DelegateError('unavailable', 'The connection was closed during the wait.');
+  }
   return limit.map(targets, async (located) => {
     const { workflowId } = located.execution;
     const event = endings.get(workflowId);
@@ -71,8 +72,9 @@ async function awaitEndings(
   // With no run ID, a poll made after a reset follows the new run.
   const polls = [...new Set(unfinished.map(({ row }) => row.delegation_id))].map(async (workflowId) => {
     let event: HistoryEvent | undefined;
-    while (!event)
+    while (!event) {
       event = await fetchCloseEvent(caller.client, { workflowId }, { signal, deadlineMs: POLL_DEADLINE_MS });
+    }
     endings.set(workflowId, event);
     if (options.until === 'any') stop();
   });

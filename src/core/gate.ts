@@ -36,11 +36,12 @@ export function gate(call: ToolCallPart, state: GateState): Decision {
   const grant = state.grants.findIndex((candidate) => covers(candidate, tool, args, missing, state));
   const covering = state.grants[grant];
   if (missing.length > 0 && !covering) return { gate: 'denied', ...denial(tool.name, missing) };
-  if (!args)
+  if (!args) {
     return {
       gate: 'not_run',
       reason: `The arguments must be one JSON object, nested at most ${ARGUMENT_DEPTH} deep. Send the call again.`,
     };
+  }
   if (missing.length === 0 || !covering) return { gate: 'allowed', taints: tool.taints };
   return { gate: 'granted', taints: tool.taints, grant, replay: replayOf(covering, state) };
 }

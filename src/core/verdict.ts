@@ -51,8 +51,9 @@ export function judge(reply: WholeReply, circumstances: Circumstances): Verdict 
   }
 
   const text = textOf(reply.parts);
-  if (purpose === 'work' && text.trim() === '')
+  if (purpose === 'work' && text.trim() === '') {
     return failed('no_answer', 'The agent stopped without an answer.');
+  }
   if (!readAnswer) return { kind: 'answer', structured: null };
 
   const answer = readAnswer(text);

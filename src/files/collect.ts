@@ -59,12 +59,13 @@ async function plan(root: string, outputs: Output[], overwrite: boolean): Promis
     if (replaces) {
       if (!replaces.isFile()) throw refuse(path, 'is there already, and is not a regular file');
       if (replaces.size === output.size_bytes && (await hashOf(target)) === output.sha256) continue;
-      if (!overwrite)
+      if (!overwrite) {
         throw refuse(
           path,
           'is there already, and differs',
           'To replace it, set overwrite (--overwrite in the command).',
         );
+      }
     }
     placements.push({ output, target, replaces });
   }

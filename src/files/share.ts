@@ -42,8 +42,9 @@ async function* contentOf({ path, real, stats }: SurveyedFile): AsyncGenerator<B
   try {
     // Without O_NONBLOCK, opening a FIFO that has taken the file's place would wait for a writer.
     handle = await open(real, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
-    if (!isSame(stats, await handle.stat({ bigint: true })) || (await realpath(real)) !== real)
+    if (!isSame(stats, await handle.stat({ bigint: true })) || (await realpath(real)) !== real) {
       throw changed();
+    }
     if (stats.size > 0) yield* handle.createReadStream({ end: Number(stats.size) - 1, autoClose: false });
     if (!isSame(stats, await handle.stat({ bigint: true }))) throw changed();
   } catch (error) {

@@ -46,8 +46,9 @@ export async function survey(folder: string, paths: string[], allowance: Allowan
       }
       if (!stats.isDirectory()) throw new ShareRefused(label, 'is not a regular file or a folder');
       if (ancestors.includes(real)) throw new ShareRefused(label, 'is a link to a folder that holds it');
-      if (++folders > MAX_FOLDERS)
+      if (++folders > MAX_FOLDERS) {
         throw new ShareRefused(label, `takes the total over ${MAX_FOLDERS} folders`);
+      }
       const most = allowance.maxFiles + MAX_FOLDERS;
       const names = await namesIn(real, most + 1);
       if (names.length > most) throw tooManyFiles(label, allowance.maxFiles);

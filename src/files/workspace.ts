@@ -48,8 +48,9 @@ export async function shareFromWorkspace(
       const manifest = await loadShared(store, workspace, paths);
       for (const asked of new Set(paths.map(checkedPath))) {
         const files = filesAt(manifest, asked);
-        if (files.length === 0 && asked !== '')
+        if (files.length === 0 && asked !== '') {
           throw new ShareRefused(asked, 'is missing from the workspace');
+        }
         for (const [path, { sha256, size_bytes }] of files.filter(([name]) => !shared.has(name))) {
           allowance.admit(path, size_bytes);
           shared.set(path, { sha256, size_bytes });

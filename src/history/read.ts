@@ -18,8 +18,9 @@ export async function readJournal(client: Client, execution: Execution): Promise
   // A terminated parent never heard from its open children, yet what they spent and were denied is its own.
   for (const { child } of toCalls(journal).filter((call) => !call.report && !call.result)) {
     const orphan = child && (await unlessMissing(readJournal(client, { workflowId: child.delegation_id })));
-    if (orphan)
+    if (orphan) {
       journal.entries.push({ ...childReport(child, toOutcome(orphan)), id: child.id, at: ending.at });
+    }
   }
   return journal;
 }

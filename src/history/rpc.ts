@@ -70,8 +70,9 @@ function translate(error: unknown, client: Client): DelegateError {
     return fail('not_found', 'The delegation is not there, or is past the namespace’s retention.');
   }
   if (code === GRPC.invalidArgument) {
-    if (!/search attribute|column name/i.test(detail))
+    if (!/search attribute|column name/i.test(detail)) {
       return fail('invalid_argument', `Temporal refused: ${detail}`);
+    }
     const advice = 'Start a worker once, which registers them, or run `delegate doctor`.';
     return fail(
       'not_configured',

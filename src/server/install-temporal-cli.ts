@@ -39,8 +39,9 @@ async function removeAbandoned(prefix: string): Promise<void> {
     if (!name.startsWith(`${basename(prefix)}.partial-`)) continue;
     const path = join(dirname(prefix), name);
     const entry = await stat(path).catch(() => undefined);
-    if (entry && Date.now() - entry.mtimeMs > 2 * TIME_LIMIT_MS)
+    if (entry && Date.now() - entry.mtimeMs > 2 * TIME_LIMIT_MS) {
       await rm(path, { recursive: true, force: true });
+    }
   }
 }
 

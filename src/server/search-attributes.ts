@@ -33,8 +33,9 @@ export async function ensureSearchAttributes(connection: ConnectionLike, namespa
   }
   const problems = problemsOf(found, namespace);
   if (problems.length > 0) {
-    if (refusal !== undefined)
+    if (refusal !== undefined) {
       problems.unshift(`Temporal refused new search attributes: ${detailsOf(refusal)}`);
+    }
     throw new DelegateError('not_configured', problems.join('\n'), { cause: refusal });
   }
 

@@ -19,8 +19,9 @@ export async function serveResults(
   name: string,
   handler: ResultHandler,
 ): Promise<Subscription> {
-  if (typeof handler !== 'function')
+  if (typeof handler !== 'function') {
     throw new DelegateError('invalid_argument', 'onResult needs a handler function.');
+  }
   const settings = host.pollingSettings();
   // Any call will do: it fails within the usual time, and in the usual words, when Temporal is away.
   await describe(host.client, rosterId(host.taskQueue));

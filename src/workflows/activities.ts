@@ -41,6 +41,7 @@ export function remote(
 
 /** Like `Promise.all`, but a failure waits for the rest, so that no result goes unrecorded. */
 export async function allOf(work: Promise<void>[]): Promise<void> {
-  for (const outcome of await Promise.allSettled(work))
+  for (const outcome of await Promise.allSettled(work)) {
     if (outcome.status === 'rejected') throw outcome.reason;
+  }
 }

@@ -16,8 +16,9 @@ export async function runChildren(turn: Turn, calls: Dispatch[], bound: ResultBo
   if (calls.length === 0) return;
   const { run, step } = turn;
   const { children: admitted } = await turn.budget.draw(calls.length);
-  if (admitted < calls.length)
+  if (admitted < calls.length) {
     await run.note('the tree is full', ...calls.slice(admitted).map(treeIsFull(turn)));
+  }
 
   const starting = calls.slice(0, admitted);
   if (starting.length === 0) return;

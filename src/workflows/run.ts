@@ -27,8 +27,9 @@ export class Run {
 
   constructor(request: DelegationRequest) {
     // A plain error fails only this task, so the run waits for a worker of the host's version.
-    if (request.format > FORMAT)
+    if (request.format > FORMAT) {
       throw new Error(`This worker is too old for format ${request.format}. Upgrade it.`);
+    }
     const root = CancellationScope.current();
     const journal: Journal = {
       delegation_id: workflowInfo().workflowId,

@@ -165,8 +165,9 @@ test('a prefix is never a guess: not when several match, nor from another chat',
   const chat = delegates.scope({ tenantId: tenant, agentId: 'default', chatId: 'many' });
   const ids: string[] = [];
   // Of 17 IDs, two start with the same digit.
-  while (ids.length < 17)
+  while (ids.length < 17) {
     ids.push((await chat.delegate({ target_agent_id: 'helper', task: 'Go.' })).delegation_id);
+  }
   await delegates.close();
   await expect.poll(async () => (await json('many', ['list'])).delegations).toHaveLength(17);
 

@@ -15,8 +15,9 @@ function installed({ onTestFinished }: TestContext) {
     'package/docs/b.md': '# Beta\n\n## Only\n',
   });
   onTestFinished(() => rmSync(root, { recursive: true }));
-  for (const name of ['dist', 'package.json'])
+  for (const name of ['dist', 'package.json']) {
     cpSync(join(ROOT, name), join(root, 'package', name), { recursive: true });
+  }
   symlinkSync(realpathSync(join(ROOT, 'node_modules')), join(root, 'node_modules'));
   const [cwd, tmp] = [join(root, 'cwd'), join(root, 'tmp')];
   for (const folder of [cwd, tmp]) mkdirSync(folder);

@@ -11,8 +11,9 @@ const ANY_PORTS = ['--port', '0', '--ui-port', '0'];
 let provider: ProviderServer;
 beforeAll(async () => {
   provider = await startProviderServer(({ model, system, task, step, toolResults }) => {
-    if (task.includes('notes.txt') && step === 1)
+    if (task.includes('notes.txt') && step === 1) {
       return { calls: [{ tool: 'Read', args: { file_path: 'notes.txt' } }] };
+    }
     return toolResults[0]?.text ?? `${model}${system.includes('Be brief.') ? ', briefly' : ''}`;
   });
 });

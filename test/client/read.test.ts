@@ -159,8 +159,9 @@ describe('reading a delegation', () => {
     expect(await handle.query('get')).toEqual(delegation);
     expect(await handle.query('record')).toEqual(await chat.record(id));
     expect((await handle.describe()).status.name).toBe(status.toUpperCase());
-    if (status === 'failed')
+    if (status === 'failed') {
       await expect(handle.result()).rejects.toMatchObject({ cause: { type: 'no_answer' } });
+    }
   });
 
   it('reads a running delegation alike with and without a worker, and a terminated one whole', async () => {

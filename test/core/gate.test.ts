@@ -219,9 +219,9 @@ describe('over random tools, grants and calls', () => {
           const expected = missing.length === 0 ? 'allowed' : cover ? 'granted' : 'denied';
           expect(decisions[index].gate).toBe(expected);
           if (expected === 'granted') replays.push({ tool, grant_ref: cover!.grant_ref });
-          if (expected === 'denied')
+          if (expected === 'denied') {
             denials.push({ tool, args_json: `{"to":"${to}"}`, missing_capabilities: missing });
-          else tainted ||= declared.taints || !declared.capabilities;
+          } else tainted ||= declared.taints || !declared.capabilities;
         }
         const usage = { input_tokens: 0 };
         journal.entries.push({ type: 'replied', step, parts, usage, verdict: { kind: 'calls', decisions } });

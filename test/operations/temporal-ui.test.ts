@@ -77,7 +77,8 @@ it.skipIf(!browserPath && !process.env.CI)(
     await expect.poll(text).toContain('unknown_target');
     await page.getByRole('tab', { name: 'User Metadata' }).click();
     await expect.poll(text).toContain(`Task ${hostile}`);
-    for (const frame of page.frames())
+    for (const frame of page.frames()) {
       expect(await frame.locator('a[href*=evil], img[src=x]').count()).toBe(0);
+    }
   },
 );

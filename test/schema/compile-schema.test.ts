@@ -180,8 +180,9 @@ describe('limits', () => {
   test('a value may be 128 deep, and no deeper', () => {
     const deep = (depth: number) => nested(depth, (inner) => [inner]);
     expect(check({ items: { $ref: '#' } }, deep(128))).toEqual([]);
-    for (const depth of [129, 100_000])
+    for (const depth of [129, 100_000]) {
       expect(check({}, deep(depth))).toEqual(['$ must not nest more than 128 deep']);
+    }
   });
 });
 

@@ -24,8 +24,9 @@ async function machine({ online = false } = {}) {
   };
   const service = createServer((request, response) => {
     if (!online) return void response.writeHead(503).end();
-    if (request.url !== '/archive')
+    if (request.url !== '/archive') {
       return void response.end(JSON.stringify({ archiveUrl: `${downloadUrl}/archive` }));
+    }
     response.end(execFileSync('tar', ['-cz', '-C', dirname(program('release/temporal')), 'temporal']));
   });
   await once(service.listen(0, '127.0.0.1'), 'listening');

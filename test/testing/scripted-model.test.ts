@@ -16,8 +16,9 @@ const SECOND_STEP: Message[] = [
 test('a list is indexed by step, so a retry or a fresh process gets the same reply', async () => {
   const model = scriptedModel(['first', 'second']).languageModel('any/name');
   const texts = [];
-  for (const messages of [SECOND_STEP, OPENING, OPENING])
+  for (const messages of [SECOND_STEP, OPENING, OPENING]) {
     texts.push((await attempt(model, { messages })).parts);
+  }
   expect(texts).toMatchObject([[{ text: 'second' }], [{ text: 'first' }], [{ text: 'first' }]]);
 });
 

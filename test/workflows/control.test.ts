@@ -109,8 +109,9 @@ describe('cancel', () => {
     const usage = { input_tokens: 10, output_tokens: 1 };
     const handOn = (task: string) => ({ tool: 'delegate', args: { target_agent_id: 'researcher', task } });
     const server = await startProviderServer(({ task }) => {
-      if (task === 'root')
+      if (task === 'root') {
         return { text: 'Splitting.', calls: [write, handOn('middle'), handOn('leaf')], usage };
+      }
       return task === 'middle' ? { calls: [handOn('leaf')], usage } : { text: 'So far', fault: 'silence' };
     });
     onTestFinished(() => server.close());

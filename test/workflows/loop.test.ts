@@ -270,7 +270,8 @@ describe('structured answers', () => {
     });
     expect(model.requests).toHaveLength(2);
     expect(model.requests[0].task).toContain(JSON.stringify(schema));
-    for (const name of ['city', 'count', 'extra'])
+    for (const name of ['city', 'count', 'extra']) {
       expect((model.requests[1].messages.at(-1) as any).text).toContain(name);
+    }
   });
 });

@@ -118,8 +118,9 @@ function toAttempt(ending: Ending, draft: ReplyDraft): Attempt {
   const finish = ending.type === 'finish' ? ending : undefined;
   const usage = toUsage(finish?.usage);
   const parts = finish && draft.whole();
-  if (!parts)
+  if (!parts) {
     return { kind: 'reply', parts: draft.partial(), usage, finish: 'length', raw_finish: 'reply_too_large' };
+  }
   const { raw, unified } = finish.finishReason;
   const raw_finish = preview(raw ?? unified, 64);
   return { kind: 'reply', parts, usage, finish: finishOf(finish.finishReason, parts), raw_finish };

@@ -31,8 +31,9 @@ export const edit: WorkspaceTool = {
 
   async run(args, { workspace, signal }) {
     const { file_path, old_string, new_string, replace_all = false } = readArguments(schema, args);
-    if (old_string === '')
+    if (old_string === '') {
       throw new ToolError('old_string is empty. To create or replace a file, use Write.');
+    }
     if (old_string === new_string) throw new ToolError('old_string and new_string are the same.');
     const file = workspace.file(file_path);
     if (file.size_bytes > EDIT_BYTES) {
@@ -135,8 +136,9 @@ const REPLACE: Job<undefined, null, Replacement, { found: number; edited: string
       for (let at = plain.indexOf(sought); at !== -1; at = plain.indexOf(sought, at + sought.length)) {
         if (++found > 1 && !all) continue;
         for (; plainPosition < at; plainPosition++) position += content.startsWith('\r\n', position) ? 2 : 1;
-        if (newline < position)
+        if (newline < position) {
           newline = position > lastNewline ? lastNewline : content.indexOf('\n', position);
+        }
         edited += content.slice(copied, position) + (content[newline - 1] === '\r' ? withCrlf : withLf);
         if (edited.length > longest) throw new Error('The edited file would be too large.');
         for (; plainPosition < at + sought.length; plainPosition++) {

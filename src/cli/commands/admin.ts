@@ -64,8 +64,9 @@ async function withAdmin(
   command: Command,
   use: (admin: typeof Admin, host: Host, links: UiLinks | undefined) => Promise<void>,
 ): Promise<void> {
-  if (flags.since && flags.until && flags.since >= flags.until)
+  if (flags.since && flags.until && flags.since >= flags.until) {
     command.error('error: --since must be before --until.');
+  }
   const { findTarget } = await import('../session.js');
   const { openHost } = await import('../../client/open-host.js');
   const { options, links } = await findTarget(flags);

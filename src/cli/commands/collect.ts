@@ -18,8 +18,9 @@ export function addCollect(program: Command): void {
     .option('--out <folder>', 'the same as the folder argument', filled)
     .option('--overwrite', 'replace files that differ')
     .action((text: string, argument: string | undefined, flags: CollectFlags, command: Command) => {
-      if (argument !== undefined && flags.out !== undefined)
+      if (argument !== undefined && flags.out !== undefined) {
         command.error('error: give the folder only once');
+      }
       const folder = argument ?? flags.out ?? '.';
       return onDelegation(text, flags, {
         needs: { store: true },

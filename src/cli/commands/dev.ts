@@ -38,12 +38,13 @@ async function stop(flags: DevFlags): Promise<void> {
     await askDev({ type: 'stop' });
   }
   if (flags.json) printJson({ stopped: running });
-  else
+  else {
     print(
       running
         ? 'Stopped. Unfinished delegations go on at the next start.'
         : 'No dev is running in this folder.',
     );
+  }
 }
 
 async function start(flags: DevFlags): Promise<void> {

@@ -50,8 +50,9 @@ export function addRun(program: Command): void {
 }
 
 async function run(agent: string, task: string, flags: RunFlags, command: Command): Promise<void> {
-  if (task === '-' && flags.context === '-')
+  if (task === '-' && flags.context === '-') {
     command.error('error: only one of the task and --context can be -');
+  }
   const call = await readCall(agent, task, flags);
   const { withChat } = await import('../session.js');
   const needs = { worker: true, store: flags.share !== undefined || flags.out !== undefined };
@@ -112,8 +113,9 @@ async function conclude(delegation: Delegation, flags: RunFlags, { chat }: ChatS
   if (!flags.json && answer !== '') print(answer);
   warn(delegation.warnings);
   if (progress.steps > 0) note(`${progressLine(delegation)} · ${usageLine(usage)}`, 'dim');
-  if (progress.denials > 0)
+  if (progress.denials > 0) {
     note(`See what was denied with: ${commandLine(['record', delegation_id], flags)}`, 'dim');
+  }
   if (error_code !== null) {
     note(`error: ${error ?? ''} (${error_code})`, 'red');
     process.exitCode = EXIT.failure;

@@ -35,14 +35,16 @@ export async function ensureDev(flags: SpecFlags & PortFlags): Promise<DevStatus
     if (started) await askDev({ type: 'stop' });
     throw error;
   });
-  if (!dev)
+  if (!dev) {
     throw new DelegateError('unavailable', `This folder's dev server has stopped. Try again, or see ${LOG}.`);
+  }
 
   const where = `this folder's dev server in the background, at ${dev.address}`;
   note(`${started ? 'Started' : 'Using'} ${where}. \`delegate dev --stop\` stops it.`, 'dim');
   if (dev.worker && dev.worker.pid !== before?.worker?.pid) {
-    if (before?.worker)
+    if (before?.worker) {
       note('Restarted its worker: the configuration or the environment has changed.', 'dim');
+    }
     warn(dev.worker.warnings);
   }
   return dev;

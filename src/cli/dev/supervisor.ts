@@ -52,8 +52,9 @@ async function supervise(control: Control, options: DevOptions): Promise<Dev> {
   // In the background, the next `run` brings a worker. In the foreground nothing would.
   const workers = new WorkerSlot(server.address, background ? reportError : stop);
   const watch = setInterval(() => {
-    if (!control.isReachable())
+    if (!control.isReachable()) {
       stop(new DelegateError('unavailable', 'The .delegate folder has been deleted.'));
+    }
   }, REACHABLE_CHECK_MS);
 
   function stop(fault?: unknown): void {

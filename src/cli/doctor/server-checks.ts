@@ -63,8 +63,9 @@ export async function checkRoster(
   config: LoadedConfig | undefined,
 ): Promise<Verdict> {
   const roster = await readRoster(client, taskQueue);
-  if (!roster)
+  if (!roster) {
     return problem(`No worker has published its agents on the task queue ${quote(taskQueue)}. ${START_ONE}`);
+  }
   const published = roster.agents.map(({ name }) => name);
   if (published.length === 0) return problem('The workers offer no agent. Define one, and restart them.');
   const unpublished = (config?.agents ?? [])

@@ -17,8 +17,9 @@ export async function collectFinished(
 ): Promise<JsonObject> {
   if (!Array.isArray(content.delegations)) return collectOne(chat, workspace, content);
   const delegations: JsonObject[] = [];
-  for (const shown of content.delegations as JsonObject[])
+  for (const shown of content.delegations as JsonObject[]) {
     delegations.push(await collectOne(chat, workspace, shown));
+  }
   return { ...content, delegations };
 }
 

@@ -37,8 +37,9 @@ export function createMcpServer(chat: Chat, settings: McpSettings): McpServer {
   // A handler registered for tools/call would never see arguments sent as one JSON string: the SDK
   // rejects those first. The fallback gets each request as it came.
   server.fallbackRequestHandler = async ({ method, params }, { mcpReq }) => {
-    if (method !== 'tools/call')
+    if (method !== 'tools/call') {
       throw new ProtocolError(ProtocolErrorCode.MethodNotFound, 'Method not found');
+    }
     if (params?.name !== 'delegate') {
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, 'Unknown tool. The only one is "delegate".');
     }

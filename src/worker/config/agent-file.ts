@@ -64,8 +64,9 @@ export function readAgentFile(
       const restriction = differs ? undefined : readRestriction(key, value);
       const denied = [...(fields.disallowedTools ?? []), ...(restriction?.disallowedTools ?? [])];
       Object.assign(fields, restriction, denied.length ? { disallowedTools: denied } : {});
-      if (!restriction)
+      if (!restriction) {
         Object.assign(closed, close(key, differs ? 'is given twice' : 'is not a list of names', at));
+      }
     } else {
       if (differs) at.warn('is given twice. The first is used.');
       Object.assign(fields, readField(key, value, at));
@@ -74,8 +75,9 @@ export function readAgentFile(
 
   const name = check(AGENT.name, fields.name ?? fileName, place.at('name'));
   if (name === undefined) throw new Error('it has no usable name.');
-  if (!fields.description)
+  if (!fields.description) {
     place.at('description').warn('is missing, so a model cannot tell when to use the agent.');
+  }
   const instructions = [fields.instructions, frontmatter.body].filter(Boolean).join('\n\n');
   if (!instructions) place.warn('has no instructions below its frontmatter, so its description stands in.');
   return { ...fields, ...closed, name, instructions: instructions || (fields.description ?? '') };

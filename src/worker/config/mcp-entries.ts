@@ -24,8 +24,9 @@ export interface McpContext {
 export function checkServerNames(names: string[], place: Place): void {
   for (const name of names) {
     const first = names.find((other) => serverKey(other) === serverKey(name)) ?? name;
-    if (first !== name)
+    if (first !== name) {
       place.at(name).error(`its tools would be named like those of ${quote(first)}. Rename one.`);
+    }
   }
 }
 

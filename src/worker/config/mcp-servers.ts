@@ -47,8 +47,9 @@ export async function readMcpServers(
       const reading = read(name);
       if ('entry' in reading) used.add(reading.entry);
       if ('needs' in reading) loading.lacks(reading.needs);
-      if ('skipped' in reading)
+      if ('skipped' in reading) {
         at.warn(`the MCP server "${name}" ${reading.skipped}, so its tools are left out.`);
+      }
       return !('skipped' in reading);
     },
     used: () => [...used],

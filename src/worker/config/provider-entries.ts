@@ -38,8 +38,9 @@ export function readProviders(
     const { text, values, missing } = expansion(env);
     const baseUrl = fields.baseUrl && text(fields.baseUrl);
     const endpoint = { baseUrl, apiKey: text(fields.apiKey ?? '').trim(), headers: values(fields.headers) };
-    if (missing.size)
+    if (missing.size) {
       return { needs: `Set ${[...missing].join(' and ')}, which providers.${name} refers to.` };
+    }
 
     const faults = {
       baseUrl: baseUrl === undefined ? undefined : addressFault(baseUrl),

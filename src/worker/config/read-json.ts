@@ -59,8 +59,9 @@ function syntaxFault(text: string, { error, offset, length }: ParseError): Fault
     return { offset, cause: 'curly quotes are not JSON. Replace them with straight ones (")' };
   }
   if (token.startsWith("'")) return { offset, cause: 'single quotes are not JSON. Use double ones (")' };
-  if (token.startsWith('```'))
+  if (token.startsWith('```')) {
     return { offset, cause: 'a Markdown fence is not JSON. Remove both of its lines' };
+  }
   if (token.startsWith('#')) return { offset, cause: 'a comment starts with //, not with #' };
   if (/^[\s\p{Cf}]/u.test(token)) {
     const code = token.charCodeAt(0).toString(16).toUpperCase().padStart(4, '0');

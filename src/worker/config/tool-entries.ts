@@ -51,8 +51,9 @@ function readTool(name: string, entry: unknown, place: Place): ExternalTool | un
     input = isStandardSchema(inputSchema)
       ? standardInput(name, inputSchema)
       : jsonSchemaInput(name, inputSchema);
-    if (input.schema.type !== 'object')
+    if (input.schema.type !== 'object') {
       throw new Error('must describe an object: models send named arguments.');
+    }
   } catch (error) {
     place.at('inputSchema').error(messageOf(error));
     return undefined;
@@ -87,8 +88,9 @@ function isStandardSchema(schema: unknown): schema is StandardSchema {
 }
 
 function standardInput(tool: string, { '~standard': standard }: StandardSchema): Input {
-  if (!standard.jsonSchema)
+  if (!standard.jsonSchema) {
     throw new Error('cannot be turned into JSON Schema. Use zod 4, or JSON Schema itself.');
+  }
   const { $schema, ...schema } = standard.jsonSchema.input({ target: 'draft-07' }) as JsonObject;
   return {
     schema: { type: 'object', ...schema },

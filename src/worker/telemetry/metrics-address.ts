@@ -11,8 +11,9 @@ const ADDRESS = /^(?:(?:\[([\da-f:.]+)\]|([\w.-]*)):)?(\d{1,5})$/i;
 export function readMetricsAddress(written: string): { host: string; port: number } {
   const [, ipv6, name, digits] = ADDRESS.exec(written.trim()) ?? [];
   const port = Number(digits);
-  if (port >= 1 && port <= 65_535)
+  if (port >= 1 && port <= 65_535) {
     return { host: ipv6 ?? (name === '' ? '0.0.0.0' : (name ?? '127.0.0.1')), port };
+  }
   const message = `The metrics address ${quote(written)} is neither a port from 1 to 65535 nor host:port, such as 0.0.0.0:9464.`;
   throw new DelegateError('invalid_argument', message);
 }

@@ -30,8 +30,9 @@ export function metrics(meter: MetricMeter): Observer {
       modelCallSeconds.record(seconds, { provider, model, outcome });
       if (fault) faults.add(1, { provider, model, retried: String(fault.retried) });
       if (!reply) return;
-      for (const type of TOKEN_TYPES)
+      for (const type of TOKEN_TYPES) {
         tokens.add(reply.usage[`${type}_tokens`], { agent, provider, model, type });
+      }
     },
     toolCalled({ agentName: agent }, { tool, decision, outcome }) {
       toolCalls.add(1, { agent, tool, decision, outcome });

@@ -97,8 +97,9 @@ function lastCalls(journal: Journal): ToolCall[] {
 }
 
 function fromReply(reply: ModelCall): Result {
-  if (reply.finish_reason !== 'broken_off' || reply.verdict.kind !== 'failed')
+  if (reply.finish_reason !== 'broken_off' || reply.verdict.kind !== 'failed') {
     return { outcome: 'ok', reply };
+  }
   const { error_code, error } = reply.verdict.failure;
   const isProviders = error_code === 'provider_error' || error_code === 'context_overflow';
   return {

@@ -65,8 +65,9 @@ function warningOfFailure(exporter: SpanExporter): SpanExporter {
     export: (spans, done) =>
       exporter.export(spans, (result) => {
         const { error } = result;
-        if (error && !failing)
+        if (error && !failing) {
           log('WARN', 'Spans could not be exported, and are dropped', { error: error.message });
+        }
         failing = error !== undefined;
         done(result);
       }),

@@ -58,7 +58,10 @@ export function chatSpan(subject: Subject, { agent, reply, outcome, ...call }: M
       ...modelOf(agent),
       'gen_ai.request.max_tokens': agent.settings.max_output_tokens,
       'gen_ai.request.temperature': agent.settings.temperature,
-      ...(whole && { ...usageAttributes(whole.usage), 'gen_ai.response.finish_reasons': [whole.finish_reason] }),
+      ...(whole && {
+        ...usageAttributes(whole.usage),
+        'gen_ai.response.finish_reasons': [whole.finish_reason],
+      }),
       'delegate.step': call.step,
       'delegate.attempt': call.attempt,
     },

@@ -20,8 +20,9 @@ export function traceSettings(
 
   const endpoint = otlp('ENDPOINT');
   const exporters = (read('TRACES_EXPORTER') ?? 'otlp').split(/\s*,\s*/);
-  if (endpoint === undefined || read('SDK_DISABLED') === 'true' || !exporters.includes('otlp'))
+  if (endpoint === undefined || read('SDK_DISABLED') === 'true' || !exporters.includes('otlp')) {
     return undefined;
+  }
 
   const protocol = otlp('PROTOCOL') ?? 'http/protobuf';
   if (protocol !== 'http/protobuf' && protocol !== 'http/json') {

@@ -77,8 +77,9 @@ export class McpServer {
     try {
       await this.#connect();
     } catch (error) {
-      if (!this.#listed)
+      if (!this.#listed) {
         this.#warn(`cannot be reached, and will be tried again: ${messageOf(error)}`, 'down');
+      }
     }
   }
 
