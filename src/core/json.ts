@@ -16,13 +16,13 @@ export function parseJson(text: string): Json | undefined {
   }
 }
 
-/** False for a cycle or a BigInt. */
+/** False for a cycle or a BigInt. What is only too deep for the stack is left for a depth limit to name. */
 export function isSerialisable(value: unknown): boolean {
   try {
     JSON.stringify(value);
     return true;
-  } catch {
-    return false;
+  } catch (error) {
+    return error instanceof RangeError;
   }
 }
 

@@ -186,7 +186,8 @@ describe('a file that changes after its check', () => {
   };
 
   async function expectRefusal(put: (store: Store, file: string) => Store['put']): Promise<void> {
-    const root = folderWith({ 'docs/a': 'public', 'secret/a': 'secret' });
+    // Large enough to be streamed: a small file has been read, by the same code, before a store is called.
+    const root = folderWith({ 'docs/a': 'public'.repeat(20_000), 'secret/a': 'secret'.repeat(20_000) });
     const store = newStore();
     const meddling = { ...store, put: put(store, join(root, 'docs/a')) };
     const result = await shareFiles({ root, paths: ['docs'], ceiling: openCeiling(), store: meddling });
