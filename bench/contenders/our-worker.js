@@ -35,7 +35,11 @@ function start({ address, taskQueue, store, providerUrl: baseUrl }) {
   }
   const config = {
     providers: { scripted: { baseUrl }, timed },
-    agents: [agent('standard', 'scripted/model'), agent('timed', 'timed/model')],
+    agents: [
+      agent('standard', 'scripted/model'),
+      agent('timed', 'timed/model'),
+      { ...agent('nesting', 'scripted/model'), delegates: ['nesting'] },
+    ],
     tools: Object.fromEntries(tools),
     store,
   };

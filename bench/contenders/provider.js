@@ -2,7 +2,7 @@
 import { serveChatCompletions, textOf } from '../support/chat-completions.js';
 import { joinParent } from '../support/child.js';
 import { monotonicMs } from '../support/statistics.js';
-import { ANSWER, fromTask } from './workloads.js';
+import { ANSWER, fromTask, toTask } from './workloads.js';
 
 const usage = { input_tokens: 100, output_tokens: 10 };
 const GOOD_RESULT = /lorem ipsum|^Sent\.$/;
@@ -15,7 +15,12 @@ const { callParent } = joinParent({
 });
 
 function answer({ task, step, messages, closed }) {
-  const { steps, tool, paths, hold, trace } = fromTask(task);
+  const { depth, ...workload } = fromTask(task);
+  const { steps, tool, paths, hold, trace } = workload;
+  if (depth > 0) {
+    const args = { target_agent_id: 'nesting', task: toTask({ ...workload, depth: depth - 1 }) };
+    return { calls: [{ tool: 'delegate', args }], usage };
+  }
   if (trace) keep(trace, { step, at: monotonicMs() }, closed);
   // A traced workload is held once, so that its retry goes on.
   if (hold && (!trace || traces.get(trace).length === 1)) return { fault: 'silence' };

@@ -2,10 +2,23 @@ import { imports } from './imports.js';
 import { get, history, steps } from './length.js';
 import { cancel, recovery } from './reaction.js';
 import { list, memory } from './scale.js';
+import { share } from './share.js';
 import { latency, throughput } from './speed.js';
 
 /** Each gives `{ rows, data }`: its lines of the table, and the figures behind them. */
-export const MEASURES = { throughput, latency, history, steps, get, cancel, recovery, memory, list, imports };
+export const MEASURES = {
+  throughput,
+  latency,
+  history,
+  steps,
+  get,
+  cancel,
+  recovery,
+  memory,
+  share,
+  list,
+  imports,
+};
 
 export const NEED_THE_PEER = ['throughput', 'latency', 'history'];
 

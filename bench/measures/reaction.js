@@ -10,10 +10,10 @@ import { atMost, figure } from './row.js';
 /** Heartbeats go out once in this time, so where in it the blow falls decides the figure. */
 const HEARTBEAT_MS = 1000;
 
-/** Starts a delegation, and returns while the provider holds its first request. */
-async function startHeld(rig, ours) {
+/** Starts a delegation, and returns while the provider holds the first request made `depth` levels below it. */
+async function startHeld(rig, ours, depth = 0) {
   const trace = randomUUID();
-  const id = await ours.start({ ...HELD, trace });
+  const id = await ours.start({ ...HELD, trace, depth }, { agent: 'nesting' });
   const request = (what, matches) => until(what, async () => (await rig.trace(trace)).find(matches));
   await request('the first request', () => true);
   return { id, request };
@@ -24,16 +24,21 @@ const intoHeartbeat = (round, rounds) => sleep(HEARTBEAT_MS * (1 + round / round
 
 export async function cancel({ rig, defer, size }) {
   const ours = await openContender(await rig(), defer, 'ours');
-  const seconds = [];
-  for (const round of range(size.rounds)) {
-    const { id, request } = await startHeld(await rig(), ours);
-    await intoHeartbeat(round, size.rounds);
-    const cancelledAt = monotonicMs();
-    await ours.chat().cancel(id);
-    const { closedAt } = await request('the abort', ({ closedAt }) => closedAt);
-    seconds.push((closedAt - cancelledAt) / 1000);
+  async function timeAt(depth) {
+    const seconds = [];
+    for (const round of range(size.rounds)) {
+      const { id, request } = await startHeld(await rig(), ours, depth);
+      await intoHeartbeat(round, size.rounds);
+      const cancelledAt = monotonicMs();
+      await ours.chat().cancel(id);
+      const { closedAt } = await request('the abort', ({ closedAt }) => closedAt);
+      seconds.push((closedAt - cancelledAt) / 1000);
+    }
+    return seconds;
   }
-  return toResult('cancel to abort', seconds, 2);
+  const own = toResult('cancel to abort', await timeAt(0), 2);
+  const nested = toResult('cancel to abort, three levels down', await timeAt(3), 2);
+  return { data: { own: own.data, nested: nested.data }, rows: [...own.rows, ...nested.rows] };
 }
 
 export async function recovery({ rig, defer, size }) {

@@ -173,6 +173,23 @@ describe('a refusal', () => {
   });
 });
 
+it('hands a file of 100 MiB to the store in small pieces', async () => {
+  const root = folderWith({ big: '' });
+  truncateSync(join(root, 'big'), DEFAULT_LIMITS.maxBytes);
+  const store = newStore();
+  let largest = 0;
+  async function* measured(content: any) {
+    for await (const piece of content instanceof Uint8Array ? [content] : content) {
+      largest = Math.max(largest, piece.length);
+      yield piece;
+    }
+  }
+  const watching = { ...store, put: (content) => store.put(measured(content)) };
+  const seed = await shareFiles({ root, paths: ['big'], ceiling: openCeiling(), store: watching });
+  expect(seed).toMatchObject({ workspace: { bytes: DEFAULT_LIMITS.maxBytes } });
+  expect(largest).toBeLessThanOrEqual(64 * 1024);
+});
+
 describe('a file that changes after its check', () => {
   const changes: Record<string, (file: string) => void> = {
     grows: (file) => appendFileSync(file, 'more'),
