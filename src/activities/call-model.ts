@@ -2,18 +2,18 @@ import { activityInfo, ApplicationFailure, heartbeat } from '@temporalio/activit
 import { type Failure, messageOf } from '../core/errors.js';
 import { isRetrying, toTranscript } from '../core/fold/transcript.js';
 import { type EntryOf, first, type Journal, type ModelCall, type ResolvedAgent } from '../core/journal.js';
-import { canonicalJson, isObject } from '../core/json.js';
+import { isObject } from '../core/json.js';
 import { toScope } from '../core/scope.js';
 import { failureMessage } from '../core/text.js';
 import { sumUsage, tokensOf } from '../core/usage.js';
 import { CANCELLED, type Circumstances, judge, OUT_OF_TIME } from '../core/verdict.js';
-import { sha256 } from '../store/sha256.js';
 import { backOffMs, untilAborted, type Watch, watched } from './context.js';
 import { answerReader, gateFor } from './decide.js';
 import type { Deployment } from './deployment.js';
 import type { JournalPointer } from './journal-cache.js';
 import { type Attempt, type ModelRequest, streamReply } from './model/stream-reply.js';
 import { REPORT_PROMPT } from './prompts.js';
+import { requestHash } from './request-hash.js';
 
 export interface ModelStep extends JournalPointer {
   tokens_left: number;
@@ -45,7 +45,7 @@ export async function callModel(
     type: 'replied' as const,
     step,
     clock: new Date().toISOString(),
-    request_hash: sha256(canonicalJson({ provider: agent.provider, model: agent.model, ...request })),
+    request_hash: requestHash(journal.request, { provider: agent.provider, model: agent.model, ...request }),
     tool_choice: request.tool_choice,
     prompt,
     attempts: activityInfo().attempt,

@@ -1,5 +1,7 @@
 import { createHash } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
+import { first } from '../../src/core/journal.js';
+import { readJournal } from '../../src/history/read.js';
 import { canonicalJson } from '../../src/core/json.js';
 import { delegateEventSchema, delegateRecordSchema, delegationSchema } from '../../src/index.js';
 import { folderWith } from '../support/folders.js';
@@ -40,7 +42,7 @@ describe('reading a delegation', () => {
     const { chat, run, model } = await setUp([...STEPS, { text: 'Sent.', usage }], CONFIG);
     const workspace = folderWith({ 'b.md': 'B', 'docs/a.md': 'A' });
     const call = {
-      target_agent_id: ' Researcher',
+      target_agent_id: ' @Researcher',
       task: ' Mail "Bob".\n',
       context: 'Año',
       share_in: ['docs', 'b.md'],
@@ -51,7 +53,7 @@ describe('reading a delegation', () => {
     const coverage = `{"args_schema":${canonicalJson(args_schema)},"covered":["approval","mutate-external"],"tool":"mail"}`;
     expect(delegateRecordSchema.strict().parse(await chat.record(delegation.delegation_id))).toEqual({
       sub_agent_id: 'call_7',
-      target_agent_id: ' Researcher',
+      target_agent_id: ' @Researcher',
       task: ' Mail "Bob".\n',
       context: 'Año',
       resolved_provider: 'scripted',
@@ -92,7 +94,7 @@ describe('reading a delegation', () => {
   });
 
   it('gives events that join with the host’s tool call, and hash the exact request', async () => {
-    const { chat, run } = await setUp(
+    const { chat, run, temporal } = await setUp(
       [
         { calls: [{ tool: 'browse' }], usage },
         { text: 'Done.', usage },
@@ -137,6 +139,18 @@ describe('reading a delegation', () => {
       (it) => it.request_hash,
     );
     expect(new Set(hashes).size).toBe(3);
+
+    const journal = await readJournal(temporal, { workflowId: id });
+    const tools = first(journal, 'resolved')!.agent.tools.map(({ name, description, input_schema }) => ({
+      name,
+      description,
+      input_schema,
+    }));
+    const request = { provider: 'scripted', model: 'model-1', tools, tool_choice: 'auto', settings: {} };
+    const transcript = await chat.transcript(id);
+    expect(hashes.slice(0, 2)).toEqual(
+      [2, 4].map((length) => sha256(canonicalJson({ ...request, messages: transcript.slice(0, length) }))),
+    );
   });
 
   it.each([
