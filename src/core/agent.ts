@@ -50,12 +50,12 @@ export interface AgentDefinition extends AgentProfile {
   timeout_seconds: number;
 }
 
-/** Names are equal when they differ only in case, spaces, hyphens and underscores. */
+/** Names are equal when they differ only in case, spaces, hyphens, underscores, quotes and `@`. */
 export function nameKey(name: string): string {
   return name
     .normalize('NFKC')
     .toLowerCase()
-    .replace(/[\s_-]+/g, '');
+    .replace(/[\s_@`'"-]+/g, '');
 }
 
 export function findAgent<Agent extends { name: string }>(agents: Agent[], name: string): Agent | undefined {

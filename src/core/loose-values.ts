@@ -8,6 +8,7 @@ export class Unreadable extends Error {}
 
 const WORD_FOR_NOTHING = /^["'`<(]?(null|none|nil|undefined|n\/a|false)?["'`>)]?$/i;
 const TEXT_TYPE = /^(str|string|text)$/i;
+const ITEM_KEY = /^(path|file|file_?path|file_?name|id|delegation_?id)$/i;
 /** Where a schema fragment keeps its text, the likeliest first, and what else such a fragment may hold. */
 const TEXT_KEYS = ['value', 'text', 'content', 'description'];
 const FRAGMENT_KEYS = [...TEXT_KEYS, 'type', 'title', 'required', 'nullable', 'minLength', 'maxLength'];
@@ -107,11 +108,23 @@ export function readNumber(value: unknown): number | undefined {
   return number || undefined;
 }
 
-/** A list of strings, from a list, its JSON, or a single string. */
+/** A list of strings, from a list, its JSON, its Python spelling, or a single string. */
 export function readList(value: unknown): string[] {
-  const list = decode(unwrap(value));
-  if (isNothing(list)) return [];
-  const items = (Array.isArray(list) ? (list as unknown[]) : [list]).filter((item) => !isEmpty(item));
+  const given = decode(unwrap(value));
+  if (isNothing(given)) return [];
+  const list: unknown[] = Array.isArray(given) ? given : (pythonList(given) ?? [given]);
+  const items = list.map(itemOf).filter((item) => !isNothing(item));
   if (items.every((item) => typeof item === 'string')) return items;
   throw new Unreadable('must be a list of strings');
+}
+
+function pythonList(value: unknown): string[] | undefined {
+  const [, inside] = typeof value === 'string' ? (/^\[\s*'([^]*)'\s*]$/.exec(value.trim()) ?? []) : [];
+  return inside?.split(/', ?'/);
+}
+
+/** What `{ path: 'a.md' }` stands for. */
+function itemOf(item: unknown): unknown {
+  const [key, ...others] = isObject(item) ? Object.keys(item) : [];
+  return isObject(item) && key !== undefined && others.length === 0 && ITEM_KEY.test(key) ? item[key] : item;
 }

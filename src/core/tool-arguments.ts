@@ -39,6 +39,14 @@ export type ToolArguments =
   /** An unknown action, or a fault in one that starts nothing. */
   | { action: 'mistake'; refusal: Refusal };
 
+const MODE_SYNONYMS: Record<string, (typeof MODES)[number]> = {
+  asynchronous: 'async',
+  background: 'async',
+  synchronous: 'sync',
+  blocking: 'sync',
+  foreground: 'sync',
+};
+
 const STATUS_SYNONYMS: Record<string, Status | undefined> = {
   all: undefined,
   any: undefined,
@@ -74,7 +82,7 @@ function readDelegate(form: Form, fields: Fields): DelegateArguments {
     continues: form.optional('continues', readToken),
     timeout_seconds: form.optional('timeout_seconds', readNumber),
   });
-  const mode = form.optional('mode', (value) => readChoice(value, MODES)) ?? 'async';
+  const mode = form.optional('mode', (value) => readChoice(value, MODES, MODE_SYNONYMS)) ?? 'async';
   const wait_seconds = mode === 'sync' ? form.optional('wait_seconds', readNumber) : undefined;
 
   if (call.task === '' && !isNothing(fields('delegation_id'))) {

@@ -10,6 +10,9 @@ const MAX_FOLDERS = 5000;
 /** How far a folder is searched for another spelling of a name. */
 const MAX_NAMES = 50_000;
 
+/** A folder's `dev` keeps its database and the store here, with every chat's data. No walk enters it. */
+const OWN_STATE = '.delegate';
+
 /** A file that may be shared, as it was when it was checked. */
 export interface SurveyedFile {
   path: string;
@@ -52,7 +55,8 @@ export async function survey(folder: string, paths: string[], allowance: Allowan
       const most = allowance.maxFiles + MAX_FOLDERS;
       const names = await namesIn(real, most + 1);
       if (names.length > most) throw tooManyFiles(label, allowance.maxFiles);
-      for (const name of names) yield* filesAt(path === '' ? name : `${path}/${name}`, [...ancestors, real]);
+      for (const name of names.filter((each) => each !== OWN_STATE))
+        yield* filesAt(path === '' ? name : `${path}/${name}`, [...ancestors, real]);
     } catch (error) {
       throw asRefusal(label, error);
     }

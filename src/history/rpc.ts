@@ -85,7 +85,12 @@ function translate(error: unknown, client: Client): DelegateError {
   }
   const { options } = client.connection as { options?: { address?: string } };
   const where = options?.address ? ` at ${options.address}` : '';
-  const cause = /ECONNREFUSED/.test(detail) ? 'connection refused' : detail.replace(/\s+/g, ' ').trim();
-  const advice = 'Check that it is running and that TEMPORAL_ADDRESS is right, then try again.';
+  const cause = /ECONNREFUSED/.test(detail)
+    ? 'connection refused'
+    : detail
+        .replace(/Resolution note:\s*$/, '')
+        .replace(/\s+/g, ' ')
+        .trim();
+  const advice = 'Check that it is running and that the address (TEMPORAL_ADDRESS) is right, then try again.';
   return fail('unavailable', `Cannot reach Temporal${where} (${cause}). ${advice}`);
 }

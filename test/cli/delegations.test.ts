@@ -131,6 +131,12 @@ test.each([
   });
 });
 
+test('--detach reports a refusal, once a worker is quick enough to make it', async () => {
+  await expect
+    .poll(() => cli('detach', ['run', 'nobody', 'Go.', '--detach']))
+    .toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining('unknown_target') });
+});
+
 test('a detached delegation can be waited for and steered', async () => {
   const id = (await cli('steer', ['run', 'helper', 'hold-steer', '--detach'])).stdout.trim();
   await expect.poll(() => held.has('hold-steer')).toBe(true);

@@ -1,10 +1,12 @@
+import { execFile } from 'node:child_process';
 import { appendFileSync, mkdirSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { lastingFolderWith } from '../support/folders.js';
 import { isAlive } from '../support/processes.js';
 import { type ProviderServer, startProviderServer } from '../support/provider-server.js';
-import { delegate, start } from './command.js';
+import { delegate, MAIN, start } from './command.js';
 
 const ANY_PORTS = ['--port', '0', '--ui-port', '0'];
 
@@ -90,9 +92,13 @@ test('dev replaces a dead worker, refuses a twin, and starts again with its stat
   expect(await second.ended).toMatchObject({ code: 0 });
 }, 180_000);
 
-test('a background dev ends when its state is deleted', async () => {
-  const { cwd, cli } = await starterFolder();
-  const { pid, worker_pid } = JSON.parse((await cli(['dev', '--detach', '--json', ...ANY_PORTS])).stdout);
+test('a background dev keeps none of its caller’s pipes open, and ends when its state is deleted', async () => {
+  const { cwd, env } = await starterFolder();
+  // Node protects the low descriptors by itself. The outer pipe closes only when nobody holds number 63.
+  const script = '"$@" 63>&1';
+  const args = ['-c', script, 'bash', process.execPath, MAIN, 'dev', '--detach', '--json', ...ANY_PORTS];
+  const { stdout } = await promisify(execFile)('bash', args, { cwd, env: { ...process.env, ...env } });
+  const { pid, worker_pid } = JSON.parse(stdout);
   expect([pid, worker_pid].map(isAlive)).toEqual([true, true]);
   rmSync(join(cwd, '.delegate'), { recursive: true });
   await expect.poll(() => [pid, worker_pid].map(isAlive)).toEqual([false, false]);

@@ -33,6 +33,7 @@ test.each([
   [['run', 'helper'], "missing required argument 'task'"],
   [['run', 'helper', ' '], 'It is empty'],
   [['run', 'helper', 'x', '--timeout', '0'], 'more than 0'],
+  [['run', 'helper', 'x', '--out', process.execPath], 'That is a file'],
   [['run', 'helper', 'x', '--detach', '--out', 'o'], 'cannot be used with'],
   [['run', 'helper', '-', '--context', '-'], 'only one'],
   [['list', '--status', 'done'], 'Allowed choices'],

@@ -27,6 +27,13 @@ describe('readToolArguments', () => {
       { ...CALL, target_agent_id: 'nil' },
       { target_agent_id: 'nil' },
     ],
+    ['a word for nothing in a list', { ...CALL, share_in: ['None'], mode: 'Background' }, {}],
+    [
+      'a list as Python writes it',
+      { ...CALL, share_in: "['a, b.md', 'c.md']" },
+      { share_in: ['a, b.md', 'c.md'] },
+    ],
+    ['a list of wrapped values', { ...CALL, share_in: [{ path: 'a' }, 'b'] }, { share_in: ['a', 'b'] }],
     ['a list of one call', [CALL], {}],
     ['camelCase keys', { targetAgentId: 'researcher', Task: 'Count.', shareIn: 'a' }, { share_in: ['a'] }],
     ["Claude Code's keys", { subagent_type: 'researcher', description: 'Counting', prompt: 'Count.' }, {}],

@@ -173,6 +173,12 @@ describe('a refusal', () => {
   });
 });
 
+it('passes over the folder’s own dev server when it walks', async () => {
+  expect(await shared(folderWith({ a: 'A', '.delegate/temporal.db': 'All chats' }), ['.'])).toEqual([
+    ['a', 'A'],
+  ]);
+});
+
 it('hands a file of 100 MiB to the store in small pieces', async () => {
   const root = folderWith({ big: '' });
   truncateSync(join(root, 'big'), DEFAULT_LIMITS.maxBytes);

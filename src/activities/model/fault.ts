@@ -55,6 +55,8 @@ const BAD_HEADER = /invalid header value|to a ByteString/;
 const NETWORK_FAILURE =
   /\b(ECONN\w+|ETIMEDOUT|EPIPE|ENOTFOUND|EAI_AGAIN|E\w+UNREACH|UND_ERR_\w+|(Timeout|Abort)Error)\b/;
 
+const NOT_FOUND_ADVICE = ' (Check the model’s name, and the base URL, which usually ends in /v1.)';
+
 export function transientFault(message: string): Fault {
   return { code: 'provider_error', retryable: true, message };
 }
@@ -86,7 +88,7 @@ export function toFault(error: unknown, phase: 'request' | 'stream'): Fault {
   if (status !== undefined) {
     const retryable = status === 408 || status === 409 || status === 429 || status >= 500;
     const wait = retryable ? retryAfterMs(call?.responseHeaders, details, Date.now()) : undefined;
-    const message = `The provider ${retryable ? 'failed' : 'refused the request'}${withStatus}${detail}`;
+    const message = `The provider ${retryable ? 'failed' : 'refused the request'}${withStatus}${detail}${status === 404 ? NOT_FOUND_ADVICE : ''}`;
     return { code: 'provider_error', retryable, message, ...(wait !== undefined && { retryAfterMs: wait }) };
   }
   if (call?.statusCode !== undefined) return transientFault('The connection broke before the reply ended.');

@@ -76,7 +76,11 @@ async function receive(
       abortSignal: signal,
       includeRawChunks: true,
     };
-    const { stream } = await model.doStream(options);
+    const { stream, response } = await model.doStream(options);
+    const brokenBy = (fault: Fault): Ending => ({
+      type: 'fault',
+      fault: notAStream(response?.headers, draft) ?? fault,
+    });
     phase = 'stream';
     const reader = stream.getReader();
     const release = () => void reader.cancel().catch(() => undefined);
@@ -85,11 +89,11 @@ async function receive(
 
     for (;;) {
       const { done, value: event } = await reader.read();
-      if (done || signal.aborted) return { type: 'fault', fault: NO_FINISH };
+      if (done || signal.aborted) return brokenBy(NO_FINISH);
       onEvent();
-      if (event.type === 'error') return { type: 'fault', fault: toFault(event.error, phase) };
+      if (event.type === 'error') return brokenBy(toFault(event.error, phase));
       if (event.type === 'finish') {
-        if (!isFromProvider(event.finishReason)) return { type: 'fault', fault: NO_FINISH };
+        if (!isFromProvider(event.finishReason)) return brokenBy(NO_FINISH);
         drain(reader, connection);
         return event;
       }
@@ -99,6 +103,15 @@ async function receive(
   } catch (error) {
     return { type: 'fault', fault: toFault(error, phase) };
   }
+}
+
+/** A server that ignores `stream: true` has done the whole call's work, and would do so on every retry. */
+function notAStream(headers: Record<string, string> | undefined, draft: ReplyDraft): Fault | undefined {
+  if (!headers?.['content-type']?.startsWith('application/json') || draft.partial().length > 0)
+    return undefined;
+  const message =
+    'The provider answered with JSON, not an event stream. Use a server that supports streaming.';
+  return { code: 'provider_error', retryable: false, message };
 }
 
 function drain(reader: ReadableStreamDefaultReader, connection: AbortController): void {

@@ -1,5 +1,7 @@
+import { existsSync, statSync } from 'node:fs';
 import type { Command } from 'commander';
-import { Option } from 'commander';
+import { InvalidArgumentError, Option } from 'commander';
+import type { Chat } from '../../api.js';
 import { DelegateError } from '../../core/errors.js';
 import { isFinished } from '../../core/fold/delegation.js';
 import { isObject } from '../../core/json.js';
@@ -15,6 +17,8 @@ import { note, print, printJson, warn } from '../output/terminal.js';
 import { textOrStdin } from '../read-stdin.js';
 import { resolveId } from '../resolve-id.js';
 import type { ChatSession } from '../session.js';
+
+const TAKE_UP_MS = 2000;
 
 interface RunFlags extends ChatFlags {
   context?: string;
@@ -38,7 +42,7 @@ export function addRun(program: Command): void {
     .option('--share <path>', 'a file or folder below this one to copy in; may be repeated', repeated)
     .addOption(
       new Option('--out <folder>', 'write the files that it makes there')
-        .argParser(filled)
+        .argParser(outFolder)
         .conflicts('detach'),
     )
     .option('--overwrite', 'let --out replace files that differ')
@@ -70,8 +74,9 @@ async function run(agent: string, task: string, flags: RunFlags, command: Comman
     note(`Delegation ${id}`, 'dim');
     if (links) note(`Temporal UI: ${links.delegation(id)}`, 'dim');
 
-    const [delegation = started] =
-      flags.detach || isFinished(started) ? [] : await follow(chat, [id], { signal });
+    const taken = flags.detach ? await unlessRefused(chat, started) : started;
+    const [delegation = taken] =
+      flags.detach || isFinished(taken) ? [] : await follow(chat, [id], { signal });
     if (flags.json) printJson(delegation);
     if (isFinished(delegation)) {
       await conclude(delegation, flags, session);
@@ -85,6 +90,23 @@ async function run(agent: string, task: string, flags: RunFlags, command: Comman
       process.exitCode = EXIT.interrupted;
     }
   });
+}
+
+/** Gives a worker a moment to take the delegation up, so that `--detach` does not report a refusal as a start. */
+async function unlessRefused(chat: Chat, started: Delegation): Promise<Delegation> {
+  const giveUpAt = Date.now() + TAKE_UP_MS;
+  let now = started;
+  while (now.status === 'queued' && Date.now() < giveUpAt) {
+    [now = started] = await chat.wait([started.delegation_id], { timeoutSeconds: 0.1 });
+  }
+  return now.status === 'failed' && now.progress.steps === 0 ? now : started;
+}
+
+function outFolder(value: string): string {
+  if (existsSync(filled(value)) && !statSync(value).isDirectory()) {
+    throw new InvalidArgumentError('That is a file. Name a folder.');
+  }
+  return value;
 }
 
 async function readCall(agent: string, task: string, flags: RunFlags): Promise<DelegateCall> {
@@ -118,6 +140,9 @@ async function conclude(delegation: Delegation, flags: RunFlags, { chat }: ChatS
   }
   if (error_code !== null) {
     note(`error: ${error ?? ''} (${error_code})`, 'red');
+    if (error_code === 'unknown_target') {
+      note('`delegate agents` lists them all. One that names its `callers` needs --agent.', 'dim');
+    }
     process.exitCode = EXIT.failure;
   }
 

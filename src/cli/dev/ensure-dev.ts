@@ -1,6 +1,7 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { closeSync, openSync } from 'node:fs';
+import { closeSync, existsSync, openSync, readdirSync } from 'node:fs';
+import { devNull } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { DelegateError } from '../../core/errors.js';
 import { findTemporalCli } from '../../server/find-temporal-cli.js';
@@ -56,11 +57,13 @@ async function startInBackground({ port, uiPort, usualPorts }: PortFlags): Promi
   createDevFolder();
   const log = openSync(LOG, 'a');
   const entry = fileURLToPath(new URL('./background-main.js', import.meta.url));
+  const nothing = openSync(devNull, 'r');
   const child = fork(entry, [JSON.stringify({ port, uiPort, usualPorts })], {
     detached: true,
-    stdio: ['ignore', log, log, 'ipc'],
+    stdio: ['ignore', log, log, 'ipc', ...overInherited(nothing)],
   });
   closeSync(log);
+  closeSync(nothing);
 
   const [report] = (await Promise.race([
     once(child, 'message'),
@@ -70,4 +73,14 @@ async function startInBackground({ port, uiPort, usualPorts }: PortFlags): Promi
   child.unref();
   if ('error' in report) throw new DelegateError('unavailable', report.error);
   return report.started;
+}
+
+/**
+ * What to put at descriptors 4 and up. A shell may have left a pipe or a lock open there, and a process
+ * that lives on with it would keep the caller waiting.
+ */
+function overInherited(nothing: number): (number | 'ignore')[] {
+  const open = existsSync('/dev/fd') ? readdirSync('/dev/fd').map(Number) : [];
+  const length = Math.max(3, ...open) - 3;
+  return Array.from({ length }, (_, index) => (open.includes(index + 4) ? nothing : 'ignore'));
 }

@@ -39,7 +39,7 @@ export const CONFIG = {
   tools: partsByName,
   mcpServers: partsByName,
   grants: parts,
-  shareIn: partsByName,
+  shareIn: partsByName.nullable().transform((ceiling) => ceiling ?? undefined),
   webFetch: z.strictObject({ allowHosts: texts.optional() }),
   store: z.string(),
   limits: partsByName,

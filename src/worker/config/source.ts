@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { dirname, extname, isAbsolute, join, relative, resolve } from 'node:path';
 import { DelegateError, messageOf } from '../../core/errors.js';
 import { isObject } from '../../core/json.js';
@@ -52,7 +53,12 @@ async function runModule(file: string, name: string, env: NodeJS.ProcessEnv): Pr
   const code = await readTextFile(file, name);
   const { createJiti } = await import('jiti');
   // The cache would leave a copy of the file, and of any key in it, in a shared folder.
-  const jiti = createJiti(file, { fsCache: false, moduleCache: false, interopDefault: false });
+  const jiti = createJiti(file, {
+    fsCache: false,
+    moduleCache: false,
+    interopDefault: false,
+    alias: lent(file),
+  });
   let value: unknown;
   try {
     const exports: unknown = await jiti.evalModule(code, {
@@ -67,4 +73,19 @@ async function runModule(file: string, name: string, env: NodeJS.ProcessEnv): Pr
   }
   if (isObject(value)) return value;
   throw new DelegateError('invalid_argument', `${name}: must export an object: export default { … }.`);
+}
+
+/** What a configuration may import in a folder where nothing is installed: it then gets the command's own. */
+function lent(file: string): Record<string, string> {
+  const names = ['durable-delegate/worker', 'durable-delegate/testing', 'zod'];
+  const missing = names.filter((name) => locate(name, file) === undefined);
+  return Object.fromEntries(missing.map((name) => [name, locate(name, import.meta.url) ?? name]));
+}
+
+function locate(name: string, from: string): string | undefined {
+  try {
+    return createRequire(from).resolve(name);
+  } catch {
+    return undefined;
+  }
 }

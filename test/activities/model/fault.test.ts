@@ -3,12 +3,14 @@ import type { LanguageModelV3StreamPart } from '@ai-sdk/provider';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { retryAfterMs } from '../../../src/activities/model/retry-after.js';
 import { scrub } from '../../../src/activities/model/scrub.js';
+import { serve } from '../../support/loopback-server.js';
 import type { WireName, WireReply } from '../../support/provider-server.js';
 import { WIRE_NAMES, wireModel } from '../../support/wire-model.js';
 import { attempt, customModel, never, provider, streamingModel } from './attempts.js';
 
 const RETRIED = { kind: 'fault', code: 'provider_error', retryable: true };
 const FINAL = { kind: 'fault', code: 'provider_error', retryable: false };
+const ADVICE = ' (Check the model’s name, and the base URL, which usually ends in /v1.)';
 const SO_FAR = [{ type: 'text', text: 'So far' }];
 
 async function attemptAgainst(wire: WireName, reply: WireReply) {
@@ -25,6 +27,16 @@ function holdTimers(): void {
 }
 
 describe.each(WIRE_NAMES)('through the %s SDK', (wire) => {
+  test('a server that does not stream is told so once', async () => {
+    const { url } = await serve((_, response) => {
+      response.setHeader('content-type', 'application/json').end('{"choices":[{"finish_reason":"stop"}]}');
+    });
+    expect(await attempt(wireModel(wire, url))).toMatchObject({
+      ...FINAL,
+      message: expect.stringContaining('stream'),
+    });
+  });
+
   test.each([408, 409, 429, 500, 503, 529])('status %i is left for Temporal to retry', async (status) => {
     const fault = await attemptAgainst(wire, {
       status,
@@ -43,7 +55,7 @@ describe.each(WIRE_NAMES)('through the %s SDK', (wire) => {
     const fault = await attemptAgainst(wire, { status, message: 'No such model.' });
     expect(fault).toEqual({
       ...FINAL,
-      message: `The provider refused the request (status ${status}): No such model.`,
+      message: `The provider refused the request (status ${status}): No such model.${status === 404 ? ADVICE : ''}`,
       parts: [],
     });
   });

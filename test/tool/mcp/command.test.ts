@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { describe, expect, inject, it } from 'vitest';
+import { delegate } from '../../cli/command.js';
 import { folderWith } from '../../support/folders.js';
 import { latch, setUp } from '../../support/harness.js';
 import { CALL, setUpAgents } from '../agents.js';
@@ -31,6 +32,30 @@ function overStdio(setting: Setting, ...flags: string[]) {
 }
 
 describe('delegate mcp on stdio', () => {
+  it('answers what it was sent before its input ended', async () => {
+    const setting = await setUp([], {}, { worker: false });
+    const clientInfo = { name: 'shell', version: '1' };
+    const input = [
+      {
+        id: 1,
+        method: 'initialize',
+        params: { protocolVersion: '2025-06-18', capabilities: {}, clientInfo },
+      },
+      { method: 'notifications/initialized' },
+      { id: 2, method: 'tools/call', params: { name: 'delegate', arguments: { action: 'list' } } },
+    ].map((message) => `${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`);
+    const where = { cwd: folderWith(), env: environmentOf(setting), input: input.join('') };
+
+    const { code, stdout } = await delegate(['mcp', ...scopeFlags(setting)], where);
+    expect(code).toBe(0);
+    expect(
+      stdout
+        .trim()
+        .split('\n')
+        .map((line) => JSON.parse(line)),
+    ).toMatchObject([{ id: 1 }, { id: 2, result: { structuredContent: { delegations: [] } } }]);
+  });
+
   it('starts a job that outlives the process, and that the next one finds', async () => {
     const reply = latch<string>();
     const setting = await setUp(() => reply.opened);

@@ -12,6 +12,21 @@ const load = (config: any, env: NodeJS.ProcessEnv = MODEL_ENV, requireModel = tr
   loadConfig({ config: { agents: [AGENT], ...config }, cwd: project(), env, requireModel });
 
 describe('where it comes from', () => {
+  test('a file imports the package and zod in a folder where nothing is installed', async () => {
+    const cwd = project({
+      'delegate.config.ts': `
+        import { defineConfig, defineTool } from 'durable-delegate/worker';
+        import { z } from 'zod';
+        const count = defineTool({ description: 'Counts.', inputSchema: z.object({ n: z.number() }), execute: ({ n }) => n });
+        export default defineConfig({ tools: { count }, agents: [{ name: 'a', instructions: '', tools: ['count'] }] });`,
+    });
+    expect((await loadConfig({ cwd, env: MODEL_ENV })).agents).toMatchObject([{ tools: ['count'] }]);
+  });
+
+  test('null is JSON’s way to give no default ceiling', async () => {
+    expect((await load({ shareIn: null })).agents).toMatchObject([{ share_in: null }]);
+  });
+
   const defaults = {
     'agents/a.md': agentFile('a', 'tools: mcp__files'),
     '.claude/agents/b.md': agentFile('b'),
