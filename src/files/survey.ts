@@ -55,8 +55,9 @@ export async function survey(folder: string, paths: string[], allowance: Allowan
       const most = allowance.maxFiles + MAX_FOLDERS;
       const names = await namesIn(real, most + 1);
       if (names.length > most) throw tooManyFiles(label, allowance.maxFiles);
-      for (const name of names.filter((each) => each !== OWN_STATE))
+      for (const name of names.filter((each) => each !== OWN_STATE)) {
         yield* filesAt(path === '' ? name : `${path}/${name}`, [...ancestors, real]);
+      }
     } catch (error) {
       throw asRefusal(label, error);
     }

@@ -107,8 +107,9 @@ async function receive(
 
 /** A server that ignores `stream: true` has done the whole call's work, and would do so on every retry. */
 function notAStream(headers: Record<string, string> | undefined, draft: ReplyDraft): Fault | undefined {
-  if (!headers?.['content-type']?.startsWith('application/json') || draft.partial().length > 0)
+  if (!headers?.['content-type']?.startsWith('application/json') || draft.partial().length > 0) {
     return undefined;
+  }
   const message =
     'The provider answered with JSON, not an event stream. Use a server that supports streaming.';
   return { code: 'provider_error', retryable: false, message };
