@@ -77,8 +77,9 @@ it.skipIf(!browserPath && !process.env.CI)(
     await expect.poll(text).toContain('unknown_target');
     await page.getByRole('tab', { name: 'User Metadata' }).click();
     await expect.poll(text).toContain(`Task ${hostile}`);
-    for (const frame of page.frames()) {
-      expect(await frame.locator('a[href*=evil], img[src=x]').count()).toBe(0);
-    }
+    // The UI replaces its frames as it refreshes, so a count may have to be taken again.
+    const markup = () =>
+      Promise.all(page.frames().map((frame) => frame.locator('a[href*=evil], img[src=x]').count()));
+    await expect.poll(async () => Math.max(...(await markup()))).toBe(0);
   },
 );
