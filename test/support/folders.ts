@@ -36,9 +36,15 @@ export function lastingFolderWith(files: Files = {}, prefix = 'delegate test é-
 
 /** The text of every regular file below a folder. */
 export function filesIn(folder: string): Record<string, string> {
-  const entries = readdirSync(folder, { recursive: true, withFileTypes: true });
-  const files = entries.filter((entry) => entry.isFile()).map((entry) => join(entry.parentPath, entry.name));
-  return Object.fromEntries(files.map((file) => [relative(folder, file), readFileSync(file, 'utf8')]));
+  // Not readdir's own recursion, which follows links in some versions of Node.
+  const below = (path: string): string[] =>
+    readdirSync(path, { withFileTypes: true }).flatMap((entry) => {
+      const child = join(path, entry.name);
+      return entry.isDirectory() ? below(child) : entry.isFile() ? [child] : [];
+    });
+  return Object.fromEntries(
+    below(folder).map((file) => [relative(folder, file), readFileSync(file, 'utf8')]),
+  );
 }
 
 /** A store whose folder does not exist until something is put. */
