@@ -20,6 +20,7 @@ export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS
   const location = `s3://${[bucket, ...prefix].join('/')}`;
   const objectOf = (sha256: string) => ({ Bucket: bucket, Key: [...prefix, blobKey(sha256)].join('/') });
   const silence = () => new Error(`no answer for ${silenceMs / 1000} s`);
+  const uploading = new Map<string, Promise<BlobRef>>();
   let client: Promise<Sdk.S3> | undefined;
 
   function explain(cause: unknown): DelegateError {
@@ -50,6 +51,14 @@ export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS
     } finally {
       clearTimeout(timer);
     }
+  }
+
+  /** Equal files are common in one share, and some servers take a second for each write that meets another. */
+  function uploadOnce(blob: BlobRef, source: Uint8Array | string): Promise<BlobRef> {
+    const under =
+      uploading.get(blob.sha256) ?? upload(blob, source).finally(() => uploading.delete(blob.sha256));
+    uploading.set(blob.sha256, under);
+    return under;
   }
 
   /** A blob that is there already is sent again: that renews its age for a lifecycle rule. */
@@ -83,12 +92,12 @@ export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS
     location,
 
     async put(content) {
-      if (content instanceof Uint8Array) return upload(refOf(content), content);
+      if (content instanceof Uint8Array) return uploadOnce(refOf(content), content);
       // An object's key is its hash, which is known only at the end: the stream waits on disk till then.
       const folder = await mkdtemp(join(tmpdir(), 'delegate-upload-'));
       try {
         const file = join(folder, 'blob');
-        return await upload(await writeHashed(file, content), file);
+        return await uploadOnce(await writeHashed(file, content), file);
       } finally {
         await rm(folder, { recursive: true, force: true });
       }

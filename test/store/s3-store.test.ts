@@ -21,8 +21,7 @@ function stubEnv(env: Record<string, string>): void {
 
 afterEach(() => vi.unstubAllEnvs());
 
-// SeaweedFS can stall a write for longer than the 7 s after which the store rightly says `unavailable`.
-describe.runIf(canRunS3())('an S3 store on a real server', { retry: 2 }, () => {
+describe.runIf(canRunS3())('an S3 store on a real server', () => {
   let server: S3Server;
   beforeAll(async () => void (server = await startS3Server()), 600_000);
   afterAll(() => server?.stop());

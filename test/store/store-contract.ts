@@ -23,7 +23,7 @@ export function itIsAStore(open: () => Store): void {
   it('lets puts of one content race', async () => {
     const store = open();
     const bytes = randomBytes(100_000);
-    await Promise.all(Array.from({ length: 8 }, () => store.put(bytes)));
+    await Promise.all(Array.from({ length: 32 }, () => store.put(bytes)));
     expect((await readBlob(store, sha256(bytes))).equals(bytes)).toBe(true);
   });
 

@@ -1,5 +1,4 @@
 import { execFile, spawn } from 'node:child_process';
-import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
@@ -121,10 +120,9 @@ export async function startS3Server(): Promise<S3Server> {
   for (const deadline = Date.now() + 90_000; ; await sleep(200)) {
     try {
       await client.headBucket({ Bucket: bucket }).catch(() => client.createBucket({ Bucket: bucket }));
-      // A new server takes a few writes at once, then holds the next until it is about 15 s old.
-      for (let round = 0; round < 3; round++) {
-        const put = () => client.putObject({ Bucket: bucket, Key: 'ready', Body: randomBytes(100_000) });
-        await Promise.all(Array.from({ length: 8 }, put));
+      // A new server takes one write at once, then holds the next until it is about 15 s old.
+      for (const fill of [1, 2]) {
+        await client.putObject({ Bucket: bucket, Key: 'ready', Body: Buffer.alloc(4096, fill) });
       }
       await client.deleteObject({ Bucket: bucket, Key: 'ready' });
       break;
