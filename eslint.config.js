@@ -1,21 +1,25 @@
 import js from '@eslint/js';
 import tseslint from 'typescript-eslint';
 
+const SHARED = ['core', 'json-schema', 'store', 'files', 'temporal', 'history'];
+
 /** What each folder of src/ may import, besides itself. */
 const LAYERS = {
   core: [],
-  schema: ['core'],
+  'json-schema': ['core'],
   store: ['core'],
   files: ['core', 'store'],
-  history: ['core'],
-  server: ['core'],
+  sandbox: ['core', 'store', 'files'],
+  temporal: ['core'],
+  history: ['core', 'temporal'],
+  server: ['core', 'temporal'],
   workflows: ['core'],
-  client: ['core', 'schema', 'store', 'files', 'history', 'server'],
-  tool: ['core', 'client'],
-  activities: ['core', 'schema', 'store', 'files', 'history'],
-  worker: ['core', 'schema', 'store', 'files', 'history', 'server', 'client', 'activities'],
-  testing: ['core', 'server', 'client', 'worker'],
-  cli: ['core', 'schema', 'store', 'files', 'history', 'server', 'client', 'tool', 'worker', 'testing'],
+  client: [...SHARED, 'server'],
+  activities: [...SHARED, 'sandbox'],
+  worker: [...SHARED, 'sandbox', 'server', 'client', 'activities'],
+  frontends: ['core', 'client'],
+  testing: ['core', 'server', 'client', 'frontends', 'worker'],
+  cli: [...SHARED, 'sandbox', 'server', 'client', 'frontends', 'activities', 'worker', 'testing'],
 };
 
 /** Packages that a folder must not load, and why. */
@@ -33,7 +37,8 @@ const PACKAGES = {
   },
   client: HEAVY,
   history: HEAVY,
-  tool: HEAVY,
+  temporal: HEAVY,
+  frontends: HEAVY,
 };
 
 const importDirections = Object.entries(LAYERS).map(([layer, allowed]) => {
@@ -79,4 +84,9 @@ export default tseslint.config(
     },
   },
   ...importDirections,
+  {
+    // `onResult` polls a task queue, so this one file loads the worker's code, on first use.
+    files: ['src/frontends/library/subscribe.ts'],
+    rules: { '@typescript-eslint/no-restricted-imports': 'off' },
+  },
 );

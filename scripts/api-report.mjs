@@ -7,7 +7,7 @@ import { join, posix } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { CompilerState, Extractor, ExtractorConfig } from '@microsoft/api-extractor';
 import { createProgram } from '../dist/cli/program.js';
-import { inputSchema } from '../dist/tool/definition.js';
+import { inputSchema } from '../dist/frontends/tool/definition.js';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const recorded = join(root, 'api');

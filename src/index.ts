@@ -1,4 +1,4 @@
-export { connect } from './connect.js';
+export { connect } from './frontends/library/connect.js';
 export { DelegateError } from './core/errors.js';
 export {
   delegateCallSchema,
@@ -8,9 +8,9 @@ export {
   grantSchema,
   listRowSchema,
   usageSchema,
-} from './core/schemas.js';
+} from './core/public-data.js';
 
-export type { Chat, Delegates } from './api.js';
+export type { Chat, Delegates } from './frontends/library/api.js';
 export type {
   CollectOptions,
   ConnectOptions,
@@ -25,7 +25,7 @@ export type {
 } from './client/types.js';
 export type { Capability } from './core/capabilities.js';
 export type { DelegateErrorCode } from './core/errors.js';
-export type { Message } from './core/message.js';
+export type { Message } from './core/stored/message.js';
 export type {
   DelegateCall,
   DelegateEvent,
@@ -39,6 +39,12 @@ export type {
   Status,
   UnattendedDenial,
   Usage,
-} from './core/schemas.js';
+} from './core/public-data.js';
 export type { Scope } from './core/scope.js';
-export type { DelegateTool, ToolCallOptions, ToolOptions, ToolResult, TurnSummary } from './tool/types.js';
+export type {
+  DelegateTool,
+  ToolCallOptions,
+  ToolOptions,
+  ToolResult,
+  TurnSummary,
+} from './frontends/tool/types.js';

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { range } from '../support/flow.js';
 import { STEPS } from './story.js';
 
-/** Each kind of kill, and the calls that it may be sprung by. */
+/** Each kind of kill, and the calls during which it may happen. */
 export const KILLS = [
   { victim: 'worker', signal: 'SIGKILL', during: ['model', 'lookup', 'charge'] },
   { victim: 'worker', signal: 'SIGTERM', during: ['model', 'lookup', 'charge'] },
@@ -17,7 +17,7 @@ const FAULTS_PER_STEP = 0.15;
 const KILLING_SHARE = 0.75;
 
 /**
- * What goes wrong, by progress and not by the clock. A kill is sprung by the first call of its kind from
+ * What goes wrong, by progress and not by the clock. A kill happens during the first call of its kind from
  * delegation `from` on. A provider fault meets the next request for its step.
  */
 export function makeSchedule(seed, delegations) {

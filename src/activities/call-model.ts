@@ -1,12 +1,18 @@
 import { activityInfo, ApplicationFailure, heartbeat } from '@temporalio/activity';
+import { CANCELLED, type VerdictInput, judge, OUT_OF_TIME } from '../core/decisions/verdict.js';
 import { type Failure, messageOf } from '../core/errors.js';
 import { isRetrying, toTranscript } from '../core/fold/transcript.js';
-import { type EntryOf, first, type Journal, type ModelCall, type ResolvedAgent } from '../core/journal.js';
-import { isObject } from '../core/json.js';
 import { toScope } from '../core/scope.js';
-import { failureMessage } from '../core/text.js';
+import {
+  type EntryOf,
+  first,
+  type Journal,
+  type ModelCall,
+  type ResolvedAgent,
+} from '../core/stored/journal.js';
+import { isObject } from '../core/text/json.js';
+import { failureMessage } from '../core/text/text.js';
 import { sumUsage, tokensOf } from '../core/usage.js';
-import { CANCELLED, type Circumstances, judge, OUT_OF_TIME } from '../core/verdict.js';
 import { backOffMs, untilAborted, type Watch, watched } from './context.js';
 import { answerReader, gateFor } from './decide.js';
 import type { Deployment } from './deployment.js';
@@ -74,7 +80,7 @@ export async function callModel(
 }
 
 /** An agent with no tools is withheld nothing on its last step, so what it says there is a whole answer. */
-function purposeOf(journal: Journal, agent: ResolvedAgent, step: number): Circumstances['purpose'] {
+function purposeOf(journal: Journal, agent: ResolvedAgent, step: number): VerdictInput['purpose'] {
   if (isRetrying(journal)) return 'retry';
   return step >= agent.limits.max_turns && agent.tools.length > 0 ? 'report' : 'work';
 }

@@ -1,20 +1,20 @@
 import { randomUUID } from 'node:crypto';
 import { activityInfo } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
-import { toAsk } from '../core/ask.js';
+import { toAsk } from '../core/arguments/ask.js';
+import { readToolArguments } from '../core/arguments/tool-arguments.js';
 import { DelegateError } from '../core/errors.js';
 import { childReport } from '../core/fold/child-report.js';
-import type { CallPosition, Fact } from '../core/journal.js';
-import type { JsonObject } from '../core/json.js';
-import { type ResultBound, withinBound } from '../core/result-bound.js';
-import type { Output } from '../core/schemas.js';
-import { whyTooLarge } from '../core/size-limits.js';
-import { readToolArguments } from '../core/tool-arguments.js';
-import type { WorkspaceRef } from '../core/workspace.js';
+import { type ResultBound, withinBound } from '../core/limits/result-bound.js';
+import { whyTooLarge } from '../core/limits/size-limits.js';
+import type { Output } from '../core/public-data.js';
+import type { CallPosition, Fact } from '../core/stored/journal.js';
+import type { WorkspaceRef } from '../core/stored/workspace.js';
+import type { JsonObject } from '../core/text/json.js';
 import { addOutputs } from '../files/workspace.js';
 import { readOutcome } from '../history/read.js';
-import { unlessMissing } from '../history/rpc.js';
 import type { Store } from '../store/store.js';
+import { unlessMissing } from '../temporal/rpc.js';
 import type { Deployment } from './deployment.js';
 
 export interface ChildCall {

@@ -1,8 +1,8 @@
 /** What every activity needs of Temporal: who it runs for, when to stop, and how to be tried again. */
 import { activityInfo, ApplicationFailure, Context } from '@temporalio/activity';
 import { DelegateError, messageOf } from '../core/errors.js';
-import type { Limits } from '../core/limits.js';
-import { failureMessage } from '../core/text.js';
+import type { Limits } from '../core/limits/limits.js';
+import { failureMessage } from '../core/text/text.js';
 import type { Execution } from '../history/events.js';
 import type { Deployment } from './deployment.js';
 

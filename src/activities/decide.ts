@@ -1,16 +1,16 @@
 /** Binds core's pure decisions to a journal, the clock and the schema checker. */
+import { argumentsOf, gate } from '../core/decisions/gate.js';
+import type { VerdictInput } from '../core/decisions/verdict.js';
 import { isTainted } from '../core/fold/state.js';
-import { argumentsOf, gate } from '../core/gate.js';
-import type { Decision, Journal, ResolvedAgent } from '../core/journal.js';
-import type { JsonObject } from '../core/json.js';
-import { PAYLOAD_BYTES } from '../core/limits.js';
-import type { ToolCallPart } from '../core/message.js';
-import type { DelegationRequest } from '../core/request.js';
-import type { Grant } from '../core/schemas.js';
-import { jsonBytes } from '../core/text.js';
-import type { Circumstances } from '../core/verdict.js';
-import { compileSchema } from '../schema/compile-schema.js';
-import { readAnswer } from '../schema/read-answer.js';
+import { PAYLOAD_BYTES } from '../core/limits/limits.js';
+import type { Grant } from '../core/public-data.js';
+import type { Decision, Journal, ResolvedAgent } from '../core/stored/journal.js';
+import type { ToolCallPart } from '../core/stored/message.js';
+import type { DelegationRequest } from '../core/stored/request.js';
+import type { JsonObject } from '../core/text/json.js';
+import { jsonBytes } from '../core/text/text.js';
+import { compileSchema } from '../json-schema/compile-schema.js';
+import { readAnswer } from '../json-schema/read-answer.js';
 import { sha256 } from '../store/sha256.js';
 
 const TOO_LARGE: Decision = {
@@ -18,7 +18,7 @@ const TOO_LARGE: Decision = {
   reason: 'The calls of this reply are too large together. Send fewer, or smaller ones.',
 };
 
-export function gateFor(journal: Journal, agent: ResolvedAgent): Circumstances['decide'] {
+export function gateFor(journal: Journal, agent: ResolvedAgent): VerdictInput['decide'] {
   const { request } = journal;
   const state = {
     agent: agent.name,
@@ -55,7 +55,7 @@ function dispatchBytes(
   return jsonBytes([scope, metadata, args, call.tool === 'delegate' ? [args, grants] : grant]);
 }
 
-export function answerReader(schema: JsonObject | undefined): Circumstances['readAnswer'] {
+export function answerReader(schema: JsonObject | undefined): VerdictInput['readAnswer'] {
   return schema && ((text) => readAnswer(text, (value) => violations(schema, value)));
 }
 

@@ -1,9 +1,9 @@
 import type { LanguageModelV3 } from '@ai-sdk/provider';
 import type { AgentDefinition, ToolSpec } from '../core/agent.js';
-import type { Json, JsonObject } from '../core/json.js';
-import type { Limits } from '../core/limits.js';
-import type { Grant } from '../core/schemas.js';
+import type { Limits } from '../core/limits/limits.js';
+import type { Grant } from '../core/public-data.js';
 import type { Scope } from '../core/scope.js';
+import type { Json, JsonObject } from '../core/text/json.js';
 import type { Store } from '../store/store.js';
 
 /** Whom a model call or tool call is made for. */

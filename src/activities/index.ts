@@ -1,21 +1,21 @@
 import type { Client } from '@temporalio/client';
-import type { Entry, EntryOf, Fact, Journal, ModelCall } from '../core/journal.js';
-import type { DelegationRequest } from '../core/request.js';
+import type { Entry, EntryOf, Fact, Journal, ModelCall } from '../core/stored/journal.js';
+import type { DelegationRequest } from '../core/stored/request.js';
 import { callModel, type ModelStep } from './call-model.js';
 import { type ChildCall, type ChildEnd, nameChildren, reportChild } from './children.js';
 import { currentRun, withHeartbeat, withRetryPolicy } from './context.js';
 import type { Deployment } from './deployment.js';
 import { JournalCache } from './journal-cache.js';
 import { resolveAgent } from './resolve-agent.js';
-import { runTool, type ToolCall } from './run-tool.js';
-import { runWorkspaceTools, type WorkspaceCalls } from './run-workspace-tools.js';
+import { runTool, type ExternalCall } from './run-tool.js';
+import { runWorkspaceTools, type WorkspaceBatch } from './run-workspace-tools.js';
 
 /** Every activity of a delegation returns journal entries and nothing else: history readers rely on it. */
 export interface Activities {
   resolveAgent(request: DelegationRequest): Promise<[EntryOf<'resolved' | 'refused'>]>;
   callModel(step: ModelStep): Promise<[EntryOf<'replied'>]>;
-  runTool(call: ToolCall): Promise<Entry[]>;
-  runWorkspaceTools(calls: WorkspaceCalls): Promise<Entry[]>;
+  runTool(call: ExternalCall): Promise<Entry[]>;
+  runWorkspaceTools(calls: WorkspaceBatch): Promise<Entry[]>;
   nameChildren(step: number, calls: ChildCall[]): Promise<EntryOf<'child_started' | 'tool_ended'>[]>;
   reportChild(child: ChildEnd): Promise<Entry[]>;
   note(facts: Fact[]): Promise<Entry[]>;

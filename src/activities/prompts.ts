@@ -1,9 +1,9 @@
 /** What the runtime itself tells a worker agent. The journal stores it as sent, so it is free to change. */
 import type { AgentDefinition, AgentProfile, ToolSpec } from '../core/agent.js';
 import { classify } from '../core/capabilities.js';
-import { KIB } from '../core/limits.js';
-import type { DelegationRequest } from '../core/request.js';
-import { cutToBytes, preview } from '../core/text.js';
+import { KIB } from '../core/limits/limits.js';
+import type { DelegationRequest } from '../core/stored/request.js';
+import { cutToBytes, preview } from '../core/text/text.js';
 
 export const REPORT_PROMPT =
   'This is your last step, and tools are no longer available. Report what you have found so far, and what is left to do.';

@@ -1,5 +1,5 @@
 import { createHash, type Hash } from 'node:crypto';
-import { canonicalJson } from '../core/json.js';
+import { canonicalJson } from '../core/text/json.js';
 import type { ModelRequest } from './model/stream-reply.js';
 
 type Hashed = ModelRequest & { provider: string; model: string };

@@ -1,17 +1,17 @@
 import { activityInfo } from '@temporalio/activity';
 import type { Classification } from '../core/capabilities.js';
+import { denyIfStricter, hasExpired } from '../core/decisions/gate.js';
 import { messageOf } from '../core/errors.js';
-import { denyIfStricter, hasExpired } from '../core/gate.js';
-import type { CallPosition, Denial, ToolResult } from '../core/journal.js';
-import type { Json, JsonObject } from '../core/json.js';
-import { type ResultBound, withinBound } from '../core/result-bound.js';
-import type { Grant } from '../core/schemas.js';
+import { type ResultBound, withinBound } from '../core/limits/result-bound.js';
+import type { Grant } from '../core/public-data.js';
 import { type StoredScope, toScope } from '../core/scope.js';
+import type { CallPosition, Denial, CallResult } from '../core/stored/journal.js';
+import type { Json, JsonObject } from '../core/text/json.js';
 import { sha256 } from '../store/sha256.js';
 import { currentRun, untilAborted, type Watch, watched } from './context.js';
 import type { Deployment, ExternalTool } from './deployment.js';
 
-export interface ToolCall extends CallPosition {
+export interface ExternalCall extends CallPosition {
   tool: string;
   args: JsonObject;
   /** What the gate took the tool for. */
@@ -23,13 +23,13 @@ export interface ToolCall extends CallPosition {
   deadline: string;
 }
 
-type Result = Pick<ToolResult, 'outcome' | 'text' | 'denial'>;
+type Result = Pick<CallResult, 'outcome' | 'text' | 'denial'>;
 
 /** Runs one call that the gate let through. Whatever goes wrong in the tool is a result, for the model. */
 export async function runTool(
   deployment: Deployment,
-  call: ToolCall,
-): Promise<{ type: 'tool_ended' } & ToolResult> {
+  call: ExternalCall,
+): Promise<{ type: 'tool_ended' } & CallResult> {
   const result = await watched(call.deadline, (watch) => execute(deployment, call, watch));
   const text = withinBound(deployment.redact(result.text), call.bound);
   return { type: 'tool_ended', step: call.step, index: call.index, ...result, text };
@@ -40,13 +40,13 @@ export function abortedResult(watch: Watch): Result {
   return { outcome: 'aborted', text: `The delegation ${why} during this call, so its outcome is unknown.` };
 }
 
-async function execute(deployment: Deployment, call: ToolCall, watch: Watch): Promise<Result> {
+async function execute(deployment: Deployment, call: ExternalCall, watch: Watch): Promise<Result> {
   const { signal } = watch;
   try {
     const tool = await untilAborted(signal, () => deployment.externalTool(call.tool));
     if (!tool) return { outcome: 'error', text: `${call.tool} is not available on this worker now.` };
     const denial = lateDenial(call, tool);
-    // After a first attempt the tool may have run, which a denial would deny.
+    // An earlier attempt may have run the tool, so report "unknown", not "denied".
     if (denial && activityInfo().attempt > 1) {
       return {
         outcome: 'unknown',
@@ -69,7 +69,10 @@ async function execute(deployment: Deployment, call: ToolCall, watch: Watch): Pr
 }
 
 /** Days may lie between a decision and its call, and a deploy too. */
-function lateDenial({ tool, grant, classification }: ToolCall, { spec }: ExternalTool): Denial | undefined {
+function lateDenial(
+  { tool, grant, classification }: ExternalCall,
+  { spec }: ExternalTool,
+): Denial | undefined {
   if (!grant || !hasExpired(grant, Date.now())) return denyIfStricter(tool, classification, spec);
   return {
     reason: `The grant ${grant.grant_ref} expired before the call could run.`,

@@ -1,13 +1,13 @@
-import type { Fact } from '../core/journal.js';
-import type { JsonObject } from '../core/json.js';
-import { type ResultBound, withinBound } from '../core/result-bound.js';
-import type { WorkspaceRef } from '../core/workspace.js';
+import { type ResultBound, withinBound } from '../core/limits/result-bound.js';
+import type { Fact } from '../core/stored/journal.js';
+import type { WorkspaceRef } from '../core/stored/workspace.js';
+import type { JsonObject } from '../core/text/json.js';
 import { watched } from './context.js';
 import type { Deployment } from './deployment.js';
 import { abortedResult } from './run-tool.js';
 import { runWorkspaceCalls } from './tools/workspace-tools.js';
 
-export interface WorkspaceCalls {
+export interface WorkspaceBatch {
   step: number;
   calls: { index: number; tool: string; args: JsonObject }[];
   workspace: WorkspaceRef | null;
@@ -18,7 +18,7 @@ export interface WorkspaceCalls {
 }
 
 /** One reply's workspace calls, in order. They only add blobs, so running them again changes nothing. */
-export function runWorkspaceTools(deployment: Deployment, batch: WorkspaceCalls): Promise<Fact[]> {
+export function runWorkspaceTools(deployment: Deployment, batch: WorkspaceBatch): Promise<Fact[]> {
   const { step, calls, bound } = batch;
   const resultBytes = Math.min(bound.text_bytes, bound.stored_bytes);
   const limits = { resultBytes, maxFiles: batch.max_files, maxBytes: batch.max_bytes };

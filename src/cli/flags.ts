@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { InvalidArgumentError, Option } from 'commander';
 import type { Scope } from '../core/scope.js';
-import { shellWord } from '../core/shell.js';
+import { shellWord } from '../core/text/shell-quote.js';
 
 export interface JsonFlag {
   json?: boolean;

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Chat } from '../api.js';
 import type { WaitOptions } from '../client/types.js';
 import { isFinished } from '../core/fold/delegation.js';
-import type { Delegation } from '../core/schemas.js';
+import type { Delegation } from '../core/public-data.js';
+import type { Chat } from '../frontends/library/api.js';
 import { progressView } from './output/progress.js';
 import { note } from './output/terminal.js';
 

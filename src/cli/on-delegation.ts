@@ -1,4 +1,4 @@
-import type { Chat } from '../api.js';
+import type { Chat } from '../frontends/library/api.js';
 import type { ChatFlags } from './flags.js';
 import { resolveId } from './resolve-id.js';
 import type { Needs } from './session.js';

@@ -1,5 +1,5 @@
 import { DelegateError } from '../core/errors.js';
-import { KIB } from '../core/limits.js';
+import { KIB } from '../core/limits/limits.js';
 import { note } from './output/terminal.js';
 
 /** The argument itself, or standard input if it is `-`. Input past `maxBytes` is refused without being read. */

@@ -1,8 +1,8 @@
-import type { Chat } from '../api.js';
 import type { ListOptions } from '../client/types.js';
 import { DelegateError } from '../core/errors.js';
-import type { ListRow } from '../core/schemas.js';
-import { quote } from '../core/text.js';
+import type { ListRow } from '../core/public-data.js';
+import { quote } from '../core/text/text.js';
+import type { Chat } from '../frontends/library/api.js';
 
 const UUID_DIGITS = 32;
 const MOST_ROWS = 2000;

@@ -1,9 +1,9 @@
 /** From a command's flags to a connection. This file loads the Temporal client, so commands import it lazily. */
 import { existsSync } from 'node:fs';
-import type { Chat, Delegates } from '../api.js';
 import { temporalIsConfigured, temporalSettings, variable } from '../client/temporal.js';
 import type { TemporalOptions } from '../client/types.js';
 import { DelegateError } from '../core/errors.js';
+import type { Chat, Delegates } from '../frontends/library/api.js';
 import { connect } from '../index.js';
 import { configuredDataConverter } from '../worker/config/data-converter.js';
 import type { DevStatus } from './dev/control.js';

@@ -1,8 +1,8 @@
 import { findAgent, unknownTarget, usableBy } from '../core/agent.js';
 import type { Refusal } from '../core/errors.js';
-import type { Ask, Refused } from '../core/request.js';
-import type { Roster } from '../core/roster.js';
-import type { Seed } from '../core/workspace.js';
+import type { Ask, Refused } from '../core/stored/request.js';
+import type { Roster } from '../core/stored/roster.js';
+import type { Seed } from '../core/stored/workspace.js';
 import type { Caller } from './caller.js';
 import { type Inheritance, inherit } from './inherit.js';
 
@@ -53,7 +53,7 @@ async function check(caller: Caller, application: Application, age: 'fresh' | 'r
     };
   };
   if (ask.result_schema) {
-    const { refuseSchema } = await import('../schema/refuse-schema.js');
+    const { refuseSchema } = await import('../json-schema/refuse-schema.js');
     const refusal = refuseSchema(ask.result_schema);
     if (refusal) return refuse(refusal);
   }

@@ -1,10 +1,10 @@
 /** What a host passes in, checked at the edge. A mistake here is the host's, so it throws and stores nothing. */
 import { z } from 'zod';
 import { DelegateError, TooLargeError } from '../core/errors.js';
-import { isDeeperThan } from '../core/json.js';
-import { KIB, METADATA_BYTES, STEER_BYTES } from '../core/limits.js';
-import { grantSchema, statusSchema } from '../core/schemas.js';
-import { byteLength, jsonBytes } from '../core/text.js';
+import { KIB, METADATA_BYTES, STEER_BYTES } from '../core/limits/limits.js';
+import { grantSchema, statusSchema } from '../core/public-data.js';
+import { isDeeperThan } from '../core/text/json.js';
+import { byteLength, jsonBytes } from '../core/text/text.js';
 
 const GRANTS_BYTES = 64 * KIB;
 const id = z.string().max(16 * KIB);

@@ -1,17 +1,17 @@
 import type { Client } from '@temporalio/client';
 import { DelegateError } from '../core/errors.js';
-import type { ScopeKeys } from '../core/request.js';
 import type { Scope } from '../core/scope.js';
+import type { ScopeKeys } from '../core/stored/request.js';
 import type { Store } from '../store/store.js';
+import type { RecentRows } from './recent-rows.js';
 import type { RosterCache } from './roster-cache.js';
-import type { Sightings } from './sightings.js';
 
 /** What one `connect` shares among its chats. */
 export interface Host {
   client: Client;
   taskQueue: string;
   idSecret: string | undefined;
-  sightings: Sightings;
+  recentRows: RecentRows;
   rosters: RosterCache;
   /** Throws `not_configured` when the host has none. */
   store(): Promise<Store>;

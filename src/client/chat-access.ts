@@ -1,7 +1,7 @@
 import type { Refusal } from '../core/errors.js';
 import { DelegateError } from '../core/errors.js';
-import type { Roster } from '../core/roster.js';
-import type { DelegateRecord, Delegation, ListRow } from '../core/schemas.js';
+import type { DelegateRecord, Delegation, ListRow } from '../core/public-data.js';
+import type { Roster } from '../core/stored/roster.js';
 import type { DelegateOptions, ListOptions, ListPage, SteerOptions, WaitOptions } from './types.js';
 
 /** A miss, which also tells whether its suggestions show a task that a tainted host wrote. */

@@ -1,9 +1,9 @@
 import { toEvents } from '../core/fold/events.js';
 import { toTranscript } from '../core/fold/transcript.js';
-import type { Journal } from '../core/journal.js';
-import type { Message } from '../core/message.js';
-import type { DelegateEvent, Delegation, Output } from '../core/schemas.js';
+import type { DelegateEvent, Delegation, Output } from '../core/public-data.js';
 import type { Scope } from '../core/scope.js';
+import type { Journal } from '../core/stored/journal.js';
+import type { Message } from '../core/stored/message.js';
 import { readJournal } from '../history/read.js';
 import { callerRoster } from './admit.js';
 import {
@@ -51,7 +51,8 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
     record: async (id) => readRecord(client, await find(caller, id, 'read')),
     events: async (id) => toEvents(await journal(id)),
     transcript: async (id) => toTranscript(await journal(id)),
-    startedTainted: async (id) => (caller.sightings.get(id) ?? (await find(caller, id, 'read'))).memo.tainted,
+    startedTainted: async (id) =>
+      (caller.recentRows.get(id) ?? (await find(caller, id, 'read'))).memo.tainted,
     wait: async (ids, options) => wait(caller, parseArgument('wait', waitSchema, { ...options, ids })),
     cancel: (id) => cancel(caller, id),
 

@@ -1,9 +1,9 @@
 import { DelegateError } from '../core/errors.js';
 import { isFinished } from '../core/fold/delegation.js';
-import { STEER_SIGNAL } from '../core/names.js';
-import type { SteerMessage } from '../core/request.js';
-import type { Delegation } from '../core/schemas.js';
-import { rpc, unlessMissing } from '../history/rpc.js';
+import type { Delegation } from '../core/public-data.js';
+import { STEER_SIGNAL } from '../core/stored/names.js';
+import type { SteerMessage } from '../core/stored/request.js';
+import { rpc, unlessMissing } from '../temporal/rpc.js';
 import type { Caller } from './caller.js';
 import { find } from './find.js';
 import { readDelegation } from './read.js';

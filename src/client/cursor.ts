@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { DelegateError } from '../core/errors.js';
-import { parseJson } from '../core/json.js';
+import { parseJson } from '../core/text/json.js';
 import { toIsoTime } from '../history/events.js';
 import type { Located } from './located.js';
 

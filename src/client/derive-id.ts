@@ -1,5 +1,5 @@
 import { createHmac, randomUUID } from 'node:crypto';
-import { canonicalJson } from '../core/json.js';
+import { canonicalJson } from '../core/text/json.js';
 
 export interface CallIdentity {
   chatKey: string;

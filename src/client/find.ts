@@ -1,6 +1,6 @@
-import { readDelegationId } from '../core/delegation-id.js';
+import { readDelegationId } from '../core/arguments/delegation-id.js';
 import { DelegateError } from '../core/errors.js';
-import { quote } from '../core/text.js';
+import { quote } from '../core/text/text.js';
 import { type Caller, hasChat, requireChat } from './caller.js';
 import { NotFoundError } from './chat-access.js';
 import { listChat } from './list.js';
@@ -21,7 +21,7 @@ export async function find(caller: Caller, sent: unknown, reach: Reach): Promise
   const id = readDelegationId(sent);
   const located = id === undefined ? undefined : await locate(caller.client, id);
   if (!located || !inReach(caller, located, reach)) throw await notFound(caller, sent);
-  caller.sightings.saw(located);
+  caller.recentRows.saw(located);
   return located;
 }
 

@@ -1,9 +1,9 @@
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { isFinished } from '../core/fold/delegation.js';
-import { SEARCH_ATTRIBUTES } from '../core/names.js';
-import type { Status } from '../core/schemas.js';
-import { rpc } from '../history/rpc.js';
+import type { Status } from '../core/public-data.js';
+import { SEARCH_ATTRIBUTES } from '../core/stored/names.js';
+import { rpc } from '../temporal/rpc.js';
 import { type Caller, requireChat } from './caller.js';
 import { comparePlaces, filterAfter, type Place, placeOf } from './cursor.js';
 import { fromInfo, locate, type Located } from './located.js';
@@ -37,7 +37,7 @@ export async function listChat(caller: Caller, query: ListQuery): Promise<{ page
   let rows: Located[] = [];
 
   for await (const { found, more } of indexPages(caller.client, filter, limit + SPARE_ROWS)) {
-    indexed.push(...found.map((listed) => caller.sightings.reconcile(listed)));
+    indexed.push(...found.map((listed) => caller.recentRows.reconcile(listed)));
     const partial = more || status !== undefined || after !== undefined;
     const candidates = [...indexed, ...(await unlisted(caller, indexed, partial))];
     // Past the last row that the index gave, there may be rows that we have not seen.
@@ -71,19 +71,19 @@ export async function* indexPages(
 }
 
 /**
- * Our own sightings that the index did not give. An ending is final, so it stands as it is. A start that
+ * The rows that this client has seen and the index did not return. An ending is final, so it stands as it is. A start that
  * is missing from a whole list is not indexed yet; missing from part of one, it may have ended: so we ask.
  */
 async function unlisted(caller: Caller, indexed: Located[], partial: boolean): Promise<Located[]> {
   const listed = new Set(indexed.map(({ execution }) => execution.workflowId));
-  const missing = caller.sightings
+  const missing = caller.recentRows
     .inChat(caller.keys.chat)
     .filter(({ located }) => !listed.has(located.execution.workflowId))
-    .filter((sighting) => !sighting.located.open || !sighting.indexed);
+    .filter((recent) => !recent.located.open || !recent.indexed);
   const current = await pLimit(16).map(missing, async ({ located }) => {
     if (!located.open || !partial) return located;
     const now = await locate(caller.client, located.execution.workflowId);
-    if (now) caller.sightings.saw(now);
+    if (now) caller.recentRows.saw(now);
     return now;
   });
   return current.filter((located) => located !== undefined);

@@ -1,13 +1,13 @@
 import type { Client } from '@temporalio/client';
 import { defaultPayloadConverter } from '@temporalio/common';
 import type { temporal } from '@temporalio/proto';
-import { type Memo, MEMO_KEY } from '../core/memo.js';
-import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/names.js';
-import type { ListRow, Status } from '../core/schemas.js';
-import { WORKFLOW_STATUS } from '../history/enums.js';
+import type { ListRow, Status } from '../core/public-data.js';
+import { type Memo, MEMO_KEY } from '../core/stored/memo.js';
+import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
 import { type Execution, toIsoTime, toMicros } from '../history/events.js';
 import { decode } from '../history/payloads.js';
-import { rpc, unlessMissing } from '../history/rpc.js';
+import { WORKFLOW_STATUS } from '../temporal/enums.js';
+import { rpc, unlessMissing } from '../temporal/rpc.js';
 
 type ExecutionInfo = temporal.api.workflow.v1.IWorkflowExecutionInfo;
 export type PendingActivity = temporal.api.workflow.v1.IPendingActivityInfo;

@@ -2,9 +2,10 @@ import { setMaxListeners } from 'node:events';
 import { type Client, Connection, type ConnectionOptions } from '@temporalio/client';
 import { DelegateError } from '../core/errors.js';
 import type { Store } from '../store/store.js';
+import { usesTls } from '../temporal/sdk-internals.js';
 import type { Host } from './caller.js';
+import { RecentRows } from './recent-rows.js';
 import { rosterCache } from './roster-cache.js';
-import { Sightings } from './sightings.js';
 import { openClient, type TemporalSettings, temporalSettings, variable } from './temporal.js';
 import type { ConnectOptions } from './types.js';
 
@@ -28,7 +29,7 @@ export function openHost(options: ConnectOptions): OpenHost {
     pollingSettings: () => (own ? settingsLike(own, settings.taskQueue) : settings),
     taskQueue: settings.taskQueue,
     idSecret: options.idSecret ?? variable('DELEGATE_ID_SECRET'),
-    sightings: new Sightings(),
+    recentRows: new RecentRows(),
     rosters: rosterCache(client, settings.taskQueue),
     closed: closing.signal,
     async store() {
@@ -56,7 +57,7 @@ function settingsLike(
   const { address, credentials, metadata } =
     connection instanceof Connection ? connection.options : ({} as ConnectionOptions);
   const settings = temporalSettings({ address, namespace, dataConverter, taskQueue });
-  if (credentials?._isSecure() && !settings.connection.tls) {
+  if (usesTls(credentials) && !settings.connection.tls) {
     const advice = 'Set TEMPORAL_API_KEY or the TEMPORAL_TLS* variables to what the client uses.';
     throw new DelegateError(
       'not_configured',

@@ -1,13 +1,13 @@
 import type { Client } from '@temporalio/client';
 import { isFinished, toDelegation } from '../core/fold/delegation.js';
 import { toRecord } from '../core/fold/record.js';
-import { deliveryId } from '../core/names.js';
-import type { DelegateRecord, Delegation, Progress } from '../core/schemas.js';
-import { preview } from '../core/text.js';
-import { ACTIVITY_SCHEDULED, REJECT_IF_CLOSED, WORKFLOW_STATUS } from '../history/enums.js';
+import type { DelegateRecord, Delegation, Progress } from '../core/public-data.js';
+import { deliveryId } from '../core/stored/names.js';
+import { preview } from '../core/text/text.js';
 import { decode } from '../history/payloads.js';
 import { readJournal, readOutcome } from '../history/read.js';
-import { rpc } from '../history/rpc.js';
+import { ACTIVITY_SCHEDULED, REJECT_IF_CLOSED, WORKFLOW_STATUS } from '../temporal/enums.js';
+import { rpc } from '../temporal/rpc.js';
 import { describe, type Located, type PendingActivity } from './located.js';
 
 /** With no worker up, a query would take 30 s to fail. */

@@ -1,5 +1,5 @@
 import type { Client } from '@temporalio/client';
-import type { Roster } from '../core/roster.js';
+import type { Roster } from '../core/stored/roster.js';
 import { readRoster } from '../history/roster.js';
 
 const RECENT_MS = 1000;

@@ -1,6 +1,6 @@
-import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/names.js';
-import type { ScopeKeys } from '../core/request.js';
 import type { Scope } from '../core/scope.js';
+import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
+import type { ScopeKeys } from '../core/stored/request.js';
 import { sha256 } from '../store/sha256.js';
 
 /** The one derivation, for writing and for reading. JSON keeps the parts apart whatever they hold. */

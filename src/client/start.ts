@@ -1,17 +1,17 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
-import { toAsk } from '../core/ask.js';
+import { toAsk } from '../core/arguments/ask.js';
 import { DelegateError, type Refusal, TooLargeError } from '../core/errors.js';
 import { toDelegation } from '../core/fold/delegation.js';
-import { isObject, type Json } from '../core/json.js';
-import { workflowDetails, workflowSummary } from '../core/labels.js';
-import { DEFAULT_LIMITS, PAYLOAD_BYTES } from '../core/limits.js';
-import { MEMO_KEY, toMemo } from '../core/memo.js';
-import { DELEGATION_WORKFLOW, FORMAT, INHERIT_SIGNAL, SEARCH_ATTRIBUTES } from '../core/names.js';
-import type { DelegationRequest } from '../core/request.js';
-import { type DelegateCall, delegateCallSchema, type Delegation, type Grant } from '../core/schemas.js';
-import { whyTooLarge } from '../core/size-limits.js';
-import { jsonBytes, quote } from '../core/text.js';
-import { rpc, unlessMissing } from '../history/rpc.js';
+import { DEFAULT_LIMITS, PAYLOAD_BYTES } from '../core/limits/limits.js';
+import { whyTooLarge } from '../core/limits/size-limits.js';
+import { type DelegateCall, delegateCallSchema, type Delegation, type Grant } from '../core/public-data.js';
+import { MEMO_KEY, toMemo } from '../core/stored/memo.js';
+import { DELEGATION_WORKFLOW, FORMAT, INHERIT_SIGNAL, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
+import type { DelegationRequest } from '../core/stored/request.js';
+import { isObject, type Json } from '../core/text/json.js';
+import { jsonBytes, quote } from '../core/text/text.js';
+import { workflowDetails, workflowSummary } from '../core/text/ui-labels.js';
+import { rpc, unlessMissing } from '../temporal/rpc.js';
 import { type Admission, admit } from './admit.js';
 import { describeIssues, type HostOptions, parseDelegateOptions } from './arguments.js';
 import { type Caller, requireChat } from './caller.js';
@@ -86,7 +86,7 @@ function readCall(sent: unknown, checks: StartChecks): { call: DelegateCall; ref
 async function checkGrants(grants: Grant[]): Promise<void> {
   for (const { args_schema, grant_ref } of grants) {
     if (!args_schema) continue;
-    const compiled = (await import('../schema/compile-schema.js')).compileSchema(args_schema);
+    const compiled = (await import('../json-schema/compile-schema.js')).compileSchema(args_schema);
     if ('error' in compiled) {
       throw new DelegateError(
         'invalid_argument',
@@ -152,7 +152,7 @@ async function startWorkflow(
       }),
   );
   if (!handle) return false;
-  caller.sightings.started({
+  caller.recentRows.started({
     execution: { workflowId, runId: handle.firstExecutionRunId },
     memo,
     row: firstRow(workflowId, memo),

@@ -3,9 +3,9 @@ import { Client, Connection } from '@temporalio/client';
 import type { DataConverter } from '@temporalio/common';
 import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
 import { DelegateError, messageOf } from '../core/errors.js';
-import { MIB } from '../core/limits.js';
-import { DEFAULT_TASK_QUEUE } from '../core/names.js';
-import { RETRY_INTERCEPTORS } from './grpc-retry.js';
+import { MIB } from '../core/limits/limits.js';
+import { DEFAULT_TASK_QUEUE } from '../core/stored/names.js';
+import { RETRY_INTERCEPTORS } from '../temporal/grpc-retry.js';
 import type { TemporalOptions } from './types.js';
 
 export interface TemporalSettings {

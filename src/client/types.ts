@@ -1,8 +1,8 @@
 import type { Client } from '@temporalio/client';
 import type { DataConverter } from '@temporalio/common';
-import type { Json } from '../core/json.js';
-import type { DelegateRecord, Delegation, Grant, ListRow, Status } from '../core/schemas.js';
+import type { DelegateRecord, Delegation, Grant, ListRow, Status } from '../core/public-data.js';
 import type { Scope } from '../core/scope.js';
+import type { Json } from '../core/text/json.js';
 
 /** Where Temporal is. Whatever is left out comes from the `TEMPORAL_*` variables and profiles. */
 export interface TemporalOptions {

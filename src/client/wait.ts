@@ -3,11 +3,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { DelegateError } from '../core/errors.js';
 import { isFinished } from '../core/fold/delegation.js';
-import { LONGEST_TIMER_MS } from '../core/limits.js';
-import type { Delegation } from '../core/schemas.js';
+import { LONGEST_TIMER_MS } from '../core/limits/limits.js';
+import type { Delegation } from '../core/public-data.js';
 import { fetchCloseEvent, type HistoryEvent, toIsoTime, toMicros } from '../history/events.js';
 import { readOutcome } from '../history/read.js';
-import { rpc } from '../history/rpc.js';
+import { rpc } from '../temporal/rpc.js';
 import type { Caller } from './caller.js';
 import { find, inReach } from './find.js';
 import { listChat } from './list.js';
@@ -48,7 +48,7 @@ export async function wait(caller: Caller, options: Wait): Promise<Delegation[]>
 
 /** A delegation's owner never changes, so one that this client has just seen open needs no look-up. */
 async function recall(caller: Caller, sent: string): Promise<Located> {
-  const known = caller.sightings.get(sent);
+  const known = caller.recentRows.get(sent);
   return known?.open && inReach(caller, known, 'read') ? known : find(caller, sent, 'read');
 }
 
@@ -97,7 +97,7 @@ async function failIfStalled({ client }: Caller, signal: AbortSignal): Promise<n
 }
 
 async function fromEnding(
-  { client, sightings }: Caller,
+  { client, recentRows }: Caller,
   located: Located,
   event: HistoryEvent,
 ): Promise<Delegation> {
@@ -106,6 +106,6 @@ async function fromEnding(
   const time = toMicros(event.eventTime);
   const row = { ...located.row, status, completed_at: toIsoTime(time) };
   if (delegation.progress.steps > 0) row.target_agent_id = target_agent_id;
-  sightings.saw({ ...located, row, open: false, time });
+  recentRows.saw({ ...located, row, open: false, time });
   return withDelivery(client, delegation);
 }

@@ -1,8 +1,8 @@
 import type { Classification } from './capabilities.js';
 import type { Refusal } from './errors.js';
-import type { JsonObject } from './json.js';
-import type { Grant } from './schemas.js';
-import { quote } from './text.js';
+import type { Grant } from './public-data.js';
+import type { JsonObject } from './text/json.js';
+import { quote } from './text/text.js';
 
 /** A tool as the model and the gate see it. */
 export interface ToolSpec extends Classification {

@@ -1,4 +1,4 @@
-import type { ListRow } from './schemas.js';
+import type { ListRow } from './public-data.js';
 
 /** An open set: later versions may add codes. */
 export type DelegateErrorCode =

@@ -1,4 +1,4 @@
-import type { Usage } from './schemas.js';
+import type { Usage } from './public-data.js';
 
 export function sumUsage(usages: Usage[]): Usage {
   const sum = (key: keyof Usage): number => usages.reduce((total, usage) => total + usage[key], 0);

@@ -1,8 +1,8 @@
 import picomatch from 'picomatch';
 import type { Ceiling } from '../core/agent.js';
 import type { Refusal } from '../core/errors.js';
-import { DEFAULT_LIMITS } from '../core/limits.js';
-import { quote } from '../core/text.js';
+import { DEFAULT_LIMITS } from '../core/limits/limits.js';
+import { quote } from '../core/text/text.js';
 import { cleanPath, pathFault, spelling } from './paths.js';
 
 /** For a host that knows no ceiling yet. The worker checks the real one before the files are seen. */

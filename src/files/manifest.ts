@@ -1,21 +1,21 @@
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { DelegateError } from '../core/errors.js';
-import { parseJson } from '../core/json.js';
-import { MIB } from '../core/limits.js';
-import { FORMAT } from '../core/names.js';
-import type { WorkspaceRef } from '../core/workspace.js';
+import { MIB } from '../core/limits/limits.js';
+import { FORMAT } from '../core/stored/names.js';
+import type { WorkspaceRef } from '../core/stored/workspace.js';
+import { parseJson } from '../core/text/json.js';
 import { readBlob, refOf } from '../store/blobs.js';
 import type { BlobRef, Store } from '../store/store.js';
 import { parentsOf, spelling } from './paths.js';
 
-export interface Entry extends BlobRef {
+export interface ManifestEntry extends BlobRef {
   /** Set on a file that the worker agent wrote, as against one that it was given. */
   written?: true;
 }
 
 /** A workspace's files by path. Folders exist only as the prefixes of paths. */
-export type Manifest = ReadonlyMap<string, Entry>;
+export type Manifest = ReadonlyMap<string, ManifestEntry>;
 
 export interface OutputLimits {
   maxFiles: number;
@@ -72,7 +72,7 @@ function serialize(manifest: Manifest): Buffer {
 }
 
 /** The file at `path`, or the files of the folder there, sorted. A name spelt exactly wins over a like one. */
-export function filesAt(manifest: Manifest, path: string): [string, Entry][] {
+export function filesAt(manifest: Manifest, path: string): [string, ManifestEntry][] {
   const entry = manifest.get(path);
   if (entry) return [[path, entry]];
   const prefix = path === '' ? '' : `${spelling(path)}/`;
@@ -88,15 +88,15 @@ export function clashWith(manifest: Manifest, path: string): string | undefined 
   );
 }
 
-export function fitsOutputLimits(entries: Entry[], { maxFiles, maxBytes }: OutputLimits): boolean {
+export function fitsOutputLimits(entries: ManifestEntry[], { maxFiles, maxBytes }: OutputLimits): boolean {
   const written = entries.filter((entry) => entry.written);
   return written.length <= maxFiles && totalBytes(written) <= maxBytes;
 }
 
-function totalBytes(entries: Entry[]): number {
+function totalBytes(entries: ManifestEntry[]): number {
   return entries.reduce((sum, entry) => sum + entry.size_bytes, 0);
 }
 
-function sorted(files: [string, Entry][]): [string, Entry][] {
+function sorted(files: [string, ManifestEntry][]): [string, ManifestEntry][] {
   return files.sort(([a], [b]) => (a < b ? -1 : 1));
 }

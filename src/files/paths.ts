@@ -1,5 +1,5 @@
 import { isAbsolute, posix, relative, sep, win32 } from 'node:path';
-import { byteLength } from '../core/text.js';
+import { byteLength } from '../core/text/text.js';
 
 /** With 1,000 files in and 1,000 out, the paths of a delegation still fit one Temporal payload. */
 const PATH_BYTES = 512;

@@ -1,12 +1,12 @@
 import type { Ceiling } from '../core/agent.js';
 import { DelegateError, type Refusal } from '../core/errors.js';
-import type { Output } from '../core/schemas.js';
-import type { Seed, WorkspaceRef } from '../core/workspace.js';
+import type { Output } from '../core/public-data.js';
+import type { Seed, WorkspaceRef } from '../core/stored/workspace.js';
 import type { Store } from '../store/store.js';
 import { allowanceOf, checkedPath, orRefusal, ShareRefused } from './ceiling.js';
 import {
   clashWith,
-  type Entry,
+  type ManifestEntry,
   filesAt,
   fitsOutputLimits,
   loadManifest,
@@ -42,7 +42,7 @@ export async function shareFromWorkspace(
   ceiling: Ceiling | null,
 ): Promise<Seed | Refusal> {
   return orRefusal(async () => {
-    const shared = new Map<string, Entry>();
+    const shared = new Map<string, ManifestEntry>();
     if (paths.length > 0) {
       const allowance = allowanceOf(ceiling, paths);
       const manifest = await loadShared(store, workspace, paths);

@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import type { google, temporal } from '@temporalio/proto';
-import { CLOSE_EVENT_ONLY } from './enums.js';
-import { rpc, type RpcOptions } from './rpc.js';
+import { CLOSE_EVENT_ONLY } from '../temporal/enums.js';
+import { rpc, type RpcOptions } from '../temporal/rpc.js';
 
 export type HistoryEvent = temporal.api.history.v1.IHistoryEvent;
 

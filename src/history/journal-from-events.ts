@@ -1,11 +1,12 @@
 import type { Client } from '@temporalio/client';
 import { defaultPayloadConverter } from '@temporalio/common';
+import { CANCELLED, OUT_OF_TIME } from '../core/decisions/verdict.js';
 import { DelegateError, type Failure } from '../core/errors.js';
 import { endingOf } from '../core/fold/state.js';
-import { completion, type Entry, ENTRY_TYPES, type Journal } from '../core/journal.js';
-import { INHERIT_SIGNAL } from '../core/names.js';
-import type { DelegationRequest, InheritedChunk } from '../core/request.js';
-import { CANCELLED, OUT_OF_TIME } from '../core/verdict.js';
+import { completion, type Entry, ENTRY_TYPES, type Journal } from '../core/stored/journal.js';
+import { INHERIT_SIGNAL } from '../core/stored/names.js';
+import type { DelegationRequest, InheritedChunk } from '../core/stored/request.js';
+import { LOCAL_ACTIVITY_MARKER } from '../temporal/sdk-internals.js';
 import { type HistoryEvent, toIsoTime, toMicros } from './events.js';
 import { checkFormat, decode } from './payloads.js';
 
@@ -57,7 +58,7 @@ export async function entriesFromEvents(
     } else if (completed) {
       const activityId = scheduled.get(String(completed.scheduledEventId)) ?? '';
       results.push(decode(client, id, completed.result?.payloads, { activityId, isLocal: false }));
-    } else if (marker?.markerName === 'core_local_activity') {
+    } else if (marker?.markerName === LOCAL_ACTIVITY_MARKER) {
       const [data] = marker.details?.data?.payloads ?? [];
       const activityId = data
         ? defaultPayloadConverter.fromPayload<{ activity_id: string }>(data).activity_id

@@ -1,8 +1,8 @@
 import type { Client } from '@temporalio/client';
 import type { Payload, SerializationContext } from '@temporalio/common';
-import { decodeFromPayloadsAtIndex } from '@temporalio/common/lib/internal-non-workflow/index.js';
 import { DelegateError, messageOf } from '../core/errors.js';
-import { FORMAT } from '../core/names.js';
+import { FORMAT } from '../core/stored/names.js';
+import { decodeFromPayloadsAtIndex } from '../temporal/sdk-internals.js';
 
 /** The value of a workflow's payload. `activity` names whose result it is, for a codec that keys on that. */
 export async function decode<Value>(

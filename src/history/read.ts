@@ -3,11 +3,11 @@ import { toCalls } from '../core/fold/calls.js';
 import { childReport } from '../core/fold/child-report.js';
 import { type Closing, type Outcome, toOutcome } from '../core/fold/closing.js';
 import { endingOf } from '../core/fold/state.js';
-import type { Journal } from '../core/journal.js';
+import type { Journal } from '../core/stored/journal.js';
+import { unlessMissing } from '../temporal/rpc.js';
 import { type Execution, fetchCloseEvent, fetchEvents, type HistoryEvent } from './events.js';
 import { journalFromEvents } from './journal-from-events.js';
 import { checkFormat, decode } from './payloads.js';
-import { unlessMissing } from './rpc.js';
 
 /** A delegation's journal, in whatever state it is, with no worker up. */
 export async function readJournal(client: Client, execution: Execution): Promise<Journal> {

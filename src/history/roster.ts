@@ -1,8 +1,8 @@
 import type { Client } from '@temporalio/client';
-import { rosterId } from '../core/names.js';
-import type { Roster } from '../core/roster.js';
+import { rosterId } from '../core/stored/names.js';
+import type { Roster } from '../core/stored/roster.js';
+import { rpc, unlessMissing } from '../temporal/rpc.js';
 import { checkFormat, decode } from './payloads.js';
-import { rpc, unlessMissing } from './rpc.js';
 
 /** What the workers of a task queue last published; `undefined` when none ever did. */
 export async function readRoster(client: Client, taskQueue: string): Promise<Roster | undefined> {

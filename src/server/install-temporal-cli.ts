@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { chmod, mkdir, mkdtemp, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { basename, dirname, join } from 'node:path';
-import { preview } from '../core/text.js';
+import { preview } from '../core/text/text.js';
 
 export const EXECUTABLE = process.platform === 'win32' ? 'temporal.exe' : 'temporal';
 

@@ -2,9 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConnectionLike } from '@temporalio/client';
 import { isGrpcServiceError } from '@temporalio/client';
 import { DelegateError, messageOf } from '../core/errors.js';
-import { GRPC } from '../core/grpc-codes.js';
-import { SEARCH_ATTRIBUTES } from '../core/names.js';
-import { shellWord } from '../core/shell.js';
+import { SEARCH_ATTRIBUTES } from '../core/stored/names.js';
+import { shellWord } from '../core/text/shell-quote.js';
+import { GRPC } from '../temporal/grpc-codes.js';
 
 const NAMES: string[] = Object.values(SEARCH_ATTRIBUTES);
 

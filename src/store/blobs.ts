@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { DelegateError } from '../core/errors.js';
-import { quote } from '../core/text.js';
+import { quote } from '../core/text/text.js';
 import type { BlobRef, Store } from './store.js';
 
 export type Content = Uint8Array | AsyncIterable<Uint8Array>;

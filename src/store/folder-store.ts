@@ -6,7 +6,7 @@ import { blobKey, missingBlob, refOf, writeHashed } from './blobs.js';
 import { systemCode } from './error-code.js';
 import type { Store } from './store.js';
 
-/** Faults that waiting does not mend. */
+/** Faults that waiting does not fix. */
 const SET_UP_WRONG = new Set(['EACCES', 'EPERM', 'EROFS', 'ENOTDIR', 'EISDIR', 'EEXIST', 'ELOOP']);
 
 export function folderStore(location: string): Store {
@@ -35,7 +35,7 @@ export function folderStore(location: string): Store {
         const blob = await writeHashed(draft, content, { flush: true });
         const file = join(location, blobKey(blob.sha256));
         await mkdir(dirname(file), { recursive: true });
-        // Replacing a blob that is there already renews its age, and mends it if it was damaged.
+        // Replacing a blob that is there already renews its age, and fixes it if it was damaged.
         await rename(draft, file);
         return blob;
       } catch (error) {

@@ -6,7 +6,7 @@ import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type * as Sdk from '@aws-sdk/client-s3';
 import { DelegateError, messageOf } from '../core/errors.js';
-import { KIB } from '../core/limits.js';
+import { KIB } from '../core/limits/limits.js';
 import { blobKey, missingBlob, refOf, writeHashed } from './blobs.js';
 import type { BlobRef, Store } from './store.js';
 

@@ -1,5 +1,5 @@
 /** What a script sees and says. These types are public, so they name no other package. */
-import type { Message } from '../core/message.js';
+import type { Message } from '../core/stored/message.js';
 
 export interface ScriptedRequest {
   model: string;

@@ -11,7 +11,7 @@ import {
   type ProviderV3,
 } from '@ai-sdk/provider';
 import { messageOf } from '../core/errors.js';
-import type { Message, ReplyPart } from '../core/message.js';
+import type { Message, ReplyPart } from '../core/stored/message.js';
 import {
   describeRequest,
   fillReply,

@@ -5,7 +5,7 @@ import type { Deployment } from '../activities/deployment.js';
 import { createActivities } from '../activities/index.js';
 import { openClient, temporalSettings, variable } from '../client/temporal.js';
 import type { TemporalOptions } from '../client/types.js';
-import type { Limits } from '../core/limits.js';
+import type { Limits } from '../core/limits/limits.js';
 import type { Config } from './config/define.js';
 import { loadConfig } from './config/load-config.js';
 import { openDeployment } from './open-deployment.js';
@@ -28,7 +28,7 @@ export interface WorkerOptions extends TemporalOptions {
 }
 
 export interface DelegateWorker {
-  /** What is amiss in the configuration or the namespace, and did not stop the start. Later ones are logged. */
+  /** What is wrong in the configuration or the namespace, and did not stop the start. Later ones are logged. */
   warnings: string[];
   /** Resolves when the worker has stopped, and rejects if a fault stopped it. It polls without this call too. */
   run(): Promise<void>;

@@ -2,6 +2,6 @@ export { defineConfig, defineTool } from './config/define.js';
 export { createWorker } from './create-worker.js';
 
 export type { ToolContext } from '../activities/deployment.js';
-export type { Limits } from '../core/limits.js';
+export type { Limits } from '../core/limits/limits.js';
 export type { AgentConfig, Config, ToolConfig } from './config/define.js';
 export type { DelegateWorker, WorkerOptions } from './create-worker.js';

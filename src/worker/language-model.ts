@@ -9,7 +9,7 @@ import type {
   LanguageModelV3Usage,
 } from '@ai-sdk/provider';
 import { DelegateError } from '../core/errors.js';
-import { isObject } from '../core/json.js';
+import { isObject } from '../core/text/json.js';
 
 /** A provider's model, for streaming text, reasoning and function calls by specification v3. */
 export function asLanguageModel(model: unknown, name: string): LanguageModelV3 {

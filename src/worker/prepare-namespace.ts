@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
-import { DAY_SECONDS } from '../core/limits.js';
-import { rpc } from '../history/rpc.js';
+import { DAY_SECONDS } from '../core/limits/limits.js';
 import { ensureSearchAttributes } from '../server/search-attributes.js';
+import { rpc } from '../temporal/rpc.js';
 
 /** As long as delivery is retried: a shorter retention can delete a result before its host has it. */
 const LEAST_RETENTION_DAYS = 7;

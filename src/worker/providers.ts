@@ -1,53 +1,14 @@
 import { LRUCache } from 'lru-cache';
 import type { CallerContext, Deployment } from '../activities/deployment.js';
 import { DelegateError, messageOf } from '../core/errors.js';
-import { isObject } from '../core/json.js';
-import { quote } from '../core/text.js';
+import { isObject } from '../core/text/json.js';
+import { quote } from '../core/text/text.js';
+import { BUILT_IN_PROVIDERS, isModelProvider } from './built-in-providers.js';
 import type { Endpoint, ModelProvider, ProviderFactory } from './config/define.js';
 import { addressFault } from './config/http-address.js';
 import type { ProviderEntry } from './config/provider-entries.js';
 import { asLanguageModel } from './language-model.js';
 import type { Secrets } from './secrets.js';
-
-interface BuiltInProvider {
-  keyVariables: string[];
-  urlVariable?: string;
-  load(): Promise<
-    (settings: { baseURL?: string; apiKey: string; headers?: Record<string, string> }) => ModelProvider
-  >;
-}
-
-/** The providers with a wire format of their own. Any other name is an OpenAI-compatible server. */
-export const BUILT_IN_PROVIDERS = new Map<string, BuiltInProvider>([
-  [
-    'anthropic',
-    {
-      keyVariables: ['ANTHROPIC_API_KEY'],
-      urlVariable: 'ANTHROPIC_BASE_URL',
-      load: async () => (await import('@ai-sdk/anthropic')).createAnthropic,
-    },
-  ],
-  [
-    'openai',
-    {
-      keyVariables: ['OPENAI_API_KEY'],
-      urlVariable: 'OPENAI_BASE_URL',
-      load: async () => (await import('@ai-sdk/openai')).createOpenAI,
-    },
-  ],
-  [
-    'google',
-    {
-      keyVariables: ['GOOGLE_GENERATIVE_AI_API_KEY', 'GEMINI_API_KEY'],
-      load: async () => (await import('@ai-sdk/google')).createGoogleGenerativeAI,
-    },
-  ],
-]);
-
-export function isModelProvider(value: unknown): value is ModelProvider {
-  const canHaveMethods = isObject(value) || typeof value === 'function';
-  return canHaveMethods && 'languageModel' in value && typeof value.languageModel === 'function';
-}
 
 /** A provider's package is loaded by the first call that needs it. */
 export function modelSource(providers: Map<string, ProviderEntry>, secrets: Secrets): Deployment['model'] {

@@ -2,14 +2,14 @@ import { type Client, WorkflowExecutionAlreadyStartedError } from '@temporalio/c
 import type { Deployment } from '../activities/deployment.js';
 import { describe } from '../client/located.js';
 import { DelegateError } from '../core/errors.js';
-import { canonicalJson } from '../core/json.js';
-import { PAYLOAD_BYTES } from '../core/limits.js';
-import { FORMAT, ROSTER_WORKFLOW, rosterId } from '../core/names.js';
-import type { Roster } from '../core/roster.js';
-import { head, jsonBytes } from '../core/text.js';
-import { WORKFLOW_STATUS } from '../history/enums.js';
+import { PAYLOAD_BYTES } from '../core/limits/limits.js';
+import { FORMAT, ROSTER_WORKFLOW, rosterId } from '../core/stored/names.js';
+import type { Roster } from '../core/stored/roster.js';
+import { canonicalJson } from '../core/text/json.js';
+import { head, jsonBytes } from '../core/text/text.js';
 import { readRoster } from '../history/roster.js';
-import { rpc } from '../history/rpc.js';
+import { WORKFLOW_STATUS } from '../temporal/enums.js';
+import { rpc } from '../temporal/rpc.js';
 
 /** Puts this worker's agents where hosts can read them with no worker up, unless they are there already. */
 export async function publishRoster(

@@ -6,6 +6,7 @@ import {
   Runtime,
   type RuntimeOptions,
 } from '@temporalio/worker';
+import { runtimeState } from '../temporal/sdk-internals.js';
 import { type LogFields, OWN_COMPONENT } from './telemetry/log-record.js';
 import { createLogger, logSettings } from './telemetry/logger.js';
 
@@ -17,7 +18,7 @@ let ownLogger: Logger | undefined;
 
 /** Sets up the runtime, unless one is running or the program has installed its own. */
 export function installRuntime(prometheus?: PrometheusMetricsExporter['prometheus']): Runtime {
-  if (Runtime._instance ?? programHasRuntime()) return Runtime.instance();
+  if (runtimeState(Runtime).running || programHasRuntime()) return Runtime.instance();
   ownOptions = {
     logger: logger(),
     // A host that only takes results must still end on Ctrl-C. A worker listens for itself.
@@ -32,7 +33,8 @@ export function installRuntime(prometheus?: PrometheusMetricsExporter['prometheu
 
 /** Where the running runtime serves Prometheus metrics, if it does. */
 export function servedMetricsAddress(): string | undefined {
-  const metrics = Runtime._instance && Runtime.defaultOptions.telemetryOptions?.metrics;
+  const { running, options } = runtimeState(Runtime);
+  const metrics = running && options.telemetryOptions?.metrics;
   return metrics && 'prometheus' in metrics ? metrics.prometheus.bindAddress : undefined;
 }
 
@@ -41,7 +43,7 @@ export function log(level: LogLevel, message: string, fields: LogFields = {}): v
 }
 
 function logger(): Logger {
-  const programs = programHasRuntime() ? Runtime.defaultOptions.logger : undefined;
+  const programs = programHasRuntime() ? runtimeState(Runtime).options.logger : undefined;
   if (programs) return programs;
   return (ownLogger ??= createLogger(
     logSettings(process.env, process.stderr.isTTY),
@@ -52,5 +54,6 @@ function logger(): Logger {
 
 /** A runtime ends with its last worker, but the SDK remembers the options of the last one installed. */
 function programHasRuntime(): boolean {
-  return Runtime.defaultOptions !== ownOptions && Object.keys(Runtime.defaultOptions).length > 0;
+  const { options } = runtimeState(Runtime);
+  return options !== ownOptions && Object.keys(options).length > 0;
 }

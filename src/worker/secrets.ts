@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { REDACTED } from '../core/text.js';
+import { REDACTED } from '../core/text/text.js';
 import type { Endpoint } from './config/define.js';
 
 /** Names whose value is a secret whatever it looks like, and names whose value may be one, like SORT_KEY. */

@@ -6,7 +6,7 @@ import {
   proxyLocalActivities,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.js';
-import type { EntryOf } from '../core/journal.js';
+import type { EntryOf } from '../core/stored/journal.js';
 
 /** Activities keep the deadline themselves, so as to return their partial work. Temporal's is a backstop. */
 const PAST_DEADLINE_MS = 30_000;

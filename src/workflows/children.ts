@@ -1,23 +1,29 @@
 import { CancellationScope, executeChild, proxyActivities } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.js';
 import { isTainted, workspaceOf } from '../core/fold/state.js';
-import type { EntryOf, Fact } from '../core/journal.js';
-import { callsLabel, workflowDetails, workflowSummary } from '../core/labels.js';
-import { MEMO_KEY, toMemo } from '../core/memo.js';
-import { DELEGATION_WORKFLOW, FORMAT, SEARCH_ATTRIBUTES } from '../core/names.js';
-import type { DelegationRequest } from '../core/request.js';
-import type { ResultBound } from '../core/result-bound.js';
+import type { ResultBound } from '../core/limits/result-bound.js';
+import type { EntryOf, Fact } from '../core/stored/journal.js';
+import { MEMO_KEY, toMemo } from '../core/stored/memo.js';
+import { DELEGATION_WORKFLOW, FORMAT, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
+import type { DelegationRequest } from '../core/stored/request.js';
+import { callsLabel, workflowDetails, workflowSummary } from '../core/text/ui-labels.js';
 import { allOf, local } from './activities.js';
-import type { Dispatch } from './run-calls.js';
-import type { Turn } from './turn.js';
+import type { Dispatch } from './dispatch.js';
+import type { Run } from './run.js';
+import type { TreeBudget } from './tree-budget.js';
 
 /** Runs a reply's `delegate` calls as child workflows, side by side, and takes in what they leave. */
-export async function runChildren(turn: Turn, calls: Dispatch[], bound: ResultBound): Promise<void> {
+export async function runChildren(
+  run: Run,
+  budget: TreeBudget,
+  calls: Dispatch[],
+  bound: ResultBound,
+): Promise<void> {
   if (calls.length === 0) return;
-  const { run, step } = turn;
-  const { children: admitted } = await turn.budget.draw(calls.length);
+  const { step } = run;
+  const { children: admitted } = await budget.draw(calls.length);
   if (admitted < calls.length) {
-    await run.note('the tree is full', ...calls.slice(admitted).map(treeIsFull(turn)));
+    await run.note('the tree is full', ...calls.slice(admitted).map(treeIsFull(run)));
   }
 
   const starting = calls.slice(0, admitted);
@@ -35,8 +41,8 @@ export async function runChildren(turn: Turn, calls: Dispatch[], bound: ResultBo
   const children = entries.map(async (entry) => {
     const call = starting.find(({ index }) => index === entry.index);
     if (entry.type !== 'child_started' || !call) return;
-    await runChild(entry.delegation_id, childRequest(turn, entry, call));
-    const next = (): Promise<void> => report(turn, entry, bound);
+    await runChild(entry.delegation_id, childRequest(run, entry, call));
+    const next = (): Promise<void> => report(run, entry, bound);
     await (reported = reported.then(next, next));
   });
   await allOf(children);
@@ -61,9 +67,9 @@ async function runChild(workflowId: string, request: DelegationRequest): Promise
 }
 
 /** Runs after a cancel too, so that what a child spent is never lost. */
-async function report(turn: Turn, started: EntryOf<'child_started'>, bound: ResultBound): Promise<void> {
+async function report(run: Run, started: EntryOf<'child_started'>, bound: ResultBound): Promise<void> {
   const { step, index, delegation_id, ask } = started;
-  const { max_files, max_bytes } = turn.resolved.agent.limits;
+  const { max_files, max_bytes } = run.resolved.agent.limits;
   const activities = proxyActivities<Activities>({
     summary: callsLabel([{ tool: 'result of', args: { target_agent_id: ask.target_agent_id } }]),
     startToCloseTimeout: '30 seconds',
@@ -74,15 +80,15 @@ async function report(turn: Turn, started: EntryOf<'child_started'>, bound: Resu
     index,
     delegation_id,
     bound,
-    workspace: workspaceOf(turn.journal),
+    workspace: workspaceOf(run.journal),
     max_files,
     max_bytes,
   };
-  await CancellationScope.nonCancellable(() => turn.run.record(activities.reportChild(child)));
+  await CancellationScope.nonCancellable(() => run.record(activities.reportChild(child)));
 }
 
-function childRequest(turn: Turn, started: EntryOf<'child_started'>, call: Dispatch): DelegationRequest {
-  const { journal, resolved } = turn;
+function childRequest(run: Run, started: EntryOf<'child_started'>, call: Dispatch): DelegationRequest {
+  const { journal, resolved } = run;
   const { scope, keys, grants, metadata, parent } = journal.request;
   // The call was written before any call of its reply had run, so it carries only the taint of before.
   const before = journal.entries.findLastIndex((entry) => entry.type === 'replied');
@@ -107,7 +113,7 @@ function childRequest(turn: Turn, started: EntryOf<'child_started'>, call: Dispa
   };
 }
 
-function treeIsFull({ step }: Turn): (call: Dispatch) => Fact {
+function treeIsFull({ step }: Run): (call: Dispatch) => Fact {
   const error = 'This tree of delegations may start no more. Do the rest of the task yourself.';
   const text = JSON.stringify({ error_code: 'limit_exceeded', error });
   return ({ index }) => ({ type: 'tool_ended', step, index, outcome: 'error', text });

@@ -7,16 +7,16 @@ import {
   TemporalFailure,
   TimeoutFailure,
 } from '@temporalio/workflow';
+import { CANCELLED, OUT_OF_TIME } from '../core/decisions/verdict.js';
 import type { Failure } from '../core/errors.js';
 import { type Closing, toClosing } from '../core/fold/closing.js';
 import { endingOf } from '../core/fold/state.js';
-import { completion } from '../core/journal.js';
-import { failureMessage } from '../core/text.js';
-import { CANCELLED, OUT_OF_TIME } from '../core/verdict.js';
+import { completion } from '../core/stored/journal.js';
+import { failureMessage } from '../core/text/text.js';
 import { reportEnding } from './report-ending.js';
 import type { Run } from './run.js';
 
-/** Ends the workflow in its true colour: Completed, Canceled, or Failed with the error code as its type. */
+/** Closes the workflow with the Temporal status that matches its outcome. A failure's type is its error code. */
 export async function close(run: Run, failure: Failure | undefined): Promise<Closing> {
   const { journal } = run;
   if (!failure) journal.entries.push(completion(journal));
@@ -38,11 +38,7 @@ export async function close(run: Run, failure: Failure | undefined): Promise<Clo
   );
 }
 
-export function throwIfCancelled(): void {
-  if (CancellationScope.current().consideredCancelled) throw new CancelledFailure(CANCELLED.error);
-}
-
-/** Names the cause of what the loop threw. A bug is thrown on: the run then waits for a mended worker. */
+/** Turns what the loop threw into a failure. A bug is rethrown, so that the run waits for a fixed worker. */
 export function failureOf(error: unknown): Failure {
   if (!(error instanceof TemporalFailure)) throw error;
   if (isCancellation(error) || CancellationScope.current().consideredCancelled) return CANCELLED;

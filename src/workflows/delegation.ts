@@ -1,12 +1,14 @@
 import type { Failure } from '../core/errors.js';
 import type { Closing } from '../core/fold/closing.js';
-import type { DelegationRequest } from '../core/request.js';
+import type { DelegationRequest } from '../core/stored/request.js';
+import { beginStep } from './begin-step.js';
 import { callModel } from './call-model.js';
 import { close, failureOf } from './close.js';
 import { armDelivery } from './delivery.js';
 import { resolve } from './resolve.js';
 import { runCalls } from './run-calls.js';
 import { Run } from './run.js';
+import { TreeBudget } from './tree-budget.js';
 
 /** One delegation, from its request to its outcome. The workflow's ID is the delegation's UUID. */
 export async function delegation(request: DelegationRequest): Promise<Closing> {
@@ -18,17 +20,18 @@ export async function delegation(request: DelegationRequest): Promise<Closing> {
 
 /** The worker agent's loop. Gives why it failed, or nothing once there is an answer. */
 async function work(run: Run): Promise<Failure | undefined> {
-  const turn = await resolve(run);
-  if ('refusal' in turn) return turn.refusal;
+  const refused = await resolve(run);
+  if (refused) return refused.refusal;
+  const budget = new TreeBudget(run.journal, run.resolved);
 
   for (;;) {
-    const allowance = await turn.beginStep();
+    const allowance = await beginStep(run, budget);
     if ('error_code' in allowance) return allowance;
 
-    const reply = await callModel(turn, allowance.tokens);
+    const reply = await callModel(run, allowance.tokens);
     switch (reply.verdict.kind) {
       case 'calls':
-        await runCalls(turn, reply, reply.verdict.decisions);
+        await runCalls(run, budget, reply, reply.verdict.decisions);
         break;
       case 'answer':
         // Temporal refuses to close a workflow with a signal unread, so no steer can slip past this.

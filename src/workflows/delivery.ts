@@ -1,6 +1,6 @@
 import { CancellationScope, proxyActivities, startChild, workflowInfo } from '@temporalio/workflow';
-import { deliveryId, deliveryQueue, FORMAT } from '../core/names.js';
-import type { DelegationRequest } from '../core/request.js';
+import { deliveryId, deliveryQueue, FORMAT } from '../core/stored/names.js';
+import type { DelegationRequest } from '../core/stored/request.js';
 import { local } from './activities.js';
 
 interface DeliveryOrder {

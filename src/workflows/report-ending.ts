@@ -1,7 +1,7 @@
 import { proxySinks } from '@temporalio/workflow';
 import { lastStep } from '../core/fold/last-step.js';
 import { ownUsage } from '../core/fold/state.js';
-import type { Journal } from '../core/journal.js';
+import type { Journal } from '../core/stored/journal.js';
 import type { TelemetrySinks } from '../worker/telemetry/observer.js';
 
 const { telemetry } = proxySinks<TelemetrySinks>();

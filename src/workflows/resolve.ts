@@ -4,15 +4,14 @@ import {
   condition,
   upsertSearchAttributes,
 } from '@temporalio/workflow';
-import { SEARCH_ATTRIBUTES } from '../core/names.js';
-import type { Refused } from '../core/request.js';
+import { SEARCH_ATTRIBUTES } from '../core/stored/names.js';
+import type { Refused } from '../core/stored/request.js';
 import { local } from './activities.js';
-import { throwIfCancelled } from './close.js';
+import { throwIfCancelled } from './cancellation.js';
 import type { Run } from './run.js';
-import { Turn } from './turn.js';
 
 /** Fixes the agent's definition, its limits and its files for the whole run, or refuses the request. */
-export async function resolve(run: Run): Promise<Turn | Refused> {
+export async function resolve(run: Run): Promise<Refused | undefined> {
   const { request } = run.journal;
   if (!request.refused) await awaitInheritance(run);
 
@@ -23,7 +22,7 @@ export async function resolve(run: Run): Promise<Turn | Refused> {
   upsertSearchAttributes([
     { key: { name: SEARCH_ATTRIBUTES.target, type: 'KEYWORD' }, value: entry.agent.name },
   ]);
-  return new Turn(run, entry);
+  return undefined;
 }
 
 async function awaitInheritance(run: Run): Promise<void> {

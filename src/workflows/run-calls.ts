@@ -1,27 +1,15 @@
 import { CancellationScope, isCancellation } from '@temporalio/workflow';
 import type { ToolSpec } from '../core/agent.js';
 import { workspaceOf } from '../core/fold/state.js';
-import { argumentsOf } from '../core/gate.js';
-import type { Decision, Entry, EntryOf, Fact } from '../core/journal.js';
-import type { JsonObject } from '../core/json.js';
-import { callsLabel } from '../core/labels.js';
-import { MIB, REPLY_RESULTS_BYTES } from '../core/limits.js';
-import { callsOf } from '../core/message.js';
-import type { ResultBound } from '../core/result-bound.js';
-import type { Grant } from '../core/schemas.js';
+import { MIB, REPLY_RESULTS_BYTES } from '../core/limits/limits.js';
+import type { ResultBound } from '../core/limits/result-bound.js';
+import type { Decision, Entry, EntryOf, Fact } from '../core/stored/journal.js';
+import { callsLabel } from '../core/text/ui-labels.js';
 import { allOf, local, remote } from './activities.js';
 import { runChildren } from './children.js';
-import type { Turn } from './turn.js';
-
-/** A call that the gate let through. */
-export interface Dispatch {
-  index: number;
-  call_id: string;
-  tool: string;
-  args: JsonObject;
-  spec: ToolSpec;
-  grant: Grant | undefined;
-}
+import { type Dispatch, dispatches } from './dispatch.js';
+import type { Run } from './run.js';
+import type { TreeBudget } from './tree-budget.js';
 
 /** A tool that keeps killing its worker must not be tried for ever, even an idempotent one. */
 const IDEMPOTENT_ATTEMPTS = 8;
@@ -36,41 +24,32 @@ const NO_RESULT = {
 };
 
 /** Runs a reply's calls side by side, and returns when each has a result in the journal, even if cancelled. */
-export async function runCalls(turn: Turn, reply: EntryOf<'replied'>, decisions: Decision[]): Promise<void> {
-  const calls = dispatches(turn, reply, decisions);
-  if (CancellationScope.current().consideredCancelled) return noteAll(turn, calls, 'not_run');
+export async function runCalls(
+  run: Run,
+  budget: TreeBudget,
+  reply: EntryOf<'replied'>,
+  decisions: Decision[],
+): Promise<void> {
+  const calls = dispatches(run, reply, decisions);
+  if (CancellationScope.current().consideredCancelled) return noteAll(run, calls, 'not_run');
   const ofKind = (kind: ToolSpec['kind']): Dispatch[] => calls.filter((call) => call.spec.kind === kind);
   const bound: ResultBound = {
-    text_bytes: turn.resolved.agent.limits.tool_result_bytes,
+    text_bytes: run.resolved.agent.limits.tool_result_bytes,
     stored_bytes: Math.floor(REPLY_RESULTS_BYTES / calls.length),
   };
-  turn.run.show();
+  run.show();
 
   await allOf([
-    ...ofKind('external').map((call) => runExternal(turn, call, bound)),
+    ...ofKind('external').map((call) => runExternal(run, call, bound)),
     // Children come after the workspace calls, so that one reply can write a file and share it.
-    runOnWorkspace(turn, ofKind('workspace'), bound).then(() => runChildren(turn, ofKind('delegate'), bound)),
+    runOnWorkspace(run, ofKind('workspace'), bound).then(() =>
+      runChildren(run, budget, ofKind('delegate'), bound),
+    ),
   ]);
 }
 
-function dispatches(
-  { journal, resolved }: Turn,
-  reply: EntryOf<'replied'>,
-  decisions: Decision[],
-): Dispatch[] {
-  const grants = [...journal.request.grants, ...resolved.agent.grants];
-  return callsOf(reply.parts).flatMap((part, index) => {
-    const decision = decisions[index];
-    if (decision?.gate !== 'allowed' && decision?.gate !== 'granted') return [];
-    const spec = resolved.agent.tools.find(({ name }) => name === part.tool);
-    const args = argumentsOf(part);
-    const grant = decision.gate === 'granted' ? grants[decision.grant] : undefined;
-    return spec && args ? [{ index, call_id: part.call_id, tool: part.tool, args, spec, grant }] : [];
-  });
-}
-
-function runExternal(turn: Turn, call: Dispatch, bound: ResultBound): Promise<void> {
-  const { step, resolved, journal } = turn;
+function runExternal(run: Run, call: Dispatch, bound: ResultBound): Promise<void> {
+  const { step, resolved, journal } = run;
   const { index, tool, args, grant } = call;
   const { capabilities, taints, requires_approval, idempotent } = call.spec;
   const maximumAttempts = idempotent ? IDEMPOTENT_ATTEMPTS : 1;
@@ -86,12 +65,12 @@ function runExternal(turn: Turn, call: Dispatch, bound: ResultBound): Promise<vo
     metadata: journal.request.metadata,
     deadline: resolved.deadline,
   });
-  return settle(turn, [call], activity);
+  return settle(run, [call], activity);
 }
 
-async function runOnWorkspace(turn: Turn, calls: Dispatch[], bound: ResultBound): Promise<void> {
+async function runOnWorkspace(run: Run, calls: Dispatch[], bound: ResultBound): Promise<void> {
   if (calls.length === 0) return;
-  const { step, resolved, journal } = turn;
+  const { step, resolved, journal } = run;
   const { max_files, max_bytes } = resolved.agent.limits;
   const workspace = workspaceOf(journal);
   const summary = callsLabel(calls);
@@ -108,20 +87,26 @@ async function runOnWorkspace(turn: Turn, calls: Dispatch[], bound: ResultBound)
     max_bytes,
     deadline: resolved.deadline,
   });
-  await settle(turn, calls, activity);
+  await settle(run, calls, activity);
 }
 
 /** An activity that ends with no result lost its worker, or never began. The model is told so. */
-async function settle(turn: Turn, calls: Dispatch[], activity: Promise<Entry[]>): Promise<void> {
+async function settle(run: Run, calls: Dispatch[], activity: Promise<Entry[]>): Promise<void> {
   try {
-    await turn.run.record(activity);
+    await run.record(activity);
   } catch (error) {
-    await noteAll(turn, calls, isCancellation(error) ? 'aborted' : 'unknown');
+    await noteAll(run, calls, isCancellation(error) ? 'aborted' : 'unknown');
   }
 }
 
-function noteAll({ run, step }: Turn, calls: Dispatch[], outcome: keyof typeof NO_RESULT): Promise<void> {
+function noteAll(run: Run, calls: Dispatch[], outcome: keyof typeof NO_RESULT): Promise<void> {
   const text = NO_RESULT[outcome];
-  const results = calls.map(({ index }): Fact => ({ type: 'tool_ended', step, index, outcome, text }));
+  const results = calls.map(({ index }): Fact => ({
+    type: 'tool_ended',
+    step: run.step,
+    index,
+    outcome,
+    text,
+  }));
   return run.note(`${outcome}: ${callsLabel(calls)}`, ...results);
 }

@@ -8,13 +8,14 @@ import {
 } from '@temporalio/workflow';
 import { toDelegation } from '../core/fold/delegation.js';
 import { toRecord } from '../core/fold/record.js';
-import { type Entry, type Fact, type Journal, last } from '../core/journal.js';
-import { isObject } from '../core/json.js';
-import { currentDetails } from '../core/labels.js';
-import { MIB, STEER_BYTES } from '../core/limits.js';
-import { FORMAT, INHERIT_SIGNAL, STEER_SIGNAL } from '../core/names.js';
-import type { DelegationRequest, InheritedChunk, SteerMessage } from '../core/request.js';
-import { cutToBytes, jsonBytes } from '../core/text.js';
+import { MIB, STEER_BYTES } from '../core/limits/limits.js';
+import { takeWithin } from '../core/limits/take-within.js';
+import { type Entry, type EntryOf, type Fact, first, type Journal, last } from '../core/stored/journal.js';
+import { FORMAT, INHERIT_SIGNAL, STEER_SIGNAL } from '../core/stored/names.js';
+import type { DelegationRequest, InheritedChunk, SteerMessage } from '../core/stored/request.js';
+import { isObject } from '../core/text/json.js';
+import { cutToBytes, jsonBytes } from '../core/text/text.js';
+import { currentDetails } from '../core/text/ui-labels.js';
 import { local } from './activities.js';
 
 /** A workflow's journal and inbox, and the queries that read them. */
@@ -24,6 +25,9 @@ export class Run {
   readonly steers: SteerMessage[] = [];
   /** Which chunks of a predecessor's transcript have come. Their text is read from history when needed. */
   readonly inherited = new Set<number>();
+
+  /** The model call under way or last made, from 1. */
+  step = 0;
 
   constructor(request: DelegationRequest) {
     // A plain error fails only this task, so the run waits for a worker of the host's version.
@@ -53,6 +57,12 @@ export class Run {
     });
   }
 
+  get resolved(): EntryOf<'resolved'> {
+    const resolved = first(this.journal, 'resolved');
+    if (!resolved) throw new Error('The agent has not been resolved yet.');
+    return resolved;
+  }
+
   /** Adds an activity's result to the journal. */
   async record<Entries extends Entry[]>(activity: Promise<Entries>): Promise<Entries> {
     const entries = await activity;
@@ -67,11 +77,7 @@ export class Run {
 
   /** Journals the waiting steers for the next step: as many as one payload holds, the rest a step later. */
   async takeSteers(): Promise<void> {
-    let room = MIB;
-    const taken = this.steers.splice(
-      0,
-      this.steers.filter((steer) => (room -= jsonBytes(steer)) >= 0).length,
-    );
+    const taken = this.steers.splice(0, takeWithin(this.steers, MIB, jsonBytes).length);
     if (taken.length === 0) return;
     const step = (last(this.journal, 'replied')?.step ?? 0) + 1;
     await this.note('steered', ...taken.map((steer): Fact => ({ type: 'steered', step, ...steer })));

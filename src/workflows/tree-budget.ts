@@ -8,7 +8,7 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { ownUsage } from '../core/fold/state.js';
-import { all, type EntryOf, type Journal } from '../core/journal.js';
+import { all, type EntryOf, type Journal } from '../core/stored/journal.js';
 import { sumUsage, tokensOf } from '../core/usage.js';
 
 export interface Allowance {

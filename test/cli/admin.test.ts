@@ -1,6 +1,6 @@
 import { expect, inject, onTestFinished, test } from 'vitest';
-import { adminExport, adminList } from '../../src/client/admin.js';
 import type { AdminFilter } from '../../src/client/admin-search.js';
+import { adminExport, adminList } from '../../src/client/admin.js';
 import { openHost } from '../../src/client/open-host.js';
 import { folderWith } from '../support/folders.js';
 import { agent, forever, setUp } from '../support/harness.js';

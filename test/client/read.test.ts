@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
-import { first } from '../../src/core/journal.js';
+import { first } from '../../src/core/stored/journal.js';
+import { canonicalJson } from '../../src/core/text/json.js';
 import { readJournal } from '../../src/history/read.js';
-import { canonicalJson } from '../../src/core/json.js';
 import { delegateEventSchema, delegateRecordSchema, delegationSchema } from '../../src/index.js';
 import { folderWith } from '../support/folders.js';
 import { agent, forever, setUp } from '../support/harness.js';

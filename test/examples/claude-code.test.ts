@@ -4,10 +4,10 @@ import { delimiter, join } from 'node:path';
 import { promisify } from 'node:util';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { expect, it, onTestFinished } from 'vitest';
+import { connectClient, MAIN } from '../frontends/mcp/clients.js';
 import { folderWith } from '../support/folders.js';
 import { latch } from '../support/harness.js';
 import { startProviderServer } from '../support/provider-server.js';
-import { connectClient, MAIN } from '../tool/mcp/clients.js';
 
 it("Claude Code's .mcp.json starts the project's own server, whose work a later session collects", async () => {
   const answer = latch<string>();

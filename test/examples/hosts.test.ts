@@ -1,9 +1,9 @@
 import { fileURLToPath } from 'node:url';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { environmentOf, startNode } from '../frontends/mcp/clients.js';
+import { CALL, setUpAgents } from '../frontends/tool/agents.js';
 import { latch, setUp } from '../support/harness.js';
 import { startProviderServer } from '../support/provider-server.js';
-import { CALL, setUpAgents } from '../tool/agents.js';
-import { environmentOf, startNode } from '../tool/mcp/clients.js';
 
 const example = (path: string) => fileURLToPath(new URL(`../../examples/${path}`, import.meta.url));
 const calling = (args: unknown) => ({ calls: [{ tool: 'delegate', args }] });

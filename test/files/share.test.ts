@@ -3,8 +3,8 @@ import { appendFileSync, existsSync, mkdirSync, rmSync, symlinkSync, truncateSyn
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import type { Ceiling } from '../../src/core/agent.js';
-import { DEFAULT_LIMITS } from '../../src/core/limits.js';
-import type { Seed } from '../../src/core/workspace.js';
+import { DEFAULT_LIMITS } from '../../src/core/limits/limits.js';
+import type { Seed } from '../../src/core/stored/workspace.js';
 import { openCeiling } from '../../src/files/ceiling.js';
 import { loadManifest } from '../../src/files/manifest.js';
 import { shareFiles } from '../../src/files/share.js';

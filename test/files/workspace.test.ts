@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import type { Seed } from '../../src/core/workspace.js';
+import type { Seed } from '../../src/core/stored/workspace.js';
 import { loadManifest } from '../../src/files/manifest.js';
 import { addOutputs, checkSeed, overlay, shareFromWorkspace } from '../../src/files/workspace.js';
 import { newStore, seedOf } from '../support/folders.js';

@@ -29,7 +29,7 @@ describe('a folder store', () => {
     expect(filesIn(store.location)).toEqual({ [blobKey(sha256)]: 'a' });
   });
 
-  it('detects a damaged blob, and a second put mends it and renews its age', async () => {
+  it('detects a damaged blob, and a second put fixes it and renews its age', async () => {
     const store = newStore();
     const { sha256 } = await store.put(Buffer.from('a'));
     const file = join(store.location, blobKey(sha256));

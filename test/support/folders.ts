@@ -10,7 +10,7 @@ import {
 import { tmpdir } from 'node:os';
 import { dirname, join, relative } from 'node:path';
 import { onTestFinished } from 'vitest';
-import type { Seed } from '../../src/core/workspace.js';
+import type { Seed } from '../../src/core/stored/workspace.js';
 import { saveManifest } from '../../src/files/manifest.js';
 import { openStore } from '../../src/store/open-store.js';
 import type { Store } from '../../src/store/store.js';

@@ -2,7 +2,7 @@ import { APICallError } from '@ai-sdk/provider';
 import { generateText, stepCountIs, streamText, tool } from 'ai';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
-import type { Message } from '../../src/core/message.js';
+import type { Message } from '../../src/core/stored/message.js';
 import { scriptedModel } from '../../src/testing/scripted-model.js';
 import { attempt, never, OPENING } from '../activities/model/attempts.js';
 

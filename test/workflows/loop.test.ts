@@ -243,9 +243,9 @@ describe('structured answers', () => {
   );
 
   it('reads each kind of answer, and spends exactly one more call on a bad one', async () => {
-    const mended = { city: 'Bergen', count: 1 };
+    const fixed = { city: 'Bergen', count: 1 };
     const { run } = await setUp(({ task, step }) =>
-      step === 1 ? cases[parseInt(task)].text : JSON.stringify(mended),
+      step === 1 ? cases[parseInt(task)].text : JSON.stringify(fixed),
     );
     const results = await Promise.all(
       cases.map((_, index) => run({ task: `${index}`, result_schema: schema })),
@@ -253,7 +253,7 @@ describe('structured answers', () => {
     expect(results).toMatchObject(
       cases.map(({ retry, structured }) => ({
         status: 'completed',
-        structured: retry ? mended : structured,
+        structured: retry ? fixed : structured,
         progress: { steps: retry ? 2 : 1 },
       })),
     );

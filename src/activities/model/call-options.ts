@@ -1,6 +1,6 @@
 import type { LanguageModelV3CallOptions, LanguageModelV3Message } from '@ai-sdk/provider';
 import type { ModelSettings, ToolSpec } from '../../core/agent.js';
-import type { Message } from '../../core/message.js';
+import type { Message } from '../../core/stored/message.js';
 import { toPrompt } from './prompt.js';
 import { wireName } from './wire-name.js';
 

@@ -1,6 +1,6 @@
 import { APICallError, TypeValidationError } from '@ai-sdk/provider';
-import { isObject, parseJson } from '../../core/json.js';
-import { head, preview } from '../../core/text.js';
+import { isObject, parseJson } from '../../core/text/json.js';
+import { head, preview } from '../../core/text/text.js';
 import { retryAfterMs } from './retry-after.js';
 import { scrub } from './scrub.js';
 

@@ -1,7 +1,7 @@
 import type { LanguageModelV3Message, LanguageModelV3ToolResultPart } from '@ai-sdk/provider';
-import { isDeeperThan, isObject, parseJson } from '../../core/json.js';
-import { callsOf, type Message, type ReplyPart, type ToolCallPart } from '../../core/message.js';
-import { head } from '../../core/text.js';
+import { callsOf, type Message, type ReplyPart, type ToolCallPart } from '../../core/stored/message.js';
+import { isDeeperThan, isObject, parseJson } from '../../core/text/json.js';
+import { head } from '../../core/text/text.js';
 import { wireName } from './wire-name.js';
 
 type AssistantPart = Extract<LanguageModelV3Message, { role: 'assistant' }>['content'][number];

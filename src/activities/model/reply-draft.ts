@@ -1,8 +1,8 @@
 import type { LanguageModelV3StreamPart, SharedV3ProviderMetadata } from '@ai-sdk/provider';
-import type { JsonObject } from '../../core/json.js';
-import { REPLY_BYTES } from '../../core/limits.js';
-import { callsOf, type ReplyPart } from '../../core/message.js';
-import { head, jsonBytes } from '../../core/text.js';
+import { REPLY_BYTES } from '../../core/limits/limits.js';
+import { callsOf, type ReplyPart } from '../../core/stored/message.js';
+import type { JsonObject } from '../../core/text/json.js';
+import { head, jsonBytes } from '../../core/text/text.js';
 import type { ModelRequest } from './call-options.js';
 import { wireName } from './wire-name.js';
 

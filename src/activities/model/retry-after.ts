@@ -1,5 +1,5 @@
-import { isObject } from '../../core/json.js';
-import { MAX_LIMITS } from '../../core/limits.js';
+import { MAX_LIMITS } from '../../core/limits/limits.js';
+import { isObject } from '../../core/text/json.js';
 
 const NUMBER = /^\d+(?:\.\d+)?$/;
 

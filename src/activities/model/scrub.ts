@@ -1,4 +1,4 @@
-import { REDACTED } from '../../core/text.js';
+import { REDACTED } from '../../core/text/text.js';
 
 const KEY_LIKE = [
   /(?<=:\/\/)[^\s/@]+(?=@)/g,

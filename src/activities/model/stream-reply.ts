@@ -3,10 +3,10 @@ import type {
   LanguageModelV3FinishReason,
   LanguageModelV3StreamPart,
 } from '@ai-sdk/provider';
-import { LONGEST_TIMER_MS } from '../../core/limits.js';
-import { callsOf, type ReplyPart } from '../../core/message.js';
-import type { Usage } from '../../core/schemas.js';
-import { preview } from '../../core/text.js';
+import { LONGEST_TIMER_MS } from '../../core/limits/limits.js';
+import type { Usage } from '../../core/public-data.js';
+import { callsOf, type ReplyPart } from '../../core/stored/message.js';
+import { preview } from '../../core/text/text.js';
 import { type ModelRequest, toCallOptions } from './call-options.js';
 import { type Fault, toFault, transientFault } from './fault.js';
 import { ReplyDraft } from './reply-draft.js';

@@ -1,5 +1,5 @@
 import type { LanguageModelV3Usage } from '@ai-sdk/provider';
-import type { Usage } from '../../core/schemas.js';
+import type { Usage } from '../../core/public-data.js';
 
 /** Far above any real call, and low enough that sums stay exact. */
 const MAX_TOKENS = 2 ** 40;

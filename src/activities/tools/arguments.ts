@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { JsonObject } from '../../core/json.js';
+import type { JsonObject } from '../../core/text/json.js';
 import { ToolError } from './tool-error.js';
 
 /** Values as models send them, which is often with the wrong JSON type. */

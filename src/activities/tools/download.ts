@@ -1,5 +1,5 @@
 import { messageOf } from '../../core/errors.js';
-import { quote } from '../../core/text.js';
+import { quote } from '../../core/text/text.js';
 import { guardedLookup } from './address-guard.js';
 import { ToolError } from './tool-error.js';
 

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { z } from 'zod';
-import { MIB } from '../../core/limits.js';
-import { quote } from '../../core/text.js';
+import { MIB } from '../../core/limits/limits.js';
+import { quote } from '../../core/text/text.js';
 import { flag, readArguments, text } from './arguments.js';
 import { decodeUtf16, detectEncoding, encodeWindows1252 } from './encoding.js';
 import { BinaryFile } from './text-stream.js';

@@ -1,4 +1,4 @@
-import { head } from '../../core/text.js';
+import { head } from '../../core/text/text.js';
 import type { Block } from './search-file.js';
 
 /** How much of a long line is shown, and how much of that comes before the match. */

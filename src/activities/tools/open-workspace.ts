@@ -1,11 +1,11 @@
 import { posix } from 'node:path';
 import { LRUCache } from 'lru-cache';
-import { KIB, MIB } from '../../core/limits.js';
-import type { Output } from '../../core/schemas.js';
-import { quote } from '../../core/text.js';
+import { KIB, MIB } from '../../core/limits/limits.js';
+import type { Output } from '../../core/public-data.js';
+import { quote } from '../../core/text/text.js';
 import {
   clashWith,
-  type Entry,
+  type ManifestEntry,
   filesAt,
   fitsOutputLimits,
   type Manifest,
@@ -21,13 +21,13 @@ const FETCH_AHEAD = 16;
 /** A small file is fetched whole, and once for all the calls of a reply. */
 const isSmall = (file: File): boolean => file.size_bytes <= 256 * KIB;
 
-export interface File extends Entry {
+export interface File extends ManifestEntry {
   path: string;
 }
 
 /** A workspace for the length of one reply's calls. Paths are as a model wrote them; mistakes throw `ToolError`. */
 export class OpenWorkspace {
-  readonly manifest: Map<string, Entry>;
+  readonly manifest: Map<string, ManifestEntry>;
   readonly written = new Map<string, Output>();
   private readonly small = new LRUCache<string, Buffer>({ maxSize: 16 * MIB });
 
@@ -92,7 +92,7 @@ export class OpenWorkspace {
     const path = this.resolve(asked);
     if (!this.manifest.has(path)) this.checkNewName(asked, path);
     const blob = refOf(bytes);
-    const entry: Entry = { ...blob, written: true };
+    const entry: ManifestEntry = { ...blob, written: true };
     const others = [...this.manifest].filter(([name]) => name !== path).map(([, other]) => other);
     if (!fitsOutputLimits([...others, entry], this.limits)) {
       const { maxFiles, maxBytes } = this.limits;

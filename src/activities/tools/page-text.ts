@@ -1,5 +1,5 @@
 import type * as HtmlToText from 'html-to-text';
-import { quote } from '../../core/text.js';
+import { quote } from '../../core/text/text.js';
 import type { Download } from './download.js';
 import { decodeWindows1252, detectEncoding } from './encoding.js';
 import { type Job, runOnThread } from './thread.js';

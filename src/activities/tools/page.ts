@@ -1,4 +1,4 @@
-import { byteLength } from '../../core/text.js';
+import { byteLength } from '../../core/text/text.js';
 
 const FOOTER_BYTES = 160;
 

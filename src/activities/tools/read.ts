@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { byteLength, head } from '../../core/text.js';
+import { byteLength, head } from '../../core/text/text.js';
 import { count, readArguments, text } from './arguments.js';
 import { Page } from './page.js';
 import { textOf } from './text-stream.js';

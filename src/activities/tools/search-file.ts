@@ -1,5 +1,5 @@
 import type * as Re2 from 're2js';
-import { KIB, MIB } from '../../core/limits.js';
+import { KIB, MIB } from '../../core/limits/limits.js';
 import { type Job, runOnThread } from './thread.js';
 import { ToolError } from './tool-error.js';
 

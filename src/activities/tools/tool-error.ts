@@ -1,2 +1,2 @@
-/** A mistake that the model can mend. The message is the call's result. */
+/** A mistake that the model can fix. The message is the call's result. */
 export class ToolError extends Error {}

@@ -1,6 +1,6 @@
 import type { ToolSpec } from '../../core/agent.js';
 import { classify } from '../../core/capabilities.js';
-import type { JsonObject } from '../../core/json.js';
+import type { JsonObject } from '../../core/text/json.js';
 import type { OpenWorkspace } from './open-workspace.js';
 
 export interface WorkspaceContext {

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import type { ToolSpec } from '../../core/agent.js';
 import { classify } from '../../core/capabilities.js';
-import { MIB } from '../../core/limits.js';
-import { preview, quote } from '../../core/text.js';
+import { MIB } from '../../core/limits/limits.js';
+import { preview, quote } from '../../core/text/text.js';
 import type { ExternalTool } from '../deployment.js';
 import { readArguments, text } from './arguments.js';
 import { download, webUrl } from './download.js';

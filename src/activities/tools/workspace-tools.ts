@@ -1,10 +1,10 @@
 import { setImmediate as nextTick } from 'node:timers/promises';
 import type { ToolSpec } from '../../core/agent.js';
 import { DelegateError } from '../../core/errors.js';
-import type { JsonObject } from '../../core/json.js';
-import type { Output } from '../../core/schemas.js';
-import { cutToBytes, quote } from '../../core/text.js';
-import type { WorkspaceRef } from '../../core/workspace.js';
+import type { Output } from '../../core/public-data.js';
+import type { WorkspaceRef } from '../../core/stored/workspace.js';
+import type { JsonObject } from '../../core/text/json.js';
+import { cutToBytes, quote } from '../../core/text/text.js';
 import { loadManifest, type OutputLimits, saveManifest } from '../../files/manifest.js';
 import type { Store } from '../../store/store.js';
 import { edit } from './edit.js';

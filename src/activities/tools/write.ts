@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { quote } from '../../core/text.js';
+import { quote } from '../../core/text/text.js';
 import { readArguments, text } from './arguments.js';
 import { workspaceSpec, type WorkspaceTool } from './tool-shape.js';
 

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { preview } from '../../core/text.js';
+import { preview } from '../../core/text/text.js';
 import type { ConfigFlag, JsonFlag } from '../flags.js';
 import { configOption, jsonOption } from '../flags.js';
 import { fields, indent } from '../output/layout.js';

@@ -16,7 +16,7 @@ const [STATUS_WIDTH, NAME_WIDTH] = [9, 15];
 export function addDoctor(program: Command): void {
   addOptions(program.command('doctor'), [configOption(), jsonOption(), ...temporalOptions()])
     .description(
-      'say what is wrong with the configuration, server, workers, keys or store, and how to mend it',
+      'say what is wrong with the configuration, server, workers, keys or store, and how to fix it',
     )
     .action(doctor);
 }

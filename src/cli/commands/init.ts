@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Command } from 'commander';
 import { DelegateError, messageOf } from '../../core/errors.js';
-import { shellWord } from '../../core/shell.js';
+import { shellWord } from '../../core/text/shell-quote.js';
 import type { JsonFlag } from '../flags.js';
 import { filled, jsonOption } from '../flags.js';
 import { print, printJson } from '../output/terminal.js';

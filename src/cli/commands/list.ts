@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { Option } from 'commander';
-import type { Status } from '../../core/schemas.js';
-import { STATUSES } from '../../core/tool-arguments.js';
+import { STATUSES } from '../../core/arguments/tool-arguments.js';
+import type { Status } from '../../core/public-data.js';
 import type { ChatFlags } from '../flags.js';
 import { chatCommand, commandLine, count, scopeOf } from '../flags.js';
 import { rowsTable } from '../output/format.js';

@@ -63,19 +63,19 @@ async function mcp(flags: McpFlags, command: Command): Promise<void> {
   if (fault !== undefined) command.error(`error: ${fault}`);
 
   const { withSession } = await import('../session.js');
-  const { createMcpServer } = await import('../../tool/mcp/server.js');
+  const { createMcpServer } = await import('../../frontends/mcp/server.js');
   const { tenant: tenantId, agent: agentId, chat: chatId, trustedHost = false, workspace } = flags;
 
   await withSession(flags, { worker: true, store: workspace !== undefined }, async ({ delegates }) => {
     const serverFor = (scope: Scope) => createMcpServer(delegates.scope(scope), { trustedHost, workspace });
     const interrupted = whenAborted(interruption());
     if (!flags.http) {
-      const { serveOverStdio } = await import('../../tool/mcp/stdio.js');
+      const { serveOverStdio } = await import('../../frontends/mcp/stdio.js');
       const scope = { tenantId: tenantId ?? 'default', agentId: agentId ?? 'default', chatId };
       await Promise.race([serveOverStdio(() => serverFor(scope), reportError), interrupted]);
       return;
     }
-    const { serveOverHttp } = await import('../../tool/mcp/http.js');
+    const { serveOverHttp } = await import('../../frontends/mcp/http.js');
     const endpoint = await serveOverHttp(serverFor, {
       host: flags.host ?? LOOPBACK,
       port: flags.port ?? DEFAULT_PORT,

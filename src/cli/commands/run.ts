@@ -1,12 +1,12 @@
 import { existsSync, statSync } from 'node:fs';
 import type { Command } from 'commander';
 import { InvalidArgumentError, Option } from 'commander';
-import type { Chat } from '../../api.js';
 import { DelegateError } from '../../core/errors.js';
 import { isFinished } from '../../core/fold/delegation.js';
-import { isObject } from '../../core/json.js';
-import { DEFAULT_LIMITS } from '../../core/limits.js';
-import type { DelegateCall, Delegation } from '../../core/schemas.js';
+import { DEFAULT_LIMITS } from '../../core/limits/limits.js';
+import type { DelegateCall, Delegation } from '../../core/public-data.js';
+import { isObject } from '../../core/text/json.js';
+import type { Chat } from '../../frontends/library/api.js';
 import { EXIT, interruption } from '../exit.js';
 import type { ChatFlags } from '../flags.js';
 import { chatCommand, commandLine, filled, positiveSeconds, repeated } from '../flags.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { STEER_BYTES } from '../../core/limits.js';
+import { STEER_BYTES } from '../../core/limits/limits.js';
 import type { ChatFlags } from '../flags.js';
 import { chatCommand } from '../flags.js';
 import { onDelegation } from '../on-delegation.js';

@@ -4,7 +4,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import type { Delegates } from '../../api.js';
+import type { Delegates } from '../../frontends/library/api.js';
 import { connect } from '../../index.js';
 import { startServer } from '../../server/embedded-server.js';
 import { LOOPBACK } from '../../server/ports.js';

@@ -2,7 +2,7 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { DelegateError, messageOf } from '../../core/errors.js';
-import { isObject, parseJson } from '../../core/json.js';
+import { isObject, parseJson } from '../../core/text/json.js';
 
 export const DEV_FOLDER = '.delegate';
 export const DATABASE = join(DEV_FOLDER, 'temporal.db');

@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { DEFAULT_TASK_QUEUE } from '../../core/names.js';
+import { DEFAULT_TASK_QUEUE } from '../../core/stored/names.js';
 import { loadConfig } from '../../worker/config/load-config.js';
 import type { ConfigFlag, TemporalFlags } from '../flags.js';
 import type { WorkerSpec } from './control.js';

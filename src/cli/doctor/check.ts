@@ -2,7 +2,7 @@ import { messageOf } from '../../core/errors.js';
 
 export interface Verdict {
   status: 'ok' | 'warning' | 'problem' | 'skipped';
-  /** Unless all is well, each says how to mend it. */
+  /** Unless all is well, each says how to fix it. */
   messages: string[];
 }
 
@@ -15,7 +15,7 @@ export const problem = (message: string): Verdict => ({ status: 'problem', messa
 export const skipped = (message: string): Verdict => ({ status: 'skipped', messages: [message] });
 
 /** `undefined` when there is nothing to tell. */
-export function amiss(status: 'warning' | 'problem', messages: string[]): Verdict | undefined {
+export function ifAny(status: 'warning' | 'problem', messages: string[]): Verdict | undefined {
   return messages.length > 0 ? { status, messages } : undefined;
 }
 

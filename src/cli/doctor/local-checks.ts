@@ -3,14 +3,14 @@ import { readBlob } from '../../store/blobs.js';
 import { openStore } from '../../store/open-store.js';
 import type { LoadedConfig } from '../../worker/config/load-config.js';
 import { plural } from '../output/layout.js';
-import { amiss, ok, skipped, type Verdict } from './check.js';
+import { ifAny, ok, skipped, type Verdict } from './check.js';
 
 /** Always the same, so that a store keeps one such blob however often it is checked. */
 const PROBE = Buffer.from('Written by `delegate doctor`, to check this store.\n');
 
 export function checkConfiguration({ agents, warnings, missing, file }: LoadedConfig): Verdict {
   const others = warnings.filter((warning) => !missing.includes(warning));
-  return amiss('warning', others) ?? ok(`${plural(agents.length, 'agent')}, from ${file ?? 'this folder'}.`);
+  return ifAny('warning', others) ?? ok(`${plural(agents.length, 'agent')}, from ${file ?? 'this folder'}.`);
 }
 
 export function checkKeys({ agents, missing, providers }: LoadedConfig): Verdict {
@@ -22,7 +22,7 @@ export function checkKeys({ agents, missing, providers }: LoadedConfig): Verdict
     return entry && 'needs' in entry ? [entry.needs] : [];
   });
   return (
-    amiss('problem', missing) ?? amiss('warning', needs) ?? ok(`Set up, and not called: ${used.join(', ')}.`)
+    ifAny('problem', missing) ?? ifAny('warning', needs) ?? ok(`Set up, and not called: ${used.join(', ')}.`)
   );
 }
 

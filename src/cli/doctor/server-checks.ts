@@ -2,16 +2,16 @@
 import type { Client } from '@temporalio/client';
 import proto from '@temporalio/proto';
 import { describe } from '../../client/located.js';
-import { WORKFLOW_STATUS } from '../../history/enums.js';
-import { rosterId } from '../../core/names.js';
-import { quote } from '../../core/text.js';
+import { rosterId } from '../../core/stored/names.js';
+import { quote } from '../../core/text/text.js';
 import { readRoster } from '../../history/roster.js';
-import { rpc } from '../../history/rpc.js';
 import { searchAttributeProblems } from '../../server/search-attributes.js';
+import { WORKFLOW_STATUS } from '../../temporal/enums.js';
+import { rpc } from '../../temporal/rpc.js';
 import type { LoadedConfig } from '../../worker/config/load-config.js';
 import { retentionWarnings } from '../../worker/prepare-namespace.js';
 import { plural } from '../output/layout.js';
-import { amiss, ok, problem, type Verdict } from './check.js';
+import { ifAny, ok, problem, type Verdict } from './check.js';
 
 const WORKFLOW_TASKS = proto.temporal.api.enums.v1.TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW;
 const START_ONE =
@@ -25,12 +25,12 @@ export async function checkServer(client: Client, address: string): Promise<Verd
 
 export async function checkAttributes({ connection, options }: Client): Promise<Verdict> {
   const problems = await searchAttributeProblems(connection, options.namespace);
-  return amiss('problem', problems) ?? ok('The search attributes are registered.');
+  return ifAny('problem', problems) ?? ok('The search attributes are registered.');
 }
 
 export async function checkRetention(client: Client): Promise<Verdict> {
   return (
-    amiss('warning', await retentionWarnings(client)) ??
+    ifAny('warning', await retentionWarnings(client)) ??
     ok('Finished delegations are kept for a week or more.')
   );
 }
@@ -74,5 +74,5 @@ export async function checkRoster(
       ({ name }) =>
         `The workers do not offer ${quote(name)}, which is defined here. Restart them on this configuration.`,
     );
-  return amiss('warning', unpublished) ?? ok(`The workers offer: ${published.join(', ')}.`);
+  return ifAny('warning', unpublished) ?? ok(`The workers offer: ${published.join(', ')}.`);
 }

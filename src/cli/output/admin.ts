@@ -1,6 +1,6 @@
 import type { AdminDelegation, AdminRow } from '../../client/admin.js';
 import { isFinished } from '../../core/fold/delegation.js';
-import { preview, quote } from '../../core/text.js';
+import { preview, quote } from '../../core/text/text.js';
 import { delegationText } from './format.js';
 import { table } from './layout.js';
 

@@ -1,7 +1,5 @@
 /** The library's objects as text for a person. */
 import { isFinished } from '../../core/fold/delegation.js';
-import { isObject } from '../../core/json.js';
-import type { Message, ReplyPart } from '../../core/message.js';
 import type {
   DelegateEvent,
   DelegateRecord,
@@ -9,8 +7,10 @@ import type {
   ListRow,
   Output,
   Usage,
-} from '../../core/schemas.js';
-import { preview } from '../../core/text.js';
+} from '../../core/public-data.js';
+import type { Message, ReplyPart } from '../../core/stored/message.js';
+import { isObject } from '../../core/text/json.js';
+import { preview } from '../../core/text/text.js';
 import { duration, fields, indent, plural, table } from './layout.js';
 
 export function rowsTable(rows: ListRow[]): string {

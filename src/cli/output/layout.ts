@@ -1,4 +1,4 @@
-import { preview } from '../../core/text.js';
+import { preview } from '../../core/text/text.js';
 
 const CELL_CHARS = 200;
 

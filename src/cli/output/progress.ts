@@ -1,6 +1,6 @@
 import { clearScreenDown, moveCursor } from 'node:readline';
-import type { Delegation } from '../../core/schemas.js';
-import { preview } from '../../core/text.js';
+import type { Delegation } from '../../core/public-data.js';
+import { preview } from '../../core/text/text.js';
 import { progressLine } from './format.js';
 import { duration } from './layout.js';
 import { isTerminal, note, printable } from './terminal.js';

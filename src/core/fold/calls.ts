@@ -5,8 +5,8 @@ import {
   type Denial,
   type EntryOf,
   type Journal,
-} from '../journal.js';
-import { callsOf, type ToolCallPart } from '../message.js';
+} from '../stored/journal.js';
+import { callsOf, type ToolCallPart } from '../stored/message.js';
 
 /** One tool call, with all that the journal says of it. */
 export interface Call extends CallPosition {

@@ -1,6 +1,7 @@
-import type { CallPosition, Fact } from '../journal.js';
-import { KIB } from '../limits.js';
-import { cutToBytes, jsonBytes } from '../text.js';
+import { KIB } from '../limits/limits.js';
+import { takeWithin } from '../limits/take-within.js';
+import type { CallPosition, Fact } from '../stored/journal.js';
+import { cutToBytes, jsonBytes } from '../text/text.js';
 import type { Outcome } from './closing.js';
 
 /** How much of a child's denials, and of its replays, folds upward. Its own record keeps all of them. */
@@ -18,12 +19,7 @@ export function childReport(position: CallPosition, { delegation, record }: Outc
     delegation_id: delegation.delegation_id,
     first_party: delegation.first_party,
     usage_by_model: delegation.usage_by_model,
-    grant_replays: thatFit(record.grant_replays),
-    unattended_denials: thatFit(denials),
+    grant_replays: takeWithin(record.grant_replays, AUDIT_BYTES, jsonBytes),
+    unattended_denials: takeWithin(denials, AUDIT_BYTES, jsonBytes),
   };
-}
-
-function thatFit<Item>(items: Item[]): Item[] {
-  let room = AUDIT_BYTES;
-  return items.filter((item) => (room -= jsonBytes(item)) >= 0);
 }

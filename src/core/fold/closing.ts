@@ -1,8 +1,8 @@
-import type { Journal } from '../journal.js';
-import { KIB, PAYLOAD_BYTES } from '../limits.js';
-import { FORMAT } from '../names.js';
-import type { DelegateRecord, Delegation } from '../schemas.js';
-import { jsonBytes } from '../text.js';
+import { KIB, PAYLOAD_BYTES } from '../limits/limits.js';
+import type { DelegateRecord, Delegation } from '../public-data.js';
+import type { Journal } from '../stored/journal.js';
+import { FORMAT } from '../stored/names.js';
+import { jsonBytes } from '../text/text.js';
 import { toDelegation } from './delegation.js';
 import { toRecord } from './record.js';
 

@@ -1,6 +1,6 @@
-import { all, first, type Journal, last } from '../journal.js';
-import { textOf } from '../message.js';
-import type { Delegation, Output, Progress, Status, Usage } from '../schemas.js';
+import type { Delegation, Output, Progress, Status, Usage } from '../public-data.js';
+import { all, first, type Journal, last } from '../stored/journal.js';
+import { textOf } from '../stored/message.js';
 import { sumUsage } from '../usage.js';
 import { type Call, isOpen, toCalls } from './calls.js';
 import { agentOf, type Ending, endingOf, isFirstParty, ownUsage } from './state.js';

@@ -1,5 +1,5 @@
-import { all, type EntryOf, first, type Journal } from '../journal.js';
-import type { DelegateEvent } from '../schemas.js';
+import type { DelegateEvent } from '../public-data.js';
+import { all, type EntryOf, first, type Journal } from '../stored/journal.js';
 import { type Call, toCalls } from './calls.js';
 import { toDelegation } from './delegation.js';
 import { agentOf, endingOf, ownUsage } from './state.js';

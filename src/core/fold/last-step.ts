@@ -1,4 +1,4 @@
-import type { Journal } from '../journal.js';
+import type { Journal } from '../stored/journal.js';
 
 /** The journal without the steps before its last: enough to tell the agent, that step's calls and the ending. */
 export function lastStep(journal: Journal): Journal {

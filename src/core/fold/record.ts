@@ -1,7 +1,7 @@
-import { first, type Journal } from '../journal.js';
-import { DEFAULT_LIMITS } from '../limits.js';
-import type { DelegateRecord, GrantReplay, UnattendedDenial } from '../schemas.js';
-import { cutToBytes } from '../text.js';
+import { DEFAULT_LIMITS } from '../limits/limits.js';
+import type { DelegateRecord, GrantReplay, UnattendedDenial } from '../public-data.js';
+import { first, type Journal } from '../stored/journal.js';
+import { cutToBytes } from '../text/text.js';
 import { type Call, mayHaveRun, toCalls } from './calls.js';
 import { agentOf, endingOf, isFirstParty, ownUsage } from './state.js';
 

@@ -1,10 +1,10 @@
 /** Small questions about a journal, which the workflow and the folds both ask. */
 import type { Failure } from '../errors.js';
-import { all, first, type Journal, last } from '../journal.js';
-import type { Refused } from '../request.js';
-import type { Usage } from '../schemas.js';
+import type { Usage } from '../public-data.js';
+import { all, first, type Journal, last } from '../stored/journal.js';
+import type { Refused } from '../stored/request.js';
+import type { WorkspaceRef } from '../stored/workspace.js';
 import { sumUsage } from '../usage.js';
-import type { WorkspaceRef } from '../workspace.js';
 import { mayHaveRun, toCalls } from './calls.js';
 
 export interface Ending {

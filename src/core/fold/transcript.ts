@@ -1,6 +1,6 @@
 /** The wording here is part of the stored format: it must give an old run's messages as they were sent. */
-import { all, first, type Journal } from '../journal.js';
-import type { Message } from '../message.js';
+import { all, first, type Journal } from '../stored/journal.js';
+import type { Message } from '../stored/message.js';
 import { type Call, isOpen, toCalls } from './calls.js';
 import { endingOf, refusedOf } from './state.js';
 

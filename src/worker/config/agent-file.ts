@@ -1,6 +1,6 @@
 import { distance } from 'fastest-levenshtein';
 import { nameKey } from '../../core/agent.js';
-import { MAX_LIMITS } from '../../core/limits.js';
+import { MAX_LIMITS } from '../../core/limits/limits.js';
 import { readFrontmatter, type Vocabulary } from './frontmatter.js';
 import { check, type Fields, nearest, type Place } from './place.js';
 import { AGENT, AGENT_NUMBERS } from './shapes.js';

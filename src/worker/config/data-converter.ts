@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import type { DataConverter, PayloadCodec } from '@temporalio/common';
 import { z } from 'zod';
 import { DelegateError } from '../../core/errors.js';
-import { isObject } from '../../core/json.js';
+import { isObject } from '../../core/text/json.js';
 import { checkFields, type Findings, nearest, type Place, placeIn } from './place.js';
 import { readSource } from './source.js';
 

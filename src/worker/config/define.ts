@@ -1,9 +1,9 @@
 import type { DataConverter } from '@temporalio/common';
 import type { CallerContext, ToolContext } from '../../activities/deployment.js';
 import type { Declaration } from '../../core/capabilities.js';
-import type { JsonObject } from '../../core/json.js';
-import type { Limits } from '../../core/limits.js';
-import type { Grant } from '../../core/schemas.js';
+import type { Limits } from '../../core/limits/limits.js';
+import type { Grant } from '../../core/public-data.js';
+import type { JsonObject } from '../../core/text/json.js';
 
 /** A server reached by address. Its values may hold `${VAR}` and `${VAR:-default}`. */
 export interface Endpoint {

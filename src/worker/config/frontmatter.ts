@@ -1,6 +1,6 @@
 import { parseDocument } from 'yaml';
 import { nameKey } from '../../core/agent.js';
-import { isObject } from '../../core/json.js';
+import { isObject } from '../../core/text/json.js';
 
 /** Keys by their `nameKey`. */
 export interface Vocabulary {

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { McpEntry } from '../../activities/tools/mcp/entry.js';
 import { messageOf } from '../../core/errors.js';
-import { isObject } from '../../core/json.js';
+import { isObject } from '../../core/text/json.js';
 import type { Loading } from './loading.js';
 import { checkServerNames, type McpReading, readMcpServer } from './mcp-entries.js';
 import { type Place, placeIn } from './place.js';

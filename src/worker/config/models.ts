@@ -1,4 +1,4 @@
-import { quote } from '../../core/text.js';
+import { quote } from '../../core/text/text.js';
 import { alternatives, type Place } from './place.js';
 import type { ProviderEntry } from './provider-entries.js';
 

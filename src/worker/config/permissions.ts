@@ -1,9 +1,9 @@
 /** What only an operator can give an agent: grants, and a ceiling for shared files. */
 import type { Ceiling } from '../../core/agent.js';
-import type { Limits } from '../../core/limits.js';
-import { type Grant, grantSchema } from '../../core/schemas.js';
-import { quote } from '../../core/text.js';
-import { compileSchema } from '../../schema/compile-schema.js';
+import type { Limits } from '../../core/limits/limits.js';
+import { type Grant, grantSchema } from '../../core/public-data.js';
+import { quote } from '../../core/text/text.js';
+import { compileSchema } from '../../json-schema/compile-schema.js';
 import { alternatives, check, checkFields, type Place } from './place.js';
 import { SHARE_IN } from './shapes.js';
 

@@ -1,8 +1,8 @@
 import { closest, distance } from 'fastest-levenshtein';
 import type { z } from 'zod';
 import { nameKey } from '../../core/agent.js';
-import { isObject } from '../../core/json.js';
-import { preview, quote } from '../../core/text.js';
+import { isObject } from '../../core/text/json.js';
+import { preview, quote } from '../../core/text/text.js';
 
 /** All that is wrong with a configuration, gathered so that it can be told at once. */
 export interface Findings {

@@ -1,4 +1,4 @@
-import { BUILT_IN_PROVIDERS, isModelProvider } from '../providers.js';
+import { BUILT_IN_PROVIDERS, isModelProvider } from '../built-in-providers.js';
 import type { Secrets } from '../secrets.js';
 import type { Endpoint, ProviderConfig } from './define.js';
 import { addressFault, headersFault } from './http-address.js';

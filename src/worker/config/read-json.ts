@@ -1,7 +1,7 @@
 import { type Node, type ParseError, parseTree, printParseErrorCode } from 'jsonc-parser';
 import { DelegateError } from '../../core/errors.js';
-import type { Json } from '../../core/json.js';
-import { quote } from '../../core/text.js';
+import type { Json } from '../../core/text/json.js';
+import { quote } from '../../core/text/text.js';
 import { readTextFile } from './read-text.js';
 
 interface Fault {

@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { readFile, stat } from 'node:fs/promises';
 import { decodeWindows1252 } from '../../activities/tools/encoding.js';
 import { DelegateError, messageOf } from '../../core/errors.js';
-import { MIB } from '../../core/limits.js';
+import { MIB } from '../../core/limits/limits.js';
 
 const MAX_BYTES = 4 * MIB;
 

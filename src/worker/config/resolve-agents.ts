@@ -1,7 +1,7 @@
 import { type AgentDefinition, type Ceiling, findAgent, type ModelSettings } from '../../core/agent.js';
-import type { Limits } from '../../core/limits.js';
-import type { Grant } from '../../core/schemas.js';
-import { quote } from '../../core/text.js';
+import type { Limits } from '../../core/limits/limits.js';
+import type { Grant } from '../../core/public-data.js';
+import { quote } from '../../core/text/text.js';
 import type { AgentFields } from './agent-file.js';
 import type { AgentDraft } from './agent-sources.js';
 import type { Loading } from './loading.js';

@@ -1,8 +1,8 @@
 /** The fields of each part of a configuration. A part that holds other parts leaves them to their own readers. */
 import { z } from 'zod';
 import { CAPABILITIES } from '../../core/capabilities.js';
-import { isObject, type JsonObject } from '../../core/json.js';
-import { DAY_SECONDS, DEFAULT_LIMITS, type Limits, MAX_LIMITS } from '../../core/limits.js';
+import { DAY_SECONDS, DEFAULT_LIMITS, type Limits, MAX_LIMITS } from '../../core/limits/limits.js';
+import { isObject, type JsonObject } from '../../core/text/json.js';
 
 const text = z.string().regex(/\S/, 'must not be blank');
 const texts = z.array(text);

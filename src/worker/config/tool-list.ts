@@ -1,4 +1,4 @@
-import { isObject } from '../../core/json.js';
+import { isObject } from '../../core/text/json.js';
 
 const ITEM = /([^\s,;()]+)(\s*\([^()]*\))?/g;
 const NAME = /^(\*|\w[\w*.:/@-]*)$/;

@@ -1,6 +1,6 @@
 import { matchesTool, mcpSelector } from '../../activities/tools/mcp/names.js';
 import { nameKey } from '../../core/agent.js';
-import { quote } from '../../core/text.js';
+import { quote } from '../../core/text/text.js';
 import type { AgentDraft } from './agent-sources.js';
 import type { McpServers } from './mcp-servers.js';
 import { alternatives, nearest } from './place.js';

@@ -1,7 +1,7 @@
 import type { LogEntry, LogLevel } from '@temporalio/worker';
-import { isObject } from '../../core/json.js';
-import { DELEGATION_WORKFLOW, DELIVERY_WORKFLOW, deliveryId } from '../../core/names.js';
-import { head } from '../../core/text.js';
+import { DELEGATION_WORKFLOW, DELIVERY_WORKFLOW, deliveryId } from '../../core/stored/names.js';
+import { isObject } from '../../core/text/json.js';
+import { head } from '../../core/text/text.js';
 
 export type LogFields = Record<string, string | number | boolean | null | undefined>;
 
@@ -11,7 +11,7 @@ export interface LogRecord {
   fields: LogFields;
 }
 
-type Entry = Omit<LogEntry, 'timestampNanos'>;
+type LogInput = Omit<LogEntry, 'timestampNanos'>;
 
 const MOST_CHARACTERS = 2000;
 
@@ -36,7 +36,7 @@ const ROUTINE = /^(No workflows registered|\[TMPRL1103\].*warning limit)/;
 const EXPECTED_FAILURES = new Set<unknown>(['provider_error', 'worker_stopped']);
 
 /** Decides how loud an entry is, and what of it may be written. */
-export function toRecord(entry: Entry, redact: (text: string) => string): LogRecord {
+export function toRecord(entry: LogInput, redact: (text: string) => string): LogRecord {
   const { level, message, fields } = select(entry);
   // Cut last: half a key would not be recognised.
   const clean = (text: string): string => head(redact(text), MOST_CHARACTERS);
@@ -46,7 +46,7 @@ export function toRecord(entry: Entry, redact: (text: string) => string): LogRec
   return { level, message: clean(message), fields: Object.fromEntries(values) };
 }
 
-function select({ level, message, meta = {} }: Entry): LogRecord {
+function select({ level, message, meta = {} }: LogInput): LogRecord {
   const { sdkComponent, ...given } = meta as Record<string, unknown>;
   if (sdkComponent === OWN_COMPONENT) return { level, message, fields: given as LogFields };
 

@@ -1,6 +1,6 @@
 import { DefaultLogger, type Logger, type LogLevel } from '@temporalio/worker';
 import { DelegateError } from '../../core/errors.js';
-import { quote } from '../../core/text.js';
+import { quote } from '../../core/text/text.js';
 import { type LogRecord, toRecord } from './log-record.js';
 
 const LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'off'] as const;

@@ -2,7 +2,7 @@ import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { DelegateError, messageOf } from '../../core/errors.js';
-import { quote } from '../../core/text.js';
+import { quote } from '../../core/text/text.js';
 import { systemCode } from '../../store/error-code.js';
 
 const ADDRESS = /^(?:(?:\[([\da-f:.]+)\]|([\w.-]*)):)?(\d{1,5})$/i;

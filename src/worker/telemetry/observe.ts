@@ -11,9 +11,9 @@ import { toCalls } from '../../core/fold/calls.js';
 import { toDelegation } from '../../core/fold/delegation.js';
 import { lastStep } from '../../core/fold/last-step.js';
 import { agentOf } from '../../core/fold/state.js';
-import { first, type Journal, type ModelCall } from '../../core/journal.js';
+import { first, type Journal, type ModelCall } from '../../core/stored/journal.js';
 import { log } from '../runtime.js';
-import type { ModelAttempt, Observer, Subject, TelemetrySinks, ToolCall } from './observer.js';
+import type { ModelAttempt, Observer, Subject, TelemetrySinks, ObservedCall } from './observer.js';
 
 export interface Hooks {
   aroundModelCall: ModelCallHook;
@@ -83,7 +83,7 @@ function subjectOf(journal: Journal): Subject {
   return { journal, agentName: agentOf(journal)?.name ?? 'unknown' };
 }
 
-function lastCalls(journal: Journal): ToolCall[] {
+function lastCalls(journal: Journal): ObservedCall[] {
   const tools = first(journal, 'resolved')?.agent.tools ?? [];
   return toCalls(lastStep(journal)).map((call) => {
     const { gate } = call.decision;

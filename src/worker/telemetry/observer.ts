@@ -1,6 +1,6 @@
 import type { Call } from '../../core/fold/calls.js';
-import type { Journal, ModelCall, ResolvedAgent } from '../../core/journal.js';
-import type { Delegation, Usage } from '../../core/schemas.js';
+import type { Delegation, Usage } from '../../core/public-data.js';
+import type { Journal, ModelCall, ResolvedAgent } from '../../core/stored/journal.js';
 
 /** What the delegation workflow calls as it closes, with its last step and the usage of all its steps. */
 export type TelemetrySinks = { telemetry: { ended(journal: Journal, usage: Usage): void } };
@@ -28,7 +28,7 @@ export interface ModelAttempt {
   reply?: ModelCall;
 }
 
-export interface ToolCall {
+export interface ObservedCall {
   call: Call;
   /** The name of one of the agent's tools, or `unknown`. */
   tool: string;
@@ -36,7 +36,7 @@ export interface ToolCall {
   outcome: NonNullable<Call['result']>['outcome'] | 'not_run';
 }
 
-export interface Ending extends Pick<Delegation, 'status' | 'error_code' | 'result'> {
+export interface ObservedEnding extends Pick<Delegation, 'status' | 'error_code' | 'result'> {
   startedAt: Date;
   endedAt: Date;
   /** Its own, without its children's. */
@@ -46,11 +46,11 @@ export interface Ending extends Pick<Delegation, 'status' | 'error_code' | 'resu
 /** One of logs, metrics and traces. */
 export interface Observer {
   modelCalled(subject: Subject, attempt: ModelAttempt): void;
-  toolCalled(subject: Subject, call: ToolCall): void;
-  ended(subject: Subject, ending: Ending): void;
+  toolCalled(subject: Subject, call: ObservedCall): void;
+  ended(subject: Subject, ending: ObservedEnding): void;
 }
 
-export function secondsOf({ startedAt, endedAt }: Ending): number {
+export function secondsOf({ startedAt, endedAt }: ObservedEnding): number {
   // The start is by the host's clock.
   return Math.max(endedAt.getTime() - startedAt.getTime(), 0) / 1000;
 }

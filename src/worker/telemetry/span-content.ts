@@ -2,19 +2,19 @@
 import type { Attributes } from '@opentelemetry/api';
 import { lastStep } from '../../core/fold/last-step.js';
 import { toTranscript } from '../../core/fold/transcript.js';
-import type { Journal } from '../../core/journal.js';
-import { parseJson } from '../../core/json.js';
-import { KIB } from '../../core/limits.js';
-import type { Message, ReplyPart } from '../../core/message.js';
-import { cutToBytes } from '../../core/text.js';
-import type { Ending, ModelAttempt, ToolCall } from './observer.js';
+import { KIB } from '../../core/limits/limits.js';
+import type { Journal } from '../../core/stored/journal.js';
+import type { Message, ReplyPart } from '../../core/stored/message.js';
+import { parseJson } from '../../core/text/json.js';
+import { cutToBytes } from '../../core/text/text.js';
+import type { ObservedEnding, ModelAttempt, ObservedCall } from './observer.js';
 
 const TEXT_BYTES = 16 * KIB;
 
 export interface SpanContent {
-  agent(journal: Journal, ending: Ending): Attributes;
+  agent(journal: Journal, ending: ObservedEnding): Attributes;
   chat(journal: Journal, attempt: ModelAttempt): Attributes;
-  tool(call: ToolCall): Attributes;
+  tool(call: ObservedCall): Attributes;
 }
 
 export function spanContent(redact: (text: string) => string): SpanContent {

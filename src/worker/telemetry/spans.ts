@@ -1,10 +1,10 @@
 /** Observations as spans of the GenAI conventions. Each is written whole, after the fact. */
 import type { Attributes } from '@opentelemetry/api';
 import { agentOf } from '../../core/fold/state.js';
-import type { Usage } from '../../core/schemas.js';
-import { head } from '../../core/text.js';
+import type { Usage } from '../../core/public-data.js';
+import { head } from '../../core/text/text.js';
 import { sha256 } from '../../store/sha256.js';
-import type { Ending, ModelAttempt, Subject, ToolCall } from './observer.js';
+import type { ObservedEnding, ModelAttempt, Subject, ObservedCall } from './observer.js';
 
 export interface SpanData {
   name: string;
@@ -24,7 +24,7 @@ const spanIdOf = (role: 'agent' | 'call', delegationId: string): string =>
 
 export const traceIdOf = (rootId: string): string => rootId.replaceAll('-', '');
 
-export function agentSpan(subject: Subject, ending: Ending): SpanData {
+export function agentSpan(subject: Subject, ending: ObservedEnding): SpanData {
   const { delegation_id, request } = subject.journal;
   const agent = agentOf(subject.journal);
   return {
@@ -68,7 +68,7 @@ export function chatSpan(subject: Subject, { agent, reply, outcome, ...call }: M
   };
 }
 
-export function toolSpan(subject: Subject, { call, tool, decision, outcome }: ToolCall): SpanData {
+export function toolSpan(subject: Subject, { call, tool, decision, outcome }: ObservedCall): SpanData {
   return {
     name: `execute_tool ${tool}`,
     kind: 'INTERNAL',

@@ -1,4 +1,4 @@
-import { quote } from '../../core/text.js';
+import { quote } from '../../core/text/text.js';
 
 export interface TraceSettings {
   protocol: 'http/protobuf' | 'http/json';

@@ -1,7 +1,7 @@
 import type { LanguageModelV3, LanguageModelV3StreamPart } from '@ai-sdk/provider';
 import { onTestFinished } from 'vitest';
 import { type Attempt, type ModelRequest, streamReply } from '../../../src/activities/model/stream-reply.js';
-import type { Message } from '../../../src/core/message.js';
+import type { Message } from '../../../src/core/stored/message.js';
 import { startProviderServer, type WireName } from '../../support/provider-server.js';
 import { wireModel } from '../../support/wire-model.js';
 

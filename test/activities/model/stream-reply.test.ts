@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { PARTS_BYTES } from '../../../src/activities/model/reply-draft.js';
-import { REPLY_BYTES } from '../../../src/core/limits.js';
-import { callsOf, type Message, type ReplyPart, textOf } from '../../../src/core/message.js';
-import { jsonBytes } from '../../../src/core/text.js';
+import { REPLY_BYTES } from '../../../src/core/limits/limits.js';
+import { callsOf, type Message, type ReplyPart, textOf } from '../../../src/core/stored/message.js';
+import { jsonBytes } from '../../../src/core/text/text.js';
 import { scriptedModel } from '../../../src/testing/scripted-model.js';
 import type { WireName } from '../../support/provider-server.js';
 import { WIRE_NAMES } from '../../support/wire-model.js';

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { MIB } from '../../../src/core/limits.js';
+import { MIB } from '../../../src/core/limits/limits.js';
 import { latin1, utf16be, utf16le, workspaceWith } from './workspace-calls.js';
 
 it.each([

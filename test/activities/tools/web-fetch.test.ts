@@ -4,7 +4,7 @@ import { describe, expect, it } from 'vitest';
 import type { ToolContext } from '../../../src/activities/deployment.js';
 import { download } from '../../../src/activities/tools/download.js';
 import { webFetchTool } from '../../../src/activities/tools/web-fetch.js';
-import { MIB } from '../../../src/core/limits.js';
+import { MIB } from '../../../src/core/limits/limits.js';
 import { serve } from '../../support/loopback-server.js';
 import { latin1, utf16le } from './workspace-calls.js';
 

@@ -1,5 +1,5 @@
 import { runWorkspaceCalls, type WorkspaceCalls } from '../../../src/activities/tools/workspace-tools.js';
-import type { JsonObject } from '../../../src/core/json.js';
+import type { JsonObject } from '../../../src/core/text/json.js';
 import { loadManifest } from '../../../src/files/manifest.js';
 import { readBlob } from '../../../src/store/blobs.js';
 import { type Files, newStore, seedOf } from '../../support/folders.js';

@@ -1,4 +1,4 @@
-import type { Message, ReplyPart } from '../../../src/core/message.js';
+import type { Message, ReplyPart } from '../../../src/core/stored/message.js';
 import { pieces, textIn, toolResult, type Wire } from './wire.js';
 
 const STOP_REASONS = { stop: 'end_turn', tool_calls: 'tool_use', length: 'max_tokens' };

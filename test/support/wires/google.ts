@@ -1,5 +1,5 @@
-import { parseJson } from '../../../src/core/json.js';
-import type { Message, ReplyPart } from '../../../src/core/message.js';
+import type { Message, ReplyPart } from '../../../src/core/stored/message.js';
+import { parseJson } from '../../../src/core/text/json.js';
 import { pieces, textIn, toolResult, type Wire } from './wire.js';
 
 const PATH = /\/models\/(.+):streamGenerateContent$/;

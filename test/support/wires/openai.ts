@@ -1,4 +1,4 @@
-import type { Message, ReplyPart } from '../../../src/core/message.js';
+import type { Message, ReplyPart } from '../../../src/core/stored/message.js';
 import { openaiCompatible } from './openai-compatible.js';
 import { pieces, textIn, toolResult, type Wire } from './wire.js';
 

@@ -1,4 +1,4 @@
-import type { Message } from '../../../src/core/message.js';
+import type { Message } from '../../../src/core/stored/message.js';
 import type { FullReply, ScriptedRequest } from '../../../src/testing/script.js';
 
 export interface SentReply extends FullReply {

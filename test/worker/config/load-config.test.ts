@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { DEFAULT_LIMITS, MAX_LIMITS } from '../../../src/core/limits.js';
+import { DEFAULT_LIMITS, MAX_LIMITS } from '../../../src/core/limits/limits.js';
 import { configuredStore, loadConfig } from '../../../src/worker/config/load-config.js';
 import { agentFile, MODEL_ENV, project, refusal } from './project.js';
 

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { MIB } from '../../../src/core/limits.js';
+import { MIB } from '../../../src/core/limits/limits.js';
 import { readJsonFile } from '../../../src/worker/config/read-json.js';
 import { project, refusal } from './project.js';
 

@@ -8,8 +8,8 @@ import {
 } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { messageOf } from '../../../core/errors.js';
-import type { JsonObject } from '../../../core/json.js';
-import { LONGEST_TIMER_MS } from '../../../core/limits.js';
+import { LONGEST_TIMER_MS } from '../../../core/limits/limits.js';
+import type { JsonObject } from '../../../core/text/json.js';
 import type { McpEntry, StdioAddress } from './entry.js';
 import { HttpTransport, STREAM_ENDED } from './http-transport.js';
 import { INSIDE_WORKER } from './self.js';

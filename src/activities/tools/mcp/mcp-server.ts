@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Tool } from '@modelcontextprotocol/client';
 import { messageOf } from '../../../core/errors.js';
-import { canonicalJson, type JsonObject } from '../../../core/json.js';
-import { preview, quote } from '../../../core/text.js';
-import { compileSchema } from '../../../schema/compile-schema.js';
+import { canonicalJson, type JsonObject } from '../../../core/text/json.js';
+import { preview, quote } from '../../../core/text/text.js';
+import { compileSchema } from '../../../json-schema/compile-schema.js';
 import type { ExternalTool } from '../../deployment.js';
 import { classifyTool } from './classify-tool.js';
 import type { Connection } from './connection.js';

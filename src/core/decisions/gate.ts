@@ -1,0 +1,121 @@
+import type { ToolSpec } from '../agent.js';
+import type { Capability, Classification, Permission } from '../capabilities.js';
+import type { Grant, GrantReplay } from '../public-data.js';
+import type { Decision, Denial } from '../stored/journal.js';
+import type { ToolCallPart } from '../stored/message.js';
+import { canonicalJson, isDeeperThan, isObject, type JsonObject, parseJson } from '../text/json.js';
+import { quote } from '../text/text.js';
+
+/** The turn as it stood when a reply was written. All calls of that reply are judged on it. */
+export interface GateState {
+  agent: string;
+  tools: ToolSpec[];
+  tainted: boolean;
+  grants: Grant[];
+  /** The task and context, where a clean turn wrote them. */
+  trustedText: string[];
+  now: number;
+  conforms(schema: JsonObject, args: JsonObject): boolean;
+  sha256(text: string): string;
+}
+
+/** Far deeper ones would overflow the stack of whatever serialises them. */
+const ARGUMENT_DEPTH = 100;
+const LOST_WHEN_TAINTED: Capability[] = ['arbitrary-egress', 'mutate-external'];
+
+/** Decides one call. Nobody is there to ask, so whatever is not plainly allowed is denied. */
+export function gate(call: ToolCallPart, state: GateState): Decision {
+  const tool = state.tools.find(({ name }) => name === call.tool);
+  if (!tool) {
+    const names = state.tools.map(({ name }) => name).join(', ') || 'none';
+    return { gate: 'not_run', reason: `You have no tool ${quote(call.tool)}. Your tools: ${names}.` };
+  }
+
+  const args = argumentsOf(call);
+  const missing = missingFor(tool, args, state);
+  const grant = state.grants.findIndex((candidate) => covers(candidate, tool, args, missing, state));
+  const covering = state.grants[grant];
+  if (missing.length > 0 && !covering) return { gate: 'denied', ...denial(tool.name, missing) };
+  if (!args) {
+    return {
+      gate: 'not_run',
+      reason: `The arguments must be one JSON object, nested at most ${ARGUMENT_DEPTH} deep. Send the call again.`,
+    };
+  }
+  if (missing.length === 0 || !covering) return { gate: 'allowed', taints: tool.taints };
+  return { gate: 'granted', taints: tool.taints, grant, replay: replayOf(covering, state) };
+}
+
+/** A call's arguments, or `undefined` when they are no JSON object. Providers send none as an empty text. */
+export function argumentsOf({ args_json }: ToolCallPart): JsonObject | undefined {
+  const args = args_json.trim() === '' ? {} : parseJson(args_json);
+  return isObject(args) && !isDeeperThan(args, ARGUMENT_DEPTH) ? args : undefined;
+}
+
+export function hasExpired({ expires_at }: Grant, now: number): boolean {
+  return expires_at !== undefined && !(now < Date.parse(expires_at));
+}
+
+/** The denial for a tool whose classification has grown stricter since the run began, if it has. */
+export function denyIfStricter(tool: string, then: Classification, now: Classification): Denial | undefined {
+  const missing: Permission[] = now.capabilities.filter((needed) => !then.capabilities.includes(needed));
+  if (now.requires_approval && !then.requires_approval) missing.push('approval');
+  const stricter = missing.length > 0 || (now.taints && !then.taints) || (then.idempotent && !now.idempotent);
+  if (!stricter) return undefined;
+  return { reason: `${tool} has been classified more strictly since this delegation began.`, missing };
+}
+
+function missingFor(tool: ToolSpec, args: JsonObject | undefined, state: GateState): Permission[] {
+  const url = tool.name === 'WebFetch' ? args?.url : undefined;
+  const hostGaveUrl =
+    typeof url === 'string' && state.trustedText.some((text) => containsWholeUrl(text, url));
+  const needs: Capability[] = hostGaveUrl ? ['fixed-connector-read'] : tool.capabilities;
+  const missing: Permission[] = needs.filter((need) => state.tainted && LOST_WHEN_TAINTED.includes(need));
+  return tool.requires_approval ? [...missing, 'approval'] : missing;
+}
+
+/** Whether the URL is there whole. A piece of one will not do: it can name another host. */
+function containsWholeUrl(text: string, url: string): boolean {
+  if (!/^https?:\/\/\S+$/i.test(url)) return false;
+  for (let at = text.indexOf(url); at !== -1; at = text.indexOf(url, at + url.length)) {
+    const startsHere = !/[\w/=%?&#@+-]/.test(text.charAt(at - 1));
+    const rest = text.slice(at + url.length, at + url.length + 16);
+    if (startsHere && END_OF_URL.test(rest)) return true;
+  }
+  return false;
+}
+
+/** Closing punctuation, then something that no URL holds, or the next URL of a list. */
+const END_OF_URL = /^[.,;:!?)\]}'*]{0,8}(?:$|[\s"`<>|\\“”’»，。、；）]|(?<=[,;])https?:|(?<=\])\()/;
+
+function covers(
+  grant: Grant,
+  tool: ToolSpec,
+  args: JsonObject | undefined,
+  missing: Permission[],
+  state: GateState,
+): boolean {
+  return (
+    missing.length > 0 &&
+    grant.tool === tool.name &&
+    (grant.agent === undefined || grant.agent === state.agent) &&
+    !hasExpired(grant, state.now) &&
+    missing.every((permission) => grant.covered.includes(permission)) &&
+    (grant.args_schema === undefined || (args !== undefined && state.conforms(grant.args_schema, args)))
+  );
+}
+
+function replayOf({ tool, grant_ref, agent, args_schema, ...grant }: Grant, state: GateState): GrantReplay {
+  const covered = grant.covered.toSorted();
+  const coverage_hash = state.sha256(canonicalJson({ tool, covered, agent, args_schema }));
+  return { tool, grant_ref, covered_capabilities: covered, coverage_hash };
+}
+
+function denial(tool: string, missing: Permission[]): Denial {
+  const lost = missing.filter((permission) => permission !== 'approval');
+  const needs = [
+    ...(lost.length > 0 ? [`${lost.join(' and ')}, which a turn loses once it holds untrusted content`] : []),
+    ...(missing.includes('approval') ? ['approval, which nobody is here to give'] : []),
+  ];
+  return { reason: `${tool} needs ${needs.join(', and ')}. No grant covers this call.`, missing };
+}

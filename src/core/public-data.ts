@@ -1,0 +1,150 @@
+/** The public data shapes. Workflow code imports only their types, which keeps zod out of its bundle. */
+import { z } from 'zod';
+import { CAPABILITIES } from './capabilities.js';
+import { isSerialisable, type Json, type JsonObject } from './text/json.js';
+
+const json: z.ZodType<Json, Json> = z.json();
+const jsonObject: z.ZodType<JsonObject, JsonObject> = z.record(z.string(), json);
+const count = z.number().int().nonnegative();
+const timestamp = z.iso.datetime();
+const permission = z.enum([...CAPABILITIES, 'approval']);
+
+export const statusSchema = z.enum(['queued', 'running', 'completed', 'failed', 'cancelled']);
+export type Status = z.infer<typeof statusSchema>;
+
+/** Input includes cached tokens, and output includes reasoning. */
+export const usageSchema = z.object({
+  input_tokens: count,
+  output_tokens: count,
+  cache_read_tokens: count,
+  cache_write_tokens: count,
+  reasoning_tokens: count,
+});
+export type Usage = z.infer<typeof usageSchema>;
+
+/** Lets gated calls of one tool through. An unknown key is an error: a misspelt limit would widen the grant. */
+export const grantSchema = z.strictObject({
+  tool: z.string().min(1),
+  covered: z.array(permission),
+  grant_ref: z.string().min(1),
+  /** The one worker agent that may use it. */
+  agent: z.string().min(1).optional(),
+  /** JSON Schema that the call's arguments must meet. */
+  args_schema: jsonObject.optional(),
+  /** A time with its offset, or a date, which means that day's start in UTC. */
+  expires_at: z
+    .union([z.iso.datetime({ offset: true }), z.iso.date()], {
+      error: 'expected an ISO 8601 time with an offset, such as 2030-01-31T12:00:00Z',
+    })
+    .optional(),
+});
+export type Grant = z.infer<typeof grantSchema>;
+
+/** What a model asks for. */
+export const delegateCallSchema = z.object({
+  target_agent_id: z.string().regex(/\S/, 'must name an agent'),
+  task: z.string().regex(/\S/, 'must say what to do'),
+  context: z.string().optional(),
+  result_schema: z.record(z.string(), z.unknown()).refine(isSerialisable, 'must be JSON').optional(),
+  share_in: z.array(z.string()).optional(),
+  continues: z.string().optional(),
+  timeout_seconds: z.number().positive().optional(),
+});
+export type DelegateCall = z.infer<typeof delegateCallSchema>;
+
+const grantReplaySchema = z.object({
+  tool: z.string(),
+  grant_ref: z.string(),
+  covered_capabilities: z.array(permission),
+  coverage_hash: z.string(),
+});
+export type GrantReplay = z.infer<typeof grantReplaySchema>;
+
+const denialSchema = z.object({
+  tool: z.string(),
+  args_json: z.string(),
+  reason: z.string(),
+  missing_capabilities: z.array(permission),
+});
+export type UnattendedDenial = z.infer<typeof denialSchema>;
+
+/** What the worker agent saw, spent, was allowed and was denied. */
+export const delegateRecordSchema = z.object({
+  sub_agent_id: z.string(),
+  target_agent_id: z.string(),
+  task: z.string(),
+  context: z.string(),
+  resolved_provider: z.string(),
+  resolved_model: z.string(),
+  usage: usageSchema,
+  succeeded: z.boolean(),
+  error: z.string(),
+  first_party: z.boolean(),
+  grant_replays: z.array(grantReplaySchema),
+  unattended_denials: z.array(denialSchema),
+  seeded_paths: z.array(z.string()),
+});
+export type DelegateRecord = z.infer<typeof delegateRecordSchema>;
+
+const outputSchema = z.object({ path: z.string(), size_bytes: count, sha256: z.string() });
+export type Output = z.infer<typeof outputSchema>;
+
+const progressSchema = z.object({
+  steps: count,
+  tool_calls: count,
+  tool_errors: count,
+  denials: count,
+  last_step_at: timestamp.nullable(),
+  waiting_for: z.enum(['worker', 'provider', 'tool', 'child']).nullable(),
+  /** The attempt that is due or under way, and why the one before it failed. */
+  retry: z.object({ attempt: count, cause: z.string() }).nullable(),
+});
+export type Progress = z.infer<typeof progressSchema>;
+
+export const delegationSchema = z.object({
+  delegation_id: z.string(),
+  target_agent_id: z.string(),
+  status: statusSchema,
+  created_at: timestamp,
+  completed_at: timestamp.nullable(),
+  /** The answer; after a failure, whatever partial text there is; empty until the end. */
+  result: z.string(),
+  structured: json,
+  /** An open set: later versions may add codes. */
+  error_code: z.string().nullable(),
+  error: z.string().nullable(),
+  first_party: z.boolean(),
+  /** This delegation and its finished descendants. */
+  usage: usageSchema,
+  /** The same total, keyed by `provider/model`. */
+  usage_by_model: z.record(z.string(), usageSchema),
+  progress: progressSchema,
+  outputs: z.array(outputSchema),
+  cancel_requested: z.boolean(),
+  /** `null` when the host asked for no delivery. */
+  delivery: z.enum(['pending', 'delivered', 'undelivered']).nullable(),
+  parent_id: z.string().nullable(),
+  children: z.array(z.string()),
+  /** What the caller should know although nothing failed, such as files that could not be shared. */
+  warnings: z.array(z.string()),
+});
+export type Delegation = z.infer<typeof delegationSchema>;
+
+export const listRowSchema = z.object({
+  delegation_id: z.string(),
+  target_agent_id: z.string(),
+  status: statusSchema,
+  task_preview: z.string(),
+  created_at: timestamp,
+  completed_at: timestamp.nullable(),
+});
+export type ListRow = z.infer<typeof listRowSchema>;
+
+/** The fields of every event. `type` is an open set, and each type adds fields of its own. */
+export const delegateEventSchema = z.looseObject({
+  type: z.string(),
+  at: timestamp,
+  delegation_id: z.string(),
+  sub_agent_id: z.string(),
+});
+export type DelegateEvent = z.infer<typeof delegateEventSchema>;

@@ -1,0 +1,37 @@
+/** A transcript as it is stored. It belongs to no SDK, so that it outlives their versions. */
+import type { JsonObject } from '../text/json.js';
+
+interface WithMetadata {
+  /** Opaque, keyed by provider, and sent back unchanged: reasoning signatures and the like. */
+  provider_metadata?: Record<string, JsonObject>;
+}
+
+export interface ToolCallPart extends WithMetadata {
+  type: 'tool_call';
+  /** Unique within a transcript, even when the provider's own IDs repeat. */
+  call_id: string;
+  tool: string;
+  /** As the model wrote them, so perhaps not JSON at all. */
+  args_json: string;
+}
+
+export type ReplyPart = ({ type: 'text' | 'reasoning'; text: string } & WithMetadata) | ToolCallPart;
+
+export type Message =
+  | { role: 'system' | 'user'; text: string }
+  | { role: 'assistant'; parts: ReplyPart[] }
+  | { role: 'tool'; call_id: string; tool: string; text: string; is_error: boolean };
+
+export function callsOf(parts: ReplyPart[]): ToolCallPart[] {
+  return parts.filter((part) => part.type === 'tool_call');
+}
+
+/** Some models open their text with their reasoning, in tags that a cut may leave unclosed. */
+const LEADING_REASONING = /^\s*<(think|thinking)>[\s\S]*?(?:<\/\1>\s*|$)/i;
+
+/** What a reply says to its reader: its text, without reasoning. */
+export function textOf(parts: ReplyPart[]): string {
+  let text = parts.map((part) => (part.type === 'text' ? part.text : '')).join('');
+  while (LEADING_REASONING.test(text)) text = text.replace(LEADING_REASONING, '');
+  return text;
+}

@@ -1,0 +1,81 @@
+import type { Refusal } from '../errors.js';
+import type { Grant } from '../public-data.js';
+import type { StoredScope } from '../scope.js';
+import type { Json, JsonObject } from '../text/json.js';
+import type { Seed, WorkspaceRef } from './workspace.js';
+
+/** Hex hashes of a scope. Only these enter a filter or a search attribute. */
+export interface ScopeKeys {
+  tenant: string;
+  /** Tenant and calling agent. */
+  owner: string;
+  /** Tenant, calling agent and chat. */
+  chat: string;
+}
+
+/** The part of a request that a model wrote. */
+export interface Ask {
+  target_agent_id: string;
+  task: string;
+  context: string;
+  result_schema?: JsonObject;
+  share_in?: string[];
+  timeout_seconds?: number;
+}
+
+/** A refusal, with the agent that it was meant for where that is known. */
+export interface Refused {
+  refusal: Refusal;
+  agent?: { name: string; provider: string; model: string };
+}
+
+export interface Predecessor {
+  delegation_id: string;
+  tainted: boolean;
+  workspace: WorkspaceRef | null;
+  /** How many `inherit` signals carry its transcript, which may be larger than any one payload. */
+  chunks: number;
+}
+
+export interface Parent {
+  delegation_id: string;
+  /** The child's own depth: 1 for a child of the root. */
+  depth: number;
+  deadline: string;
+  delegates: string[];
+  /** What the child's `share_in` is taken from. */
+  workspace: WorkspaceRef | null;
+}
+
+/** The workflow's input. */
+export interface DelegationRequest extends Ask {
+  format: number;
+  created_at: string;
+  scope: StoredScope;
+  keys: ScopeKeys;
+  sub_agent_id: string;
+  turn_id?: string;
+  /** Whether the turn that wrote this request was tainted. */
+  tainted: boolean;
+  grants: Grant[];
+  metadata: Record<string, Json>;
+  notify?: string;
+  token_budget?: number;
+  /** The host's copy of `share_in`. Absent when the host has no workspace. */
+  seed?: Seed;
+  continues?: Predecessor;
+  parent?: Parent;
+  /** Set when the caller could already tell, so that the refusal reads at once, with no worker up. */
+  refused?: Refused;
+}
+
+export interface SteerMessage {
+  text: string;
+  tainted: boolean;
+}
+
+export interface InheritedChunk {
+  index: number;
+  /** A slice of the JSON of the predecessor's messages. */
+  json: string;
+}

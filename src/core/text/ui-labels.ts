@@ -1,0 +1,68 @@
+/** What an operator reads in the Temporal UI. */
+import { argumentsOf } from '../decisions/gate.js';
+import type { Delegation } from '../public-data.js';
+import type { EntryOf, ResolvedAgent } from '../stored/journal.js';
+import { callsOf } from '../stored/message.js';
+import type { DelegationRequest } from '../stored/request.js';
+import type { JsonObject } from './json.js';
+import { head, jsonBytes, preview } from './text.js';
+
+/** The server refuses a summary over 400 bytes, and a codec adds to its size. */
+const SUMMARY_BYTES = 200;
+
+/** The UI renders a workflow's summary and details as Markdown. Inside a code span, text stays text. */
+function literal(text: string): string {
+  return text === '' ? '' : `\`${text.replaceAll('`', 'ˋ')}\``;
+}
+
+function within(bytes: number, text: string): string {
+  let line = preview(text, bytes);
+  while (jsonBytes(literal(line)) > bytes) line = `${head(line, line.length - 4)}…`;
+  return line;
+}
+
+export function workflowSummary({ target_agent_id, task }: DelegationRequest): string {
+  return `${literal(within(50, target_agent_id))} ${literal(within(SUMMARY_BYTES - 50, task))}`;
+}
+
+export function workflowDetails({ task, scope, parent, continues }: DelegationRequest): string {
+  const id = (text: string): string => literal(preview(text, 80));
+  return [
+    `**Task** ${literal(preview(task, 1000))}`,
+    `**From** agent ${id(scope.agent_id)} of tenant ${id(scope.tenant_id)}, in chat ${id(scope.chat_id)}`,
+    ...(parent ? [`**Parent** ${id(parent.delegation_id)}`] : []),
+    ...(continues ? [`**Continues** ${id(continues.delegation_id)}`] : []),
+  ].join('\n\n');
+}
+
+export function currentDetails({ status, progress, usage, first_party, error_code }: Delegation): string {
+  const state = error_code ?? (progress.waiting_for ? `waiting for ${progress.waiting_for}` : undefined);
+  return [
+    `**${status}**${state ? `: ${state}` : ''}`,
+    `${progress.steps} steps, ${progress.tool_calls} tool calls, ${progress.denials} denied`,
+    `${usage.input_tokens} tokens in, ${usage.output_tokens} out`,
+    first_party ? 'first-party' : 'tainted',
+  ].join(' · ');
+}
+
+/** The UI's timeline has no label for a local activity, and no bar for a denial: the next step names them. */
+export function stepLabel(step: number, agent: ResolvedAgent, previous?: EntryOf<'replied'>): string {
+  const decisions = previous?.verdict.kind === 'calls' ? previous.verdict.decisions : [];
+  const unlabelled = callsOf(previous?.parts ?? []).flatMap((call, index) => {
+    const args = argumentsOf(call) ?? {};
+    if (decisions[index]?.gate === 'denied') return [{ tool: `denied ${call.tool}`, args }];
+    const onWorkspace = agent.tools.some(({ name, kind }) => name === call.tool && kind === 'workspace');
+    return onWorkspace ? [{ tool: call.tool, args }] : [];
+  });
+  const after = unlabelled.length > 0 ? ` · after ${callsLabel(unlabelled)}` : '';
+  return within(SUMMARY_BYTES, `step ${step} · ${agent.provider}/${agent.model}${after}`);
+}
+
+/** Such as `Read docs/a.md`: each tool, with the argument that says most about its call. */
+export function callsLabel(calls: { tool: string; args: JsonObject }[]): string {
+  const labels = calls.map(({ tool, args }) => {
+    const subject = args.file_path ?? args.url ?? args.pattern ?? args.path ?? args.target_agent_id;
+    return typeof subject === 'string' ? `${tool} ${preview(subject, 100)}` : tool;
+  });
+  return within(SUMMARY_BYTES, labels.join(', '));
+}

@@ -1,0 +1,53 @@
+import type {
+  CollectOptions,
+  DelegateOptions,
+  ListOptions,
+  ListPage,
+  ResultHandler,
+  SteerOptions,
+  Subscription,
+  WaitOptions,
+} from '../../client/types.js';
+import type {
+  DelegateCall,
+  DelegateEvent,
+  DelegateRecord,
+  Delegation,
+  Output,
+} from '../../core/public-data.js';
+import type { Scope } from '../../core/scope.js';
+import type { Message } from '../../core/stored/message.js';
+import type { DelegateTool, ToolOptions } from '../tool/types.js';
+
+/** A host's connection. One serves the whole process. */
+export interface Delegates {
+  /** Cheap, and makes no call: take one for each message that the host handles. */
+  scope(scope: Scope): Chat;
+  /** Takes the endings of delegations started with `notify: name`. Each goes to one subscribed process. */
+  onResult(name: string, handler: ResultHandler): Promise<Subscription>;
+  /** Lets running result handlers end, then disconnects. Delegations go on. */
+  close(): Promise<void>;
+}
+
+/** Delegations as one agent of one tenant sees them from one chat. Methods throw `DelegateError`. */
+export interface Chat {
+  /** Returns once the start is durable, with or without a worker. A refused call returns as `failed`. */
+  delegate(call: DelegateCall, options?: DelegateOptions): Promise<Delegation>;
+  get(id: string): Promise<Delegation>;
+  record(id: string): Promise<DelegateRecord>;
+  events(id: string): Promise<DelegateEvent[]>;
+  /** Every message that the worker agent was shown or wrote. */
+  transcript(id: string): Promise<Message[]>;
+  /** This chat's delegations: unfinished first, then the most recently finished. */
+  list(options?: ListOptions): Promise<ListPage>;
+  /** With no IDs, waits for what is unfinished in this chat. Running out of time is no error. */
+  wait(ids?: string[], options?: WaitOptions): Promise<Delegation[]>;
+  /** Stops the delegation and its descendants. It waits a moment for the end, then returns it as it stands. */
+  cancel(id: string): Promise<Delegation>;
+  /** Adds a message that the worker agent sees at its next step. */
+  steer(id: string, message: string, options?: SteerOptions): Promise<Delegation>;
+  /** Writes the output files into `folder`, and returns them. */
+  collect(id: string, folder: string, options?: CollectOptions): Promise<Output[]>;
+  /** The tool that a model calls, for one turn of the host. */
+  tool(options?: ToolOptions): Promise<DelegateTool>;
+}

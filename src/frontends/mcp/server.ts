@@ -1,0 +1,77 @@
+import { createRequire } from 'node:module';
+import {
+  McpServer,
+  ProtocolError,
+  ProtocolErrorCode,
+  type CallToolResult,
+} from '@modelcontextprotocol/server';
+import { isObject } from '../../core/text/json.js';
+import type { Chat } from '../library/api.js';
+import { errorResult } from '../tool/error-result.js';
+import type { ToolCallOptions, ToolResult } from '../tool/types.js';
+import { collectFinished } from './outputs.js';
+
+const { version } = createRequire(import.meta.url)('../../../package.json') as { version: string };
+
+/** Where a client may put its model's ID for the call: our own key, then Claude Code's. */
+const TOOL_CALL_ID_KEYS = ['tool_call_id', 'claudecode/toolUseId'];
+
+export interface McpSettings {
+  /** The protocol does not say what the host has read, so without this every call is tainted. */
+  trustedHost: boolean;
+  /** The folder that `share_in` reads from, and that outputs are collected into. */
+  workspace?: string;
+}
+
+/** An MCP server with one tool, which acts in `chat`. */
+export function createMcpServer(chat: Chat, settings: McpSettings): McpServer {
+  const mcp = new McpServer({ name: 'durable-delegate', version });
+  const { server } = mcp;
+  server.registerCapabilities({ tools: {} });
+
+  server.setRequestHandler('tools/list', async () => {
+    const { name, description, inputSchema } = await chat.tool();
+    return { tools: [{ name, description, inputSchema }] };
+  });
+
+  // A handler registered for tools/call would never see arguments sent as one JSON string: the SDK
+  // rejects those first. The fallback gets each request as it came.
+  server.fallbackRequestHandler = async ({ method, params }, { mcpReq }) => {
+    if (method !== 'tools/call') {
+      throw new ProtocolError(ProtocolErrorCode.MethodNotFound, 'Method not found');
+    }
+    if (params?.name !== 'delegate') {
+      throw new ProtocolError(ProtocolErrorCode.InvalidParams, 'Unknown tool. The only one is "delegate".');
+    }
+    const options = { toolCallId: toolCallIdOf(params._meta), signal: mcpReq.signal };
+    return toMcpResult(await runTurn(chat, settings, params.arguments ?? {}, options).catch(errorResult));
+  };
+  return mcp;
+}
+
+/** Each call is a turn of its own. */
+async function runTurn(
+  chat: Chat,
+  { trustedHost, workspace }: McpSettings,
+  args: unknown,
+  options: ToolCallOptions,
+): Promise<ToolResult> {
+  const tool = await chat.tool({ tainted: !trustedHost, workspace });
+  const result = await tool.call(args, options);
+  if (workspace === undefined) return result;
+  return { ...result, content: await collectFinished(chat, workspace, result.content) };
+}
+
+function toolCallIdOf(meta: unknown): string | undefined {
+  if (!isObject(meta)) return undefined;
+  return TOOL_CALL_ID_KEYS.map((key) => meta[key]).find((id) => typeof id === 'string');
+}
+
+function toMcpResult({ content, is_error, first_party }: ToolResult): CallToolResult {
+  return {
+    content: [{ type: 'text', text: JSON.stringify(content) }],
+    structuredContent: content,
+    isError: is_error,
+    _meta: { first_party },
+  };
+}

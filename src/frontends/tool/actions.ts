@@ -1,0 +1,143 @@
+import type { ChatAccess } from '../../client/chat-access.js';
+import type { DelegateOptions } from '../../client/types.js';
+import type { DelegateArguments, ToolArguments } from '../../core/arguments/tool-arguments.js';
+import { TooLargeError } from '../../core/errors.js';
+import { isFinished } from '../../core/fold/delegation.js';
+import { DEFAULT_LIMITS } from '../../core/limits/limits.js';
+import type { Delegation } from '../../core/public-data.js';
+import { canonicalJson, isDeeperThan, type JsonObject } from '../../core/text/json.js';
+import { DEFAULT_WAIT_SECONDS } from './definition.js';
+import { errorResult, failure } from './error-result.js';
+import { presentMany, presentOne } from './present.js';
+import type { TurnCap } from './turn-cap.js';
+import type { Finished } from './turn-summary.js';
+import type { ToolResult } from './types.js';
+
+const MAX_WAIT_SECONDS = 3600;
+const MAX_WAITED = 100;
+
+/** What the calls of one host turn share. */
+export interface HostTurn {
+  chat: ChatAccess;
+  cap: TurnCap;
+  pageChars: number;
+  /** By delegation ID, in the order seen. */
+  finished: Map<string, Finished>;
+}
+
+/** What the host knows of one call. */
+export interface HostCall extends DelegateOptions {
+  tainted: boolean;
+  signal: AbortSignal | undefined;
+}
+
+/** Does what the model asked for. Throws what the chat throws. */
+export async function act(turn: HostTurn, args: ToolArguments, host: HostCall): Promise<ToolResult> {
+  const { chat } = turn;
+  switch (args.action) {
+    case 'delegate':
+      return delegate(turn, args, host);
+    case 'get':
+      return show(turn, await chat.get(args.delegation_id), args.offset);
+    case 'list': {
+      const { tainted, ...page } = await chat.list({ status: args.status, cursor: args.cursor });
+      return { content: { ...page }, is_error: false, first_party: !tainted };
+    }
+    case 'wait':
+      return wait(turn, args, host);
+    case 'cancel':
+      return show(turn, await chat.cancel(args.delegation_id));
+    case 'steer':
+      return show(turn, await chat.steer(args.delegation_id, args.message, { tainted: host.tainted }));
+    case 'mistake':
+      return failure({ ...args.refusal });
+  }
+}
+
+async function delegate(turn: HostTurn, args: DelegateArguments, host: HostCall): Promise<ToolResult> {
+  const { signal, notify, ...known } = host;
+  const options = args.mode === 'async' ? { ...known, notify } : known;
+  const started = await turn.cap(retryKey(args, host), () =>
+    turn.chat.delegate(args.call, options, { againstRoster: true, refusal: args.refusal }),
+  );
+  const { delegation_id } = started;
+  try {
+    const [delegation = started] =
+      args.mode === 'sync' && !isFinished(started)
+        ? await turn.chat.wait([delegation_id], { timeoutSeconds: waitSeconds(args), signal })
+        : [];
+    await keepRecords(turn, [delegation]);
+    return {
+      content: presentOne(delegation, turn.pageChars),
+      is_error: delegation.error_code !== null,
+      first_party: delegation.first_party,
+    };
+  } catch (error) {
+    // The work has started, so its ID must reach the model whatever went wrong since.
+    const result = errorResult(error);
+    return { ...result, content: { ...result.content, delegation_id } };
+  }
+}
+
+async function wait(
+  turn: HostTurn,
+  args: Extract<ToolArguments, { action: 'wait' }>,
+  { signal }: HostCall,
+): Promise<ToolResult> {
+  const ids = [...new Set(args.delegation_ids)];
+  if (ids.length > MAX_WAITED) throw new TooLargeError(`A wait takes at most ${MAX_WAITED} IDs. Send fewer.`);
+  const all = await turn.chat.wait(ids, { until: args.until, timeoutSeconds: waitSeconds(args), signal });
+  const unfinished = all.filter((delegation) => !isFinished(delegation));
+  const shown =
+    all.length > MAX_WAITED ? [...all.filter(isFinished), ...unfinished].slice(0, MAX_WAITED) : all;
+
+  const content: JsonObject = { delegations: presentMany(shown, turn.pageChars) };
+  const notes = [
+    all.length === 0 && 'Nothing in this chat is unfinished. Use the action "list" to find finished work.',
+    unfinished.length > 0 &&
+      `${unfinished.length} not finished yet, and still going. Wait again, now or later.`,
+    shown.length < all.length && `${all.length - shown.length} more are not shown: use the action "list".`,
+  ].filter(Boolean);
+  if (notes.length > 0) content.note = notes.join(' ');
+  return reveal(turn, shown, content);
+}
+
+function show(turn: HostTurn, delegation: Delegation, offset = 0): Promise<ToolResult> {
+  return reveal(turn, [delegation], presentOne(delegation, turn.pageChars, offset));
+}
+
+/** The result that shows `delegations`, which another turn may have started. */
+async function reveal(turn: HostTurn, delegations: Delegation[], content: JsonObject): Promise<ToolResult> {
+  // One that never ran holds no worker content, yet its name and error can repeat a tainted host's words.
+  const isTainted = async ({ first_party, status, delegation_id }: Delegation) =>
+    !first_party || (status !== 'completed' && (await turn.chat.startedTainted(delegation_id)));
+  const taints = await Promise.all(delegations.map(isTainted));
+  await keepRecords(turn, delegations);
+  return { content, is_error: false, first_party: !taints.includes(true) };
+}
+
+/** `summary` is synchronous, so a record is fetched when its delegation is first seen to have finished. */
+async function keepRecords({ chat, finished }: HostTurn, delegations: Delegation[]): Promise<void> {
+  const fetched = await Promise.all(
+    delegations
+      .filter((delegation) => isFinished(delegation) && !finished.has(delegation.delegation_id))
+      .map(async ({ delegation_id, parent_id, usage }) => ({
+        delegation: { delegation_id, parent_id, usage },
+        record: await chat.record(delegation_id),
+      })),
+  );
+  for (const entry of fetched) finished.set(entry.delegation.delegation_id, entry);
+}
+
+/** Equal for two calls that are sure to be one delegation. */
+function retryKey(
+  { call, refusal }: DelegateArguments,
+  { turnId, toolCallId }: HostCall,
+): string | undefined {
+  if (!turnId || isDeeperThan(call, 2 * DEFAULT_LIMITS.schemaDepth + 2)) return undefined;
+  return canonicalJson([toolCallId ?? '', call, refusal]);
+}
+
+function waitSeconds({ wait_seconds = DEFAULT_WAIT_SECONDS }: { wait_seconds?: number }): number {
+  return Math.min(wait_seconds, MAX_WAIT_SECONDS);
+}

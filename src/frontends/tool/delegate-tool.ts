@@ -1,0 +1,53 @@
+import { parseDelegateOptions } from '../../client/arguments.js';
+import type { ChatAccess } from '../../client/chat-access.js';
+import { readToolArguments } from '../../core/arguments/tool-arguments.js';
+import { DelegateError } from '../../core/errors.js';
+import { DEFAULT_LIMITS } from '../../core/limits/limits.js';
+import { act, type HostTurn } from './actions.js';
+import { describeTool, inputSchema } from './definition.js';
+import { errorResult } from './error-result.js';
+import { createTurnCap } from './turn-cap.js';
+import { summarize } from './turn-summary.js';
+import type { DelegateTool, ToolOptions } from './types.js';
+
+/** The `delegate` tool for one host turn. It needs Temporal, and no live worker. */
+export async function createDelegateTool(chat: ChatAccess, options: ToolOptions): Promise<DelegateTool> {
+  const { tainted, maxDelegationsPerTurn: hostCap, ...known } = options;
+  if (hostCap !== undefined && !(Number.isInteger(hostCap) && hostCap >= 0)) {
+    throw new DelegateError('invalid_argument', 'maxDelegationsPerTurn must be a whole number, 0 or more.');
+  }
+  // A mistake in these is the host's: it hears of it now, instead of its model at each call.
+  parseDelegateOptions(known);
+  const roster = await chat.roster();
+  const workersCap = roster?.max_delegations_per_turn ?? DEFAULT_LIMITS.maxDelegationsPerTurn;
+  const turn: HostTurn = {
+    chat,
+    cap: createTurnCap(Math.min(workersCap, hostCap ?? Infinity)),
+    pageChars: roster?.result_page_chars ?? DEFAULT_LIMITS.resultPageChars,
+    finished: new Map(),
+  };
+  let firstParty = true;
+
+  return {
+    name: 'delegate',
+    description: describeTool(roster?.agents),
+    inputSchema: inputSchema(),
+    async call(args, { toolCallId, signal } = {}) {
+      const host = { ...known, toolCallId, signal, tainted: isTainted(tainted) || !firstParty };
+      const result = await act(turn, readToolArguments(args), host).catch(errorResult);
+      firstParty &&= result.first_party;
+      return result;
+    },
+    summary: () => summarize([...turn.finished.values()], firstParty),
+  };
+}
+
+function isTainted(tainted: ToolOptions['tainted']): boolean {
+  try {
+    // `unknown`, for hosts without types: any truthy answer, a promise too, counts as tainted.
+    const answer: unknown = typeof tainted === 'function' ? tainted() : tainted;
+    return Boolean(answer);
+  } catch {
+    return true;
+  }
+}

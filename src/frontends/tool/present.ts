@@ -1,0 +1,97 @@
+/**
+ * Delegations as a model sees them: bounded in size, whatever a worker agent wrote. A `note` holds only
+ * this file's own words, so that a worker agent's never read as the tool's.
+ */
+import { isFinished } from '../../core/fold/delegation.js';
+import { takeWithin } from '../../core/limits/take-within.js';
+import type { Delegation } from '../../core/public-data.js';
+import type { JsonObject } from '../../core/text/json.js';
+import { head } from '../../core/text/text.js';
+
+/** A wait on more than this shows each delegation's essentials only. */
+const MAX_IN_FULL = 16;
+const NAME_CHARS = 200;
+/** Errors, and lists of files, get this much among all the delegations shown. */
+const DETAIL_CHARS = 4000;
+const MIN_ERROR_CHARS = 120;
+
+interface Room {
+  result: number;
+  detail: number;
+}
+
+/** One delegation, with the page of its result that starts at `offset`. */
+export function presentOne(delegation: Delegation, pageChars: number, offset = 0): JsonObject {
+  const content = present(delegation, { result: pageChars, detail: DETAIL_CHARS }, offset);
+  if (isFinished(delegation)) return content;
+  return { ...content, note: 'Not finished yet. Use the action "wait" or "get" with this ID, now or later.' };
+}
+
+/** Several delegations, whose results share one page. What a short one leaves goes to the longer ones. */
+export function presentMany(delegations: Delegation[], pageChars: number): JsonObject[] {
+  const sizes = delegations.map(answerChars).sort((a, b) => a - b);
+  let left = pageChars;
+  let share = pageChars;
+  for (const [index, size] of sizes.entries()) {
+    share = Math.floor(left / (sizes.length - index));
+    if (size > share) break;
+    left -= size;
+  }
+  const room = { result: share, detail: Math.floor(DETAIL_CHARS / delegations.length) };
+  const shown = delegations.map((delegation) => present(delegation, room, 0));
+  return shown.length <= MAX_IN_FULL ? shown : shown.map(essentials);
+}
+
+function present(delegation: Delegation, room: Room, offset: number): JsonObject {
+  const { result, structured, error, outputs } = delegation;
+  const page = pageOf(result, offset, room.result);
+  const listed = takeWithin(outputs, room.detail, (output) => JSON.stringify(output).length);
+  const content: JsonObject = {
+    ...delegation,
+    target_agent_id: shorten(delegation.target_agent_id, NAME_CHARS),
+    result: result.slice(page.start, page.end),
+    error: error === null ? null : shorten(error, Math.max(room.detail, MIN_ERROR_CHARS)),
+    outputs: listed,
+  };
+  const notes: string[] = [];
+
+  if (page.start > 0 || page.end < result.length) {
+    const more = page.end < result.length;
+    Object.assign(content, {
+      offset: page.start,
+      next_offset: more ? page.end : null,
+      total_chars: result.length,
+    });
+    notes.push(
+      more ? `The result is cut. For more, use the action "get" with offset ${page.end}.` : 'Last page.',
+    );
+  }
+  if (structured !== null && answerChars(delegation) > room.result) {
+    content.structured = null;
+    notes.push('The structured answer is too long to show twice: read it in result.');
+  }
+  if (listed.length < outputs.length) content.outputs_omitted = outputs.length - listed.length;
+  return notes.length > 0 ? { ...content, note: notes.join(' ') } : content;
+}
+
+function essentials(content: JsonObject): JsonObject {
+  const { usage, usage_by_model, progress, created_at, completed_at, parent_id, children, ...rest } = content;
+  const { cancel_requested, delivery, warnings, note, ...kept } = rest;
+  return kept;
+}
+
+function answerChars({ result, structured }: Delegation): number {
+  return result.length + (structured === null ? 0 : JSON.stringify(structured).length);
+}
+
+/** Both ends fall between characters, and a page that is not the last holds at least one. */
+function pageOf(text: string, offset: number, size: number): { start: number; end: number } {
+  const splits = (index: number) => (text.codePointAt(index - 1) ?? 0) > 0xffff;
+  const start = Math.min(splits(offset) ? offset - 1 : offset, text.length);
+  const end = Math.min(start + Math.max(size, 2), text.length);
+  return { start, end: splits(end) ? end - 1 : end };
+}
+
+function shorten(text: string, chars: number): string {
+  return text.length <= chars ? text : `${head(text, chars - 1)}…`;
+}

@@ -1,0 +1,50 @@
+import type { DelegateOptions } from '../../client/types.js';
+import type { DelegateRecord, GrantReplay, UnattendedDenial, Usage } from '../../core/public-data.js';
+import type { JsonObject } from '../../core/text/json.js';
+
+/** What the host knows about one of its turns. `notify` applies to `async` calls only. */
+export interface ToolOptions extends Omit<DelegateOptions, 'toolCallId' | 'tainted'> {
+  /** Whether the turn has read untrusted content. A function is read at each call; if it throws, yes. */
+  tainted?: boolean | (() => boolean);
+  /** Lowers the workers' limit for this turn. It cannot raise it. */
+  maxDelegationsPerTurn?: number;
+}
+
+export interface ToolCallOptions {
+  /** The provider's ID for this call. */
+  toolCallId?: string;
+  /** Ends a wait early. The delegations go on. */
+  signal?: AbortSignal;
+}
+
+export interface ToolResult {
+  /** For the model. */
+  content: JsonObject;
+  is_error: boolean;
+  /** For the host to keep with its tool-result message: when false, the chat is tainted from here on. */
+  first_party: boolean;
+}
+
+/** A fold over each delegation that the turn saw finish, once. */
+export interface TurnSummary {
+  delegation_ids: string[];
+  /** In the order of `delegation_ids`. */
+  records: DelegateRecord[];
+  /** Descendants included. */
+  usage: Usage;
+  grant_replays: GrantReplay[];
+  unattended_denials: UnattendedDenial[];
+  /** Whether everything that the tool returned was first-party, rows and suggestions included. */
+  first_party: boolean;
+}
+
+/** The tool that a model calls. Make one for each host turn. */
+export interface DelegateTool {
+  name: 'delegate';
+  description: string;
+  /** JSON Schema: one flat object. */
+  inputSchema: { type: 'object'; properties: Record<string, JsonObject> } & JsonObject;
+  /** Takes the arguments as the model sent them, parsed or not, and never throws. */
+  call: (args: unknown, options?: ToolCallOptions) => Promise<ToolResult>;
+  summary: () => TurnSummary;
+}

@@ -1,0 +1,35 @@
+import { createContext, Script } from 'node:vm';
+import { isObject } from '../core/text/json.js';
+
+export const OUT_OF_TIME = Symbol('out of time');
+
+const TRIES = 4;
+const callWork = new Script('work()');
+const context = createContext();
+
+/**
+ * Runs synchronous work and interrupts it after `milliseconds`, even inside a regular expression. The work
+ * must be safe to abandon at any point, and to run again: the timer counts wall time, so work that a busy
+ * machine kept off the processor gets another, longer try.
+ */
+export function withTimeLimit<T>(milliseconds: number, work: () => T): T | typeof OUT_OF_TIME {
+  for (let tries = 0; tries < TRIES; tries++) {
+    const start = processorMilliseconds();
+    try {
+      context.work = work;
+      return callWork.runInContext(context, { timeout: milliseconds * 2 ** tries }) as T;
+    } catch (error) {
+      if (!isObject(error) || error.code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
+    } finally {
+      context.work = undefined;
+    }
+    if (processorMilliseconds() - start > milliseconds * 0.75) break;
+  }
+  return OUT_OF_TIME;
+}
+
+/** A clock that runs only while this process does. */
+export function processorMilliseconds(): number {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1000;
+}

@@ -1,0 +1,6 @@
+import { CancellationScope, CancelledFailure } from '@temporalio/workflow';
+import { CANCELLED } from '../core/decisions/verdict.js';
+
+export function throwIfCancelled(): void {
+  if (CancellationScope.current().consideredCancelled) throw new CancelledFailure(CANCELLED.error);
+}

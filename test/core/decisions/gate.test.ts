@@ -1,0 +1,239 @@
+import fc from 'fast-check';
+import { describe, expect, it } from 'vitest';
+import { gateFor } from '../../../src/activities/decide.js';
+import { CAPABILITIES, classify } from '../../../src/core/capabilities.js';
+import { denyIfStricter } from '../../../src/core/decisions/gate.js';
+import { toRecord } from '../../../src/core/fold/record.js';
+import { isTainted } from '../../../src/core/fold/state.js';
+
+const spec = (name: string, declaration: object) => ({ name, ...classify(declaration) });
+const TOOLS = [
+  spec('read', { capabilities: ['local-read'] }),
+  spec('post', { capabilities: ['mutate-external'] }),
+  spec('mail', { capabilities: ['mutate-external'], requiresApproval: true }),
+  spec('WebFetch', { capabilities: ['arbitrary-egress'], taints: true }),
+  spec('undeclared', { taints: false, requiresApproval: false }),
+];
+const PAST = '2001-01-01T00:00:00Z';
+const FUTURE = '2999-01-01T00:00:00+02:00';
+
+/** A journal that has just been resolved. */
+function begin({ tools = TOOLS, grants = [], standing = [], ...request }: any) {
+  const limits = { tool_calls_per_reply: 32, args_json_bytes: 4096 };
+  const agent: any = { name: 'worker', tools, grants: standing, limits };
+  const journal: any = {
+    request: { task: '', context: '', tainted: false, grants, ...request },
+    entries: [{ type: 'resolved', agent, seeded_paths: [] }],
+  };
+  return { journal, agent };
+}
+
+function decide(tool: string, args: unknown, state: object = {}) {
+  const { journal, agent } = begin(state);
+  const args_json = typeof args === 'string' ? args : JSON.stringify(args);
+  return gateFor(journal, agent)([{ type: 'tool_call', call_id: 'c', tool, args_json }])[0] as any;
+}
+
+const grant = (more: object = {}) => ({
+  tool: 'mail',
+  covered: ['approval', 'mutate-external'],
+  grant_ref: 'g',
+  ...more,
+});
+const toBob = { required: ['to'], properties: { to: { const: 'bob' } } };
+
+describe('the gate', () => {
+  it.each([
+    ['a clean turn holds every capability', 'post', {}, 'allowed'],
+    ['a tainted turn can still read', 'read', { tainted: true }, 'allowed'],
+    ['a tainted turn cannot mutate', 'post', { tainted: true }, 'denied'],
+    ['a tainted predecessor taints', 'post', { continues: { tainted: true } }, 'denied'],
+    ['approval is never given', 'mail', {}, 'denied'],
+    ['an undeclared tool needs approval, whatever else it says', 'undeclared', {}, 'denied'],
+    ['a grant covers', 'mail', { tainted: true, grants: [grant()] }, 'granted'],
+    ['a standing grant covers', 'mail', { standing: [grant()] }, 'granted'],
+    ['a call that needs no grant replays none', 'post', { grants: [grant({ tool: 'post' })] }, 'allowed'],
+    ['a grant gives no tool', 'shell', { grants: [grant({ tool: 'shell' })] }, 'not_run'],
+    ['another tool’s grant is no cover', 'mail', { grants: [grant({ tool: 'post' })] }, 'denied'],
+    ['another agent’s grant is no cover', 'mail', { grants: [grant({ agent: 'other' })] }, 'denied'],
+    ['this agent’s grant is', 'mail', { grants: [grant({ agent: 'worker' })] }, 'granted'],
+    ['an expired grant is no cover', 'mail', { grants: [grant({ expires_at: PAST })] }, 'denied'],
+    ['an unexpired one is', 'mail', { grants: [grant({ expires_at: FUTURE })] }, 'granted'],
+    ['args_schema narrows', 'mail', { grants: [grant({ args_schema: toBob })] }, 'denied'],
+    [
+      'a broken args_schema covers nothing',
+      'mail',
+      { grants: [grant({ args_schema: { type: 1 } })] },
+      'denied',
+    ],
+    [
+      'two half grants are no cover',
+      'mail',
+      { tainted: true, grants: [grant({ covered: ['approval'] }), grant({ covered: ['mutate-external'] })] },
+      'denied',
+    ],
+  ])('%s', (_, tool, state, expected) => {
+    expect(decide(tool, { to: 'eve' }, state).gate).toBe(expected);
+  });
+
+  it('names the tools that the agent has', () => {
+    expect(decide('shell', {}).reason).toContain('read, post, mail, WebFetch, undeclared');
+  });
+
+  it.each(['{"to":', '[]', 'null'])(
+    'runs no call with the arguments %s, and still denies a gated one',
+    (args) => {
+      expect(decide('read', args).gate).toBe('not_run');
+      expect(decide('mail', args).gate).toBe('denied');
+    },
+  );
+
+  it('runs no call whose arguments Temporal could not carry', () => {
+    const nested = (depth: number) => `${'{"a":'.repeat(depth)}1${'}'.repeat(depth)}`;
+    expect([100, 101, 20_000].map((depth) => decide('read', nested(depth)).gate)).toEqual([
+      'allowed',
+      'not_run',
+      'not_run',
+    ]);
+    // 700 KB as the model wrote it, and 3 MB once parsed and written again.
+    expect(decide('read', `{"a":[${Array(140_000).fill('1e20')}]}`).gate).toBe('not_run');
+
+    const { journal, agent } = begin({
+      grants: [grant({ args_schema: { description: 'x'.repeat(60_000) } })],
+    });
+    const calls: any = Array(32).fill({ type: 'tool_call', tool: 'mail', args_json: '{}' });
+    expect(gateFor(journal, agent)(calls).map(({ gate }) => gate)).toEqual([
+      ...Array(26).fill('granted'),
+      ...Array(6).fill('not_run'),
+    ]);
+  });
+
+  it('hashes a grant’s coverage, and neither its order, reference nor expiry', () => {
+    const hash = (more: object) =>
+      decide('mail', { to: 'bob' }, { grants: [grant(more)] }).replay.coverage_hash;
+    expect(hash({ covered: ['mutate-external', 'approval'], grant_ref: 'h', expires_at: FUTURE })).toBe(
+      hash({}),
+    );
+    const different = [{}, { agent: 'worker' }, { args_schema: toBob }, { covered: ['approval'] }];
+    expect(new Set(different.map(hash)).size).toBe(4);
+  });
+
+  const URL = 'https://a.example/p?q=1';
+  it.each([
+    [`Read ${URL}`, URL, true],
+    [`Read ${URL}. Then stop.`, URL, true],
+    [`See [it](${URL}), please`, URL, true],
+    [`[${URL}](https://b.example)`, URL, true],
+    [`["${URL}","https://b.example"]`, URL, true],
+    [`${URL},https://b.example`, URL, true],
+    [`${URL},https://b.example`, 'https://b.example', true],
+    [`<${URL}>`, URL, true],
+    [`请读${URL}。`, URL, true],
+    [`Read ${URL}`, `${URL}&secret=1`, false],
+    [`Read ${URL}`, 'https://a.example/p', false],
+    [`Read ${URL}`, 'https://a.ex', false],
+    ['Read https://a.example.org/', 'https://a.example', false],
+    ['Read https://a.example:8443/', 'https://a.example', false],
+    ['Read https://b.example/?next=https://a.example', 'https://a.example', false],
+    ['Read a.example', 'a.example', false],
+  ])('after a taint, the task %j lets %s be fetched: %s', (task, url, allowed) => {
+    const tainted = { continues: { tainted: true } };
+    expect(decide('WebFetch', { url }, { task, ...tainted }).gate).toBe(allowed ? 'allowed' : 'denied');
+    expect(decide('WebFetch', { url }, { context: task, tainted: true }).gate).toBe('denied');
+  });
+
+  it.each([
+    [{ capabilities: ['local-read', 'local-write'] }, true],
+    [{ taints: true }, true],
+    [{ requiresApproval: true }, true],
+    [{ idempotent: false }, true],
+    [{ capabilities: [] }, false],
+    [{}, false],
+  ])('takes a deploy’s change %j for stricter: %s', (change, stricter) => {
+    const before: any = { capabilities: ['local-read'], idempotent: true };
+    expect(denyIfStricter('t', classify(before), classify({ ...before, ...change })) !== undefined).toBe(
+      stricter,
+    );
+  });
+});
+
+describe('over random tools, grants and calls', () => {
+  const NAMES = ['a', 'b', 'c'];
+  const declaration = fc.record({
+    capabilities: fc.option(fc.subarray([...CAPABILITIES]), { nil: undefined }),
+    taints: fc.boolean(),
+    requiresApproval: fc.boolean(),
+  });
+  const anyGrant = fc.record({
+    tool: fc.constantFrom(...NAMES, 'ghost'),
+    covered: fc.subarray(['arbitrary-egress', 'mutate-external', 'approval', 'local-read']),
+    grant_ref: fc.uuid(),
+    agent: fc.constantFrom(undefined, undefined, 'worker', 'other'),
+    args_schema: fc.constantFrom(undefined, toBob),
+    expires_at: fc.constantFrom(undefined, FUTURE, PAST),
+  });
+  const call = fc.record({ tool: fc.constantFrom(...NAMES, 'ghost'), to: fc.constantFrom('bob', 'eve') });
+  const scenario = fc.record({
+    declarations: fc.tuple(declaration, declaration, declaration),
+    grants: fc.array(anyGrant, { maxLength: 8 }),
+    tainted: fc.boolean(),
+    replies: fc.array(fc.array(call, { maxLength: 4 }), { maxLength: 6 }),
+  });
+
+  it('runs no gated call uncovered, records each denial and replay once, and never clears taint', () => {
+    const seen = { allowed: 0, granted: 0, denied: 0, not_run: 0 };
+    const property = fc.property(scenario, ({ declarations, grants, tainted, replies }) => {
+      const tools = declarations.map((each, index) => spec(NAMES[index], each));
+      const { journal, agent } = begin({ tools, grants, tainted });
+      const [denials, replays]: unknown[][] = [[], []];
+
+      for (const [step, calls] of replies.entries()) {
+        const parts: any = calls.map(({ tool, to }) => ({
+          type: 'tool_call',
+          tool,
+          args_json: `{"to":"${to}"}`,
+        }));
+        const decisions = gateFor(journal, agent)(parts);
+        const before = tainted;
+        for (const [index, { tool, to }] of calls.entries()) {
+          seen[decisions[index].gate]++;
+          const declared = declarations[NAMES.indexOf(tool)];
+          if (!declared) {
+            expect(decisions[index].gate).toBe('not_run');
+            continue;
+          }
+          // The rules again, from the declarations and with none of the gate's code.
+          const needs: readonly string[] = declared.capabilities ?? CAPABILITIES;
+          const missing = ['arbitrary-egress', 'mutate-external'].filter(
+            (lost) => before && needs.includes(lost),
+          );
+          if (declared.requiresApproval || !declared.capabilities) missing.push('approval');
+          const cover = grants.find(
+            (it) =>
+              it.tool === tool &&
+              it.agent !== 'other' &&
+              it.expires_at !== PAST &&
+              (!it.args_schema || to === 'bob') &&
+              missing.every((permission) => it.covered.includes(permission)),
+          );
+          const expected = missing.length === 0 ? 'allowed' : cover ? 'granted' : 'denied';
+          expect(decisions[index].gate).toBe(expected);
+          if (expected === 'granted') replays.push({ tool, grant_ref: cover!.grant_ref });
+          if (expected === 'denied') {
+            denials.push({ tool, args_json: `{"to":"${to}"}`, missing_capabilities: missing });
+          } else tainted ||= declared.taints || !declared.capabilities;
+        }
+        const usage = { input_tokens: 0 };
+        journal.entries.push({ type: 'replied', step, parts, usage, verdict: { kind: 'calls', decisions } });
+        expect(isTainted(journal)).toBe(tainted);
+      }
+      expect(toRecord(journal)).toMatchObject({
+        unattended_denials: denials,
+        grant_replays: replays,
+        first_party: !tainted,
+      });
+    });
+    fc.assert(property, { seed: 20_260_101, numRuns: 500 });
+    expect(Math.min(...Object.values(seen))).toBeGreaterThan(50);
+  });
+});
