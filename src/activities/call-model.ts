@@ -17,7 +17,8 @@ import { backOffMs, untilAborted, type Watch, watched } from './context.js';
 import { answerReader, gateFor } from './decide.js';
 import type { Deployment } from './deployment.js';
 import type { JournalPointer } from './journal-cache.js';
-import { type Attempt, type ModelRequest, streamReply } from './model/stream-reply.js';
+import { askModel } from './model/ask-model.js';
+import type { Attempt, ModelRequest } from './model/stream-reply.js';
 import { REPORT_PROMPT } from './prompts.js';
 import { requestHash } from './request-hash.js';
 
@@ -96,15 +97,22 @@ async function tryModel(
     const model = await untilAborted(signal, () =>
       deployment.model(agent.provider, agent.model, { scope: toScope(scope), metadata }),
     );
-    return await streamReply(model, request, {
+    return await askModel(model, request, {
       signal,
       silenceSeconds: deployment.limits.streamSilenceSeconds,
     });
   } catch (error) {
-    if (signal.aborted) return { kind: 'aborted', parts: [] };
+    if (signal.aborted) return { kind: 'aborted', parts: [], usage: sumUsage([]), repairs: [] };
     const retryable = isObject(error) && error.retryable === true;
     const message = `The provider "${agent.provider}" could not be set up: ${messageOf(error)}`;
-    return { kind: 'fault', code: 'provider_error', retryable, message, parts: [] };
+    return {
+      kind: 'fault',
+      treatment: retryable ? 'passing' : 'lasting',
+      message,
+      parts: [],
+      usage: sumUsage([]),
+      repairs: [],
+    };
   }
 }
 
@@ -127,7 +135,11 @@ function giveUp(
   { deadline }: EntryOf<'resolved'>,
 ): Failure {
   const message = failureMessage(deployment.redact(fault.message));
-  if (!fault.retryable) return { error_code: fault.code, error: message };
+  if (fault.treatment !== 'passing')
+    return {
+      error_code: fault.treatment === 'overflow' ? 'context_overflow' : 'provider_error',
+      error: message,
+    };
   heartbeat(message);
   const wait = Math.max(backOffMs(deployment.limits), fault.retryAfterMs ?? 0);
   // An attempt that begins at the deadline calls nobody, and only reports this fault.

@@ -2,7 +2,6 @@ import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { DelegateError } from '../core/errors.js';
 import { MIB } from '../core/limits/limits.js';
-import { FORMAT } from '../core/stored/names.js';
 import type { WorkspaceRef } from '../core/stored/workspace.js';
 import { parseJson } from '../core/text/json.js';
 import { readBlob, refOf } from '../store/blobs.js';
@@ -22,8 +21,10 @@ export interface OutputLimits {
   maxBytes: number;
 }
 
+const MANIFEST_FORMAT = 1;
+
 const storedSchema = z.object({
-  format: z.literal(FORMAT),
+  format: z.literal(MANIFEST_FORMAT),
   files: z.array(
     z.object({
       path: z.string(),
@@ -68,7 +69,7 @@ function serialize(manifest: Manifest): Buffer {
   const files = sorted([...manifest]).map(([path, { sha256, size_bytes, written }]) => {
     return { path, sha256, size_bytes, written };
   });
-  return Buffer.from(JSON.stringify({ format: FORMAT, files }));
+  return Buffer.from(JSON.stringify({ format: MANIFEST_FORMAT, files }));
 }
 
 /** The file at `path`, or the files of the folder there, sorted. A name spelt exactly wins over a like one. */

@@ -5,11 +5,21 @@ import { retryAfterMs } from './retry-after.js';
 import { scrub } from './scrub.js';
 
 export interface Fault {
-  code: 'provider_error' | 'context_overflow';
-  retryable: boolean;
+  /**
+   * `passing` is tried again until the deadline, and `bad_generation` three times. `lasting` fails the run
+   * at once. `overflow` means that the request is larger than the model's context window.
+   */
+  treatment: 'passing' | 'bad_generation' | 'lasting' | 'overflow';
   /** Short, and free of keys: it is stored in history. */
   message: string;
   retryAfterMs?: number;
+  /** The HTTP status and the provider's own words, where it gave them. They are never stored. */
+  refusal?: { status: number | undefined; text: string };
+  /** Set when the provider sent nothing for longer than the silence limit. */
+  silent?: true;
+  /** With `overflow`: the size of the window and of the request in tokens, where the provider said. */
+  windowTokens?: number;
+  requestTokens?: number;
 }
 
 /** What the providers' many error shapes have in common. */
@@ -58,7 +68,7 @@ const NETWORK_FAILURE =
 const NOT_FOUND_ADVICE = ' (Check the model’s name, and the base URL, which usually ends in /v1.)';
 
 export function transientFault(message: string): Fault {
-  return { code: 'provider_error', retryable: true, message };
+  return { treatment: 'passing', message };
 }
 
 /**
@@ -74,29 +84,34 @@ export function toFault(error: unknown, phase: 'request' | 'stream'): Fault {
   if (status === 401 || status === 403 || (status === 400 && BAD_KEY.test(text))) {
     // Providers echo the key in these bodies.
     const message = `The provider refused the credentials${withStatus}. Check the API key, and that it may use this model.`;
-    return { code: 'provider_error', retryable: false, message };
+    return { treatment: 'lasting', message };
   }
   if (status === undefined && BAD_HEADER.test(text)) {
     const message =
       'The API key or another header holds a character that HTTP does not allow, such as a line break.';
-    return { code: 'provider_error', retryable: false, message };
+    return { treatment: 'lasting', message };
   }
   if (status !== 429 && CONTEXT_OVERFLOW.test(`${kind} ${text}`)) {
     const message = `The transcript does not fit the model's context window${withStatus}${detail}`;
-    return { code: 'context_overflow', retryable: false, message };
+    return { treatment: 'overflow', message };
   }
   if (status !== undefined) {
     const retryable = status === 408 || status === 409 || status === 429 || status >= 500;
     const wait = retryable ? retryAfterMs(call?.responseHeaders, details, Date.now()) : undefined;
     const message = `The provider ${retryable ? 'failed' : 'refused the request'}${withStatus}${detail}${status === 404 ? NOT_FOUND_ADVICE : ''}`;
-    return { code: 'provider_error', retryable, message, ...(wait !== undefined && { retryAfterMs: wait }) };
+    return {
+      treatment: retryable ? 'passing' : 'lasting',
+      message,
+      refusal: { status, text },
+      ...(wait !== undefined && { retryAfterMs: wait }),
+    };
   }
   if (call?.statusCode !== undefined) return transientFault('The connection broke before the reply ended.');
   if (call ? call.isRetryable : NETWORK_FAILURE.test(kind) || text === 'fetch failed') {
     return transientFault(`The provider could not be reached${detail}`);
   }
   if (phase === 'stream' && !call) return transientFault(`The provider's stream failed${detail}`);
-  return { code: 'provider_error', retryable: false, message: `The model call failed${detail}` };
+  return { treatment: 'lasting', message: `The model call failed${detail}` };
 }
 
 function reportOf(error: unknown): Report {

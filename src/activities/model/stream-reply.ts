@@ -16,11 +16,16 @@ export type { ModelRequest };
 
 type Finish = 'stop' | 'tool_calls' | 'length' | 'context_overflow' | 'filtered' | 'other';
 
-/** Unless it is a reply, `parts` hold the text so far and never a tool call. */
-export type Attempt =
-  | { kind: 'reply'; parts: ReplyPart[]; usage: Usage; finish: Finish; raw_finish: string }
-  | { kind: 'aborted'; parts: ReplyPart[] }
-  | ({ kind: 'fault'; parts: ReplyPart[] } & Fault);
+export type Attempt = {
+  /** Unless it is a reply, these hold the text so far and never a tool call. */
+  parts: ReplyPart[];
+  /** What the provider reported, however the attempt ended. */
+  usage: Usage;
+  /** In plain words, each quirk of the server that had to be worked around. */
+  repairs: string[];
+} & (
+  { kind: 'reply'; finish: Finish; raw_finish: string } | { kind: 'aborted' } | ({ kind: 'fault' } & Fault)
+);
 
 type FinishEvent = Extract<LanguageModelV3StreamPart, { type: 'finish' }>;
 type Ending = FinishEvent | { type: 'aborted' } | { type: 'too-large' } | { type: 'fault'; fault: Fault };
@@ -39,7 +44,7 @@ export async function streamReply(
   request: ModelRequest,
   { signal, silenceSeconds }: { signal: AbortSignal; silenceSeconds: number },
 ): Promise<Attempt> {
-  if (signal.aborted) return { kind: 'aborted', parts: [] };
+  if (signal.aborted) return { kind: 'aborted', parts: [], usage: toUsage(), repairs: [] };
   const draft = new ReplyDraft(request);
   const connection = new AbortController();
   let end!: (ending: Ending) => void;
@@ -112,7 +117,7 @@ function notAStream(headers: Record<string, string> | undefined, draft: ReplyDra
   }
   const message =
     'The provider answered with JSON, not an event stream. Use a server that supports streaming.';
-  return { code: 'provider_error', retryable: false, message };
+  return { treatment: 'lasting', message };
 }
 
 function drain(reader: ReadableStreamDefaultReader, connection: AbortController): void {
@@ -126,18 +131,26 @@ function drain(reader: ReadableStreamDefaultReader, connection: AbortController)
 }
 
 function toAttempt(ending: Ending, draft: ReplyDraft): Attempt {
-  if (ending.type === 'aborted') return { kind: 'aborted', parts: draft.partial() };
-  if (ending.type === 'fault') return { kind: 'fault', ...ending.fault, parts: draft.partial() };
+  const broken = () => ({ parts: draft.partial(), usage: toUsage(), repairs: [] });
+  if (ending.type === 'aborted') return { kind: 'aborted', ...broken() };
+  if (ending.type === 'fault') return { kind: 'fault', ...ending.fault, ...broken() };
 
   const finish = ending.type === 'finish' ? ending : undefined;
   const usage = toUsage(finish?.usage);
   const parts = finish && draft.whole();
   if (!parts) {
-    return { kind: 'reply', parts: draft.partial(), usage, finish: 'length', raw_finish: 'reply_too_large' };
+    return { kind: 'reply', ...broken(), usage, finish: 'length', raw_finish: 'reply_too_large' };
   }
   const { raw, unified } = finish.finishReason;
   const raw_finish = preview(raw ?? unified, 64);
-  return { kind: 'reply', parts, usage, finish: finishOf(finish.finishReason, parts), raw_finish };
+  return {
+    kind: 'reply',
+    parts,
+    usage,
+    repairs: [],
+    finish: finishOf(finish.finishReason, parts),
+    raw_finish,
+  };
 }
 
 /** At the end of a stream that was cut short, SDKs make up a finish with no reason from the provider. */
