@@ -16,6 +16,11 @@ export interface Job<Library, Setup, Input, Result> {
   /** How long one call may take, and what the model is told when it takes longer. */
   seconds: number;
   tooSlow: string;
+  /**
+   * Ends the thread if its heap grows past this. Set it only for a job that allocates in small pieces:
+   * V8 ends the whole process when a single allocation goes far past the limit.
+   */
+  heapMb?: number;
 }
 
 type Reply<Result> = { result: Result } | { error: string };
@@ -39,11 +44,11 @@ const MAIN = `
   });`;
 
 const inTurn = pLimit(THREADS);
-const idle = new Map<Thread, NodeJS.Timeout>();
+const idle = new Map<Thread, { heapMb: number | undefined; retirement: NodeJS.Timeout }>();
 
 /** Runs a job on a thread, which is killed if it overruns. Throws `ToolError`, or the signal's reason. */
 export async function runOnThread<Library, Setup, Input, Result>(
-  { library, prepare, seconds, tooSlow }: Job<Library, Setup, Input, Result>,
+  { library, prepare, seconds, tooSlow, heapMb }: Job<Library, Setup, Input, Result>,
   setup: Setup,
   input: Input,
   signal: AbortSignal,
@@ -56,12 +61,12 @@ export async function runOnThread<Library, Setup, Input, Result>(
 
   async function attempt(): Promise<Reply<Result>> {
     stop.signal.throwIfAborted();
-    const thread = take();
+    const thread = take(heapMb);
     const timer = setTimeout(abort, seconds * 1000);
     try {
       thread.postMessage({ library, source: prepare.toString(), setup, input });
       const [reply] = (await once(thread, 'message', { signal: stop.signal })) as [Reply<Result>];
-      release(thread);
+      release(thread, heapMb);
       return reply;
     } catch (error) {
       await thread.terminate();
@@ -81,25 +86,26 @@ export async function runOnThread<Library, Setup, Input, Result>(
   return reply.result;
 }
 
-function start(): Thread {
-  const thread = new Thread(MAIN, { eval: true, execArgv: [], workerData: import.meta.url });
+function start(heapMb: number | undefined): Thread {
+  const resourceLimits = heapMb ? { maxOldGenerationSizeMb: heapMb, maxYoungGenerationSizeMb: 8 } : {};
+  const thread = new Thread(MAIN, { eval: true, execArgv: [], workerData: import.meta.url, resourceLimits });
   // A job hears of its own thread's failure. With no listener, one that came later would end the process.
   return thread.on('error', () => idle.delete(thread));
 }
 
-function take(): Thread {
-  const [thread] = idle.keys();
-  if (!thread) return start();
-  clearTimeout(idle.get(thread));
+function take(heapMb: number | undefined): Thread {
+  const thread = [...idle.keys()].find((candidate) => idle.get(candidate)?.heapMb === heapMb);
+  if (!thread) return start(heapMb);
+  clearTimeout(idle.get(thread)?.retirement);
   idle.delete(thread);
   return thread;
 }
 
-function release(thread: Thread): void {
+function release(thread: Thread, heapMb: number | undefined): void {
   const retire = () => {
     idle.delete(thread);
     void thread.terminate();
   };
   thread.unref();
-  idle.set(thread, setTimeout(retire, IDLE_MS).unref());
+  idle.set(thread, { heapMb, retirement: setTimeout(retire, IDLE_MS).unref() });
 }

@@ -39,3 +39,14 @@ it('cancels a job that is still waiting for a thread', async () => {
   others.abort('others');
   expect(await Promise.all(stuck)).toEqual(Array(4).fill('others'));
 });
+
+it('ends a job that outgrows its heap, also when a thread with no limit is idle', async () => {
+  const hoard: Job<undefined, null, number, number> = {
+    seconds: 60,
+    tooSlow: '',
+    prepare: () => (length) => Array.from({ length }, () => new Array<number>(1000).fill(1)).length,
+  };
+  expect(await runOnThread(hoard, null, 8000, signal)).toBe(8000);
+  await expect(runOnThread({ ...hoard, heapMb: 16 }, null, 8000, signal)).rejects.toThrow('memory limit');
+  expect(await runOnThread({ ...hoard, heapMb: 16 }, null, 10, signal)).toBe(10);
+});
