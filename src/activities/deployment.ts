@@ -40,7 +40,9 @@ export interface Deployment {
   externalTool(name: string): Promise<ExternalTool | undefined>;
   /** Throws the DelegateError `not_configured` for an unknown provider or a missing key. */
   model(provider: string, model: string, caller: CallerContext): Promise<LanguageModelV3>;
-  /** The text without any key or token that the configuration knows of. */
+  /** For errors: the text without any known key or token, and without the password of any URL. */
   redact(text: string): string;
+  /** For what a tool read: the text without the worker's own secrets, and otherwise unchanged. */
+  hideSecrets: (text: string) => string;
   close(): Promise<void>;
 }

@@ -31,7 +31,9 @@ export async function runTool(
   call: ExternalCall,
 ): Promise<{ type: 'tool_ended' } & CallResult> {
   const result = await watched(call.deadline, (watch) => execute(deployment, call, watch));
-  const text = withinBound(deployment.redact(result.text), call.bound);
+  const shown =
+    result.outcome === 'ok' ? deployment.hideSecrets(result.text) : deployment.redact(result.text);
+  const text = withinBound(shown, call.bound);
   return { type: 'tool_ended', step: call.step, index: call.index, ...result, text };
 }
 

@@ -26,14 +26,20 @@ export function runWorkspaceTools(deployment: Deployment, batch: WorkspaceBatch)
   return watched(batch.deadline, async (watch): Promise<Fact[]> => {
     const { signal } = watch;
     try {
-      const { store } = deployment;
-      const { results, workspace, written } = await runWorkspaceCalls({ ...batch, store, limits, signal });
+      const { store, hideSecrets } = deployment;
+      const { results, workspace, written } = await runWorkspaceCalls({
+        ...batch,
+        store,
+        limits,
+        signal,
+        hideSecrets,
+      });
       const ended = results.map(({ text, is_error }, position): Fact => ({
         type: 'tool_ended',
         step,
         index: calls[position]?.index ?? position,
         outcome: is_error ? 'error' : 'ok',
-        text: withinBound(deployment.redact(text), bound),
+        text: withinBound(text, bound),
       }));
       return workspace && written.length > 0
         ? [...ended, { type: 'files_written', workspace, written }]

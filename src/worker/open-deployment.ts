@@ -47,6 +47,7 @@ export async function openDeployment(
       fixed.get(name) ?? (await servers.find((server) => server.owns(name))?.tool(name)),
     model: modelSource(config.providers, config.secrets),
     redact,
+    hideSecrets: (text) => config.secrets.hide(text),
     async close() {
       await Promise.all(servers.map((server) => server.close()));
       store.close();

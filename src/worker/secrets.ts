@@ -11,13 +11,15 @@ const PLAIN_HEADER = /^(accept|content-|user-agent|x-title|http-referer|.*-(vers
 /** What people give to a server that checks no key, and words that ordinary text is full of. */
 const PLACEHOLDER = /^([a-z]{1,8}|[A-Z]{1,8}|\d{1,8}|lm-studio|not?[-_ ](needed|required|key)|undefined)$/;
 const PATH = /^(~|\.{1,2}|[A-Za-z]:)[\\/]|^\/[a-z.]+(\/|$)|^\/[A-Z][a-z]+\//;
-/** Not one that a template is to fill in, like `${PASSWORD}`. */
+/** A weak secret such as `development`, which a user's file may well hold as a word. */
+const WORD = /^([A-Za-z][a-z]{0,15}|[A-Z]{1,16})$/;
+/** The password of a URL, unless it is a template's placeholder such as `${PASSWORD}`. */
 const URL_PASSWORD = /(:\/\/[^\s/:@"'<>]*:)(?!\$?\{)[^\s/"'<>,?#]+@/g;
 
 /** The keys and tokens that a worker knows of, so that they can be kept out of histories, logs and errors. */
 export class Secrets {
   readonly #configured = new Set<string>();
-  /** Tenants' keys have no end. Each is learned again before every call that uses it, so the old may go. */
+  /** There may be any number of tenants' keys. Each is learned again before every call, so old ones can be dropped. */
   readonly #recent = new LRUCache<string, true>({ max: 2048 });
 
   constructor(env: NodeJS.ProcessEnv) {
@@ -52,20 +54,41 @@ export class Secrets {
     for (const secret of secretsOf(endpoint).flatMap(spellings)) this.#recent.set(secret, true);
   }
 
+  /** For logs and errors: removes every known secret, and the password of any URL. */
   redact(text: string): string {
-    return (
-      [...this.#configured, ...this.#recent.keys()]
-        .filter((secret) => text.includes(secret))
-        // A short key may be the start of a longer one.
-        .sort((one, other) => other.length - one.length)
-        .reduce((rest, secret) => rest.replaceAll(secret, REDACTED), text)
-        .replace(URL_PASSWORD, `$1${REDACTED}@`)
+    return this.#foundIn(text)
+      .reduce((rest, secret) => rest.replaceAll(secret, REDACTED), text)
+      .replace(URL_PASSWORD, `$1${REDACTED}@`);
+  }
+
+  /**
+   * For the text that a model works on, which belongs to a user: removes only the worker's own secrets.
+   * One that is an ordinary word is removed only where it is used as a credential.
+   */
+  hide(text: string): string {
+    return this.#foundIn(text).reduce(
+      (rest, secret) => rest.replaceAll(WORD.test(secret) ? asCredential(secret) : secret, REDACTED),
+      text,
     );
+  }
+
+  /** The longest comes first, because a short key may be the start of a longer one. */
+  #foundIn(text: string): string[] {
+    return [...this.#configured, ...this.#recent.keys()]
+      .filter((secret) => text.includes(secret))
+      .sort((one, other) => other.length - one.length);
   }
 
   #keep(secrets: string[]): void {
     for (const secret of secrets.flatMap(spellings)) this.#configured.add(secret);
   }
+}
+
+/** Matches a word as the password of a URL, after `Bearer`, or as the value of a name like `password`. */
+function asCredential(word: string): RegExp {
+  const name = String.raw`(?:pass|password|passwd|secret|token|key|auth|authorization|credentials?)["']?`;
+  const before = String.raw`${name} {0,3}[:=] {0,3}["']?|bearer `;
+  return new RegExp(String.raw`(?<=${before})${word}\b|(?<=:)${word}(?=@)`, 'gi');
 }
 
 function isSecretName(name: string): boolean {
@@ -92,9 +115,11 @@ function secretsIn(name: string, written: string): string[] {
 
 function secretsInUrl(address: string): string[] {
   if (!address.includes('://') || !URL.canParse(address)) return [];
-  const { username, password, searchParams } = new URL(address);
+  const { username, password, hostname, searchParams } = new URL(address);
+  const login = password ? secretsIn('password', password) : secretsIn('user', username);
   return [
-    ...(password ? secretsIn('password', password) : secretsIn('user', username)),
+    // A password that is too plain to be recognized alone is recognized with its user and host.
+    ...(password && login.length === 0 ? [`${username}:${password}@${hostname}`] : login),
     ...[...searchParams].flatMap(([name, value]) => (isSecretName(name) ? secretsIn('token', value) : [])),
   ];
 }

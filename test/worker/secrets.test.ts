@@ -48,3 +48,20 @@ test('keys are found in headers, queries and arguments, and ordinary values besi
   const ordinary = 'application/json sales eu-west-1 /srv/projects/2030-report';
   expect(secrets.redact(ordinary)).toBe(ordinary);
 });
+
+test.each([
+  ['postgres://app:devpass@db', 'postgres://app:devpass@db'],
+  ['NODE_ENV=development, for development', 'NODE_ENV=development, for development'],
+  ['DB_PASSWORD=development', 'DB_PASSWORD=[redacted]'],
+  ['{"password": "development"}', '{"password": "[redacted]"}'],
+  ['mysql://root:development@db', 'mysql://root:[redacted]@db'],
+  ['redis://cache:cache@redis:6379, cache', 'redis://[redacted]:6379, cache'],
+  ['use sk-test-1234', 'use [redacted]'],
+])('a model reads %s as %s', (text, expected) => {
+  const env = {
+    DB_PASSWORD: 'development',
+    CACHE: 'redis://cache:cache@redis:6379',
+    API_KEY: 'sk-test-1234',
+  };
+  expect(new Secrets(env).hide(text)).toBe(expected);
+});

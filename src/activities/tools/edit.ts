@@ -1,9 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import { z } from 'zod';
 import { MIB } from '../../core/limits/limits.js';
-import { quote } from '../../core/text/text.js';
+import { quote, REDACTED } from '../../core/text/text.js';
 import { flag, readArguments, text } from './arguments.js';
 import { decodeUtf16, detectEncoding, encodeWindows1252 } from './encoding.js';
+import { checkMarkers, hiddenSecretError } from './secret-guard.js';
 import { BinaryFile } from './text-stream.js';
 import { type Job, runOnThread } from './thread.js';
 import { ToolError } from './tool-error.js';
@@ -29,7 +30,8 @@ export const edit: WorkspaceTool = {
     required: ['file_path', 'old_string', 'new_string'],
   }),
 
-  async run(args, { workspace, signal }) {
+  async run(args, context) {
+    const { workspace, signal, hideSecrets } = context;
     const { file_path, old_string, new_string, replace_all = false } = readArguments(schema, args);
     if (old_string === '') {
       throw new ToolError('old_string is empty. To create or replace a file, use Write.');
@@ -40,11 +42,16 @@ export const edit: WorkspaceTool = {
       throw new ToolError(`Edit takes files of up to ${EDIT_BYTES} bytes. Write your changes to a new file.`);
     }
 
+    if (new_string.includes(REDACTED) && hideSecrets(old_string) !== old_string) {
+      throw hiddenSecretError(file);
+    }
+
     const { content, spell, encode } = editable(await workspace.bytes(file));
     const [before, after] = [spell(old_string), spell(new_string)];
     const input = { content, before, after, all: replace_all, longest: 2 * EDIT_BYTES };
     const { found, edited } = await runOnThread(REPLACE, null, input, signal);
     if (found === 0) {
+      await checkMarkers(file, old_string, context);
       throw new ToolError(
         `old_string was not found in ${quote(file.path)}. Read the file, and copy the text with its exact spaces and tabs.`,
       );

@@ -40,10 +40,16 @@ export class OpenWorkspace {
     this.manifest = new Map(manifest);
   }
 
-  file(asked: string): File {
+  find(asked: string): File | undefined {
     const path = this.resolve(asked);
     const entry = this.manifest.get(path);
-    if (entry) return { ...entry, path };
+    return entry && { ...entry, path };
+  }
+
+  file(asked: string): File {
+    const found = this.find(asked);
+    if (found) return found;
+    const path = this.resolve(asked);
     if (path === '' || filesAt(this.manifest, path).length > 0) {
       throw new ToolError(`${quote(asked)} is a folder. List its files with Glob.`);
     }

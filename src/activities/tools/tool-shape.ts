@@ -7,6 +7,8 @@ export interface WorkspaceContext {
   workspace: OpenWorkspace;
   resultBytes: number;
   signal: AbortSignal;
+  /** Gives a text as the model sees it, with a marker in place of each of the worker's own secrets. */
+  hideSecrets: (text: string) => string;
 }
 
 export interface WorkspaceTool {

@@ -37,6 +37,7 @@ export interface WorkspaceCalls {
   calls: Call[];
   limits: OutputLimits & { resultBytes: number };
   signal: AbortSignal;
+  hideSecrets: WorkspaceContext['hideSecrets'];
 }
 
 export interface WorkspaceResults {
@@ -52,9 +53,12 @@ export interface WorkspaceResults {
  * given never changes, so the whole can be tried again. Throws only `unavailable` and the signal's reason.
  */
 export async function runWorkspaceCalls(request: WorkspaceCalls): Promise<WorkspaceResults> {
-  const { store, calls, limits, signal } = request;
+  const { store, calls, limits, signal, hideSecrets } = request;
   const { resultBytes } = limits;
-  const bounded = ({ text, is_error }: Result) => ({ text: cutToBytes(text, resultBytes), is_error });
+  const bounded = ({ text, is_error }: Result) => ({
+    text: cutToBytes(hideSecrets(text), resultBytes),
+    is_error,
+  });
   try {
     const workspace = new OpenWorkspace(store, await loadManifest(store, request.workspace), limits, signal);
     const results: Result[] = [];
@@ -62,7 +66,7 @@ export async function runWorkspaceCalls(request: WorkspaceCalls): Promise<Worksp
       // Calls on cached files wait for nothing, and would otherwise hold up heartbeats together.
       await nextTick();
       signal.throwIfAborted();
-      results.push(bounded(await run(call, { workspace, resultBytes, signal }).catch(asResult)));
+      results.push(bounded(await run(call, { workspace, resultBytes, signal, hideSecrets }).catch(asResult)));
     }
     const written = [...workspace.written.values()];
     const saved = written.length > 0 ? await saveManifest(store, workspace.manifest) : request.workspace;

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { quote } from '../../core/text/text.js';
 import { readArguments, text } from './arguments.js';
+import { checkMarkers } from './secret-guard.js';
 import { workspaceSpec, type WorkspaceTool } from './tool-shape.js';
 
 const schema = z.object({ file_path: text, content: text });
@@ -17,8 +18,11 @@ export const write: WorkspaceTool = {
     required: ['file_path', 'content'],
   }),
 
-  async run(args, { workspace }) {
+  async run(args, context) {
+    const { workspace } = context;
     const { file_path, content } = readArguments(schema, args);
+    const replaced = workspace.find(file_path);
+    if (replaced) await checkMarkers(replaced, content, context);
     const bytes = Buffer.from(content);
     return `Wrote ${bytes.length} bytes to ${quote(await workspace.write(file_path, bytes))}.`;
   },

@@ -2,9 +2,14 @@ import { runWorkspaceCalls, type WorkspaceCalls } from '../../../src/activities/
 import type { JsonObject } from '../../../src/core/text/json.js';
 import { loadManifest } from '../../../src/files/manifest.js';
 import { readBlob } from '../../../src/store/blobs.js';
+import { Secrets } from '../../../src/worker/secrets.js';
 import { type Files, newStore, seedOf } from '../../support/folders.js';
 
 export const LIMITS = { resultBytes: 65_536, maxFiles: 1000, maxBytes: 100_000_000 };
+
+export const WORKER_KEY = 'sk-of-the-worker-1234';
+const secrets = new Secrets({ OPENAI_API_KEY: WORKER_KEY });
+export const hideSecrets = (text: string): string => secrets.hide(text);
 
 /** A workspace that keeps what each reply leaves in it. */
 export async function workspaceWith(files: Files, limits: Partial<WorkspaceCalls['limits']> = {}) {
@@ -18,6 +23,7 @@ export async function workspaceWith(files: Files, limits: Partial<WorkspaceCalls
       calls: calls.map(([tool, args]) => ({ tool, args })),
       limits: { ...LIMITS, ...limits },
       signal,
+      hideSecrets,
     });
     workspace = outcome.workspace;
     return outcome;

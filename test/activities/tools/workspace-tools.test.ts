@@ -8,11 +8,18 @@ import { byteLength } from '../../../src/core/text/text.js';
 import { blobKey, refOf } from '../../../src/store/blobs.js';
 import type { Store } from '../../../src/store/store.js';
 import { newStore } from '../../support/folders.js';
-import { LIMITS, workspaceWith } from './workspace-calls.js';
+import { hideSecrets, LIMITS, workspaceWith } from './workspace-calls.js';
 
 const write = { tool: 'Write', args: { file_path: 'a', content: 'a' } };
 const onEmpty = (store: Store, calls: { tool: string; args: JsonObject }[]) =>
-  runWorkspaceCalls({ store, workspace: null, calls, limits: LIMITS, signal: new AbortController().signal });
+  runWorkspaceCalls({
+    store,
+    workspace: null,
+    calls,
+    limits: LIMITS,
+    hideSecrets,
+    signal: new AbortController().signal,
+  });
 
 it('classifies the tools as local, idempotent and untainting', () => {
   expect(WORKSPACE_TOOLS.map(({ name, capabilities }) => `${name} ${capabilities.join()}`)).toEqual([
