@@ -1,0 +1,121 @@
+import assert from 'node:assert/strict';
+import { range } from '../../bench/support/flow.js';
+import { assertIncludes } from '../support/checklist.mjs';
+import { ENDINGS } from './endings.mjs';
+import { INTERRUPTED, QUEUED } from './interrupted.mjs';
+import { listEnded, readTree } from './rig.mjs';
+import { CURRENT } from './versions.mjs';
+import { calls, handOn, read, write } from './world.mjs';
+
+const DONE = { status: 'completed', result: 'Done.' };
+
+/** Goes through an upgrade as an operator would: from the release's workers to this code's, then both. */
+export async function upgrade(rig, list) {
+  const { name } = rig.release;
+  /** Checks each case side by side, and returns what `work` gave for those that passed. */
+  async function checkEach(title, cases, work) {
+    console.log(`\n${title}`);
+    const results = {};
+    const check = ([key, value]) => list.check(key, async () => void (results[key] = await work(value)));
+    await Promise.all(Object.entries(cases).map(check));
+    return results;
+  }
+  const { oldHost, newHost } = rig;
+
+  const oldWorker = await rig.startWorker(rig.release);
+  const finished = await checkEach(`${name} finishes delegations`, ENDINGS, async (end) => {
+    const id = await end(rig);
+    return { id, stored: await readTree(oldHost, id) };
+  });
+  const running = await checkEach(`${name} begins delegations`, INTERRUPTED, (begin) => begin(rig));
+  await oldWorker.kill();
+  const queued = await checkEach('Its worker is killed', QUEUED, (begin) => begin(rig));
+
+  await checkEach('With no worker up, this code reads the finished ones the same', finished, async (run) =>
+    assertIncludes(await readTree(newHost, run.id), run.stored, 'read'),
+  );
+  await list.check('their rows in the list', () => compareLists(oldHost, newHost, finished));
+
+  const newWorker = await rig.startWorker(CURRENT);
+  await checkEach('This code’s worker finishes the rest', { ...running, ...queued }, async (run) => {
+    assertIncludes(await newHost.ended(run.id), DONE, 'delegation');
+    await run.verify();
+    await compareReads(rig, run.id);
+  });
+  await checkEach('It replays the finished ones to answer a query', finished, (run) => replay(rig, run));
+  await list.check('a continuation of one of them', () => continueOld(rig, finished));
+
+  const served = await checkEach(`The host of ${name} works against it`, ENDINGS, async (end) => {
+    const id = await end(rig);
+    await compareReads(rig, id);
+    return { id };
+  });
+  await list.check('their rows in the list', () => compareLists(oldHost, newHost, served));
+  await newWorker.kill('SIGTERM');
+
+  console.log('\nWorkers of both versions share a task queue');
+  // With few slots each, a run's calls spill over from one worker to the other.
+  await Promise.all([rig.release, CURRENT].map((each) => rig.startWorker(each, { maxConcurrentCalls: 2 })));
+  await list.check('runs finish, and no call is repeated', () => runOnBoth(rig));
+}
+
+async function compareLists(oldHost, newHost, runs) {
+  const ids = Object.values(runs).map(({ id }) => id);
+  const [oldRows, newRows] = await Promise.all([listEnded(oldHost, ids), listEnded(newHost, ids)]);
+  for (const id of ids) assertIncludes(newRows[id], oldRows[id], 'row');
+}
+
+/**
+ * The old host must read the `Delegation` and the record that a new worker wrote. For the rest it needs the
+ * history, which it may refuse as too new, but must not misread.
+ */
+async function compareReads({ oldHost, newHost }, id) {
+  for (const method of ['get', 'record', 'events', 'transcript']) {
+    const mayRefuse = method === 'events' || method === 'transcript';
+    const seen = await oldHost.chat[method](id).catch((error) => {
+      if (!(mayRefuse && error.code === 'not_configured' && /upgrade/i.test(error.message))) throw error;
+    });
+    const actual = await newHost.chat[method](id);
+    if (seen) assertIncludes(actual, seen, method);
+  }
+}
+
+/** A query on a closed workflow makes the worker replay all of its history. */
+async function replay({ temporal }, { id, stored }) {
+  const record = await temporal.workflow.getHandle(id).query('record');
+  // A terminated workflow never learns of its end, so its own record lacks that.
+  const { error, ...rest } = stored.record;
+  assertIncludes(record, stored.delegation.error_code === 'terminated' ? rest : stored.record, 'record');
+}
+
+async function continueOld({ world, newHost }, finished) {
+  const { id, stored } = Object.values(finished).find((run) => run.stored.files['notes.md']);
+  const script = world.script(calls(read('notes.md')), 'Done.');
+  const delegation = await newHost.ended(await newHost.start(script, { continues: id }));
+  assertIncludes(delegation, { ...DONE, first_party: stored.delegation.first_party }, 'delegation');
+  assert.ok(script.lastSeen.includes(stored.record.task), 'The model did not see the earlier task.');
+  assert.match(script.lastSeen, /Notes$/m);
+}
+
+/** Temporal chooses the worker for each call, so batches are run until some run has been served by both. */
+async function runOnBoth(rig) {
+  const { world, oldHost } = rig;
+  async function runOne() {
+    const child = world.script(calls('charge'), 'Done.');
+    const steps = [calls('charge', write('a.md', 'A')), calls(handOn(child)), calls('lookup', read('a.md'))];
+    const script = world.script(...steps, 'Done.');
+    const id = await oldHost.start(script, {}, { notify: oldHost.name });
+    assertIncludes(await oldHost.ended(id), DONE, 'delegation');
+    assertIncludes(await oldHost.delivered(id), { delegation: DONE }, 'delivery');
+    assertIncludes(script.log, { steps: [1, 2, 3, 4], tools: ['charge', 'lookup'] }, 'log');
+    assertIncludes(child.log, { steps: [1, 2], tools: ['charge'] }, 'the child’s log');
+    await compareReads(rig, id);
+    return new Set([...script.requests, ...script.toolRuns].map(({ version }) => version)).size === 2;
+  }
+  const size = 8;
+  for (let runs = size; runs <= 5 * size; runs += size) {
+    const mixed = (await Promise.all(range(size).map(runOne))).filter(Boolean).length;
+    if (mixed > 0) return `${mixed} of ${runs} were served by both`;
+  }
+  throw new Error('No run was served by both workers, so this shows nothing. Does each of them take work?');
+}

@@ -1,0 +1,40 @@
+// A worker of one version. Its model and its tools ask the parent, which so sees every call and can hold it.
+import { joinParent } from '../../bench/support/child.js';
+import { importFrom } from './versions.mjs';
+
+const { settings, callParent } = joinParent();
+const { version, connectOptions, maxConcurrentCalls } = settings;
+const { createWorker } = await importFrom(version, 'durable-delegate/worker');
+const { scriptedModel } = await importFrom(version, 'durable-delegate/testing');
+
+const tool = (name, declaration) => ({
+  description: 'A tool.',
+  inputSchema: { type: 'object' },
+  execute: (args, { idempotencyKey }) => callParent('runTool', name, args, idempotencyKey),
+  ...declaration,
+});
+
+const config = {
+  providers: { scripted: scriptedModel(({ messages }) => callParent('answer', messages)) },
+  defaultModel: 'scripted/model-1',
+  store: connectOptions.store,
+  limits: { taskBytes: 4096 },
+  tools: {
+    lookup: tool('lookup', { capabilities: ['arbitrary-egress'], taints: true, idempotent: true }),
+    charge: tool('charge', { capabilities: [] }),
+    mail: tool('mail', { capabilities: ['mutate-external'] }),
+  },
+  agents: [
+    {
+      name: 'researcher',
+      description: 'Looks things up.',
+      instructions: 'Look it up.',
+      tools: ['Read', 'Write', 'Grep', 'lookup', 'charge', 'mail'],
+      delegates: ['researcher'],
+      shareIn: { allow: ['*.md'] },
+      maxTurns: 6,
+    },
+  ],
+};
+await createWorker(config, { ...connectOptions, maxConcurrentCalls });
+await callParent('ready');
