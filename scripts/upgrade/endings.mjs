@@ -107,7 +107,9 @@ export const ENDINGS = {
 
   'cancelled in a model call'(rig) {
     const held = gate('Too late.');
-    return stopping(rig, rig.world.script(calls(write('a.md', 'A')), held), held, 'cancelled');
+    // A cancelled run is read by folding its history, so this one has all that an audit can hold.
+    const script = rig.world.script(calls(write('a.md', 'A'), 'lookup'), calls('mail', 'lookup'), held);
+    return stopping(rig, script, held, 'cancelled');
   },
 
   'cancelled in a tool'(rig) {

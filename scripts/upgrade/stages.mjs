@@ -35,6 +35,11 @@ export async function upgrade(rig, list) {
     assertIncludes(await readTree(newHost, run.id), run.stored, 'read'),
   );
   await list.check('their rows in the list', () => compareLists(oldHost, newHost, finished));
+  await checkEach('It reads the unfinished ones the same', { ...running, ...queued }, async ({ id }) => {
+    for (const method of ['record', 'transcript']) {
+      assertIncludes(await newHost.chat[method](id), await oldHost.chat[method](id), method);
+    }
+  });
 
   const newWorker = await rig.startWorker(CURRENT);
   await checkEach('This code’s worker finishes the rest', { ...running, ...queued }, async (run) => {
@@ -42,7 +47,7 @@ export async function upgrade(rig, list) {
     await run.verify();
     await compareReads(rig, run.id);
   });
-  await checkEach('It replays the finished ones to answer a query', finished, (run) => replay(rig, run));
+  await checkEach('It replays the finished ones, to answer a query', finished, (run) => replay(rig, run));
   await list.check('a continuation of one of them', () => continueOld(rig, finished));
 
   const served = await checkEach(`The host of ${name} works against it`, ENDINGS, async (end) => {
