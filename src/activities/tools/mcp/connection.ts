@@ -1,4 +1,5 @@
 /** The MCP SDK is loaded through this module alone, which is imported when a first server is needed. */
+import { setImmediate as nextTick } from 'node:timers/promises';
 import {
   type CallToolResult,
   Client,
@@ -7,12 +8,16 @@ import {
   type Tool,
 } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
+import pLimit from 'p-limit';
 import { messageOf } from '../../../core/errors.js';
 import { LONGEST_TIMER_MS } from '../../../core/limits/limits.js';
 import type { JsonObject } from '../../../core/text/json.js';
 import type { McpEntry, StdioAddress } from './entry.js';
 import { HttpTransport, STREAM_ENDED } from './http-transport.js';
+import { repairAnswers, withStructuredContent } from './lenient-messages.js';
+import { keepListening } from './listen.js';
 import { INSIDE_WORKER } from './self.js';
+import { withUsableSchema } from './tool-schemas.js';
 
 /** A package runner may have to fetch the server first. */
 const HANDSHAKE_MS = 120_000;
@@ -27,6 +32,7 @@ export type CallOutcome =
 
 export interface Connection {
   serverName: string | undefined;
+  /** The tools that can be used. Listings finish in the order in which they were asked for. */
   listTools(): Promise<Tool[]>;
   /** Throws when the server answers with an error, and on an abort. */
   call(tool: Tool, args: JsonObject, signal: AbortSignal): Promise<CallOutcome>;
@@ -39,6 +45,8 @@ interface Listeners {
   /** The connection takes no more calls, and closes itself. */
   onLost: () => void;
   onToolsChanged: () => void;
+  /** The message continues a sentence that begins with the server's name. */
+  warn: (message: string) => void;
 }
 
 export async function openConnection(
@@ -50,13 +58,24 @@ export async function openConnection(
     'url' in address
       ? new HttpTransport(address)
       : stdioTransport(address, (text) => (stderr += stderr.length < STDERR_KEPT ? text : ''));
+  // The SDK leaves out a tool with a malformed `x-mcp-header`, and tells only its logger.
+  const logger = { warn: (message: unknown) => listeners.warn(`has a fault: ${String(message)}`) };
   const client = new Client(
     { name: 'durable-delegate-worker', version: '1' },
     // Over stdio, asking for the newer protocol would start every server twice.
-    { versionNegotiation: { mode: 'url' in address ? 'auto' : 'legacy' }, logger: {} },
+    { versionNegotiation: { mode: 'url' in address ? 'auto' : 'legacy' }, logger },
   );
-  client.onclose = listeners.onLost;
-  client.setNotificationHandler('notifications/tools/list_changed', listeners.onToolsChanged);
+  const closed = new AbortController();
+  client.onclose = () => {
+    closed.abort();
+    listeners.onLost();
+  };
+  const inTurn = pLimit(1);
+  const onToolsChanged = (): void => {
+    // A listing that has yet to start will see this change too.
+    if (inTurn.pendingCount === 0) listeners.onToolsChanged();
+  };
+  client.setNotificationHandler('notifications/tools/list_changed', onToolsChanged);
 
   const options = { signal: listeners.signal, timeout: HANDSHAKE_MS };
   const abandon = (): void => void transport.close();
@@ -71,19 +90,34 @@ export async function openConnection(
     listeners.signal.removeEventListener('abort', abandon);
   }
 
+  repairAnswers(transport, listeners.warn);
+  void keepListening(client, onToolsChanged, closed.signal);
+
+  async function listTools(): Promise<Tool[]> {
+    const { tools } = await client.listTools(undefined, { ...options, cacheMode: 'refresh' });
+    const usable: (Tool | undefined)[] = [];
+    for (const tool of tools) {
+      // Compiling hundreds of schemas in one go would hold up heartbeats.
+      await nextTick();
+      usable.push(withUsableSchema(tool, listeners.warn));
+    }
+    return usable.filter((tool) => tool !== undefined);
+  }
+
   const hasSession = 'sessionId' in transport && transport.sessionId !== undefined;
   let inFlight = 0;
   let isExpired = false;
   return {
     serverName: client.getServerVersion()?.name,
-    listTools: async () => (await client.listTools(undefined, { ...options, cacheMode: 'refresh' })).tools,
+    listTools: () => inTurn(listTools),
     async call(tool, args, signal) {
       inFlight++;
       try {
         // Given the definition, the SDK never sends a call a second time by itself.
         // The SDK cannot be told to have no timeout.
         const request = { signal, timeout: LONGEST_TIMER_MS, toolDefinition: tool };
-        return { result: await client.callTool({ name: tool.name, arguments: args }, request) };
+        const result = await client.callTool({ name: tool.name, arguments: args }, request);
+        return { result: withStructuredContent(result) };
       } catch (error) {
         signal.throwIfAborted();
         const outcome = outcomeOf(error, hasSession);

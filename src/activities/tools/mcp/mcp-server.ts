@@ -3,15 +3,16 @@ import type { Tool } from '@modelcontextprotocol/client';
 import { messageOf } from '../../../core/errors.js';
 import { canonicalJson, type JsonObject } from '../../../core/text/json.js';
 import { preview, quote } from '../../../core/text/text.js';
-import { compileSchema } from '../../../json-schema/compile-schema.js';
 import type { ExternalTool } from '../../deployment.js';
 import { classifyTool } from './classify-tool.js';
 import type { Connection } from './connection.js';
 import type { McpEntry } from './entry.js';
 import { invalidArguments } from './invalid-arguments.js';
+import { outputSchemaOf } from './lenient-messages.js';
 import { matchesTool, mcpToolName, toolPrefix } from './names.js';
 import { resultText } from './result-text.js';
 import { OWN_SERVER_NAME } from './self.js';
+import { violationsOf } from './tool-schemas.js';
 
 /** How long a worker's start waits for a server. A slower one joins when it is ready. */
 const START_WAIT_MS = 20_000;
@@ -110,6 +111,7 @@ export class McpServer {
       signal,
       onLost,
       onToolsChanged: () => void this.#relist(),
+      warn: (message) => this.#warn(message),
     });
     try {
       if (connection.serverName === OWN_SERVER_NAME) {
@@ -155,7 +157,6 @@ export class McpServer {
 
   #wrap(name: string, definition: Tool): ExternalTool {
     const { $schema, ...schema } = definition.inputSchema as JsonObject;
-    let compiled: ReturnType<typeof compileSchema> | undefined;
     return {
       spec: {
         name,
@@ -165,9 +166,7 @@ export class McpServer {
         ...classifyTool(this.#entry, definition),
       },
       run: async (args, { signal }) => {
-        // A schema that does not compile here is left for the server to enforce.
-        compiled ??= compileSchema(definition.inputSchema);
-        const violations = 'check' in compiled ? compiled.check(args) : [];
+        const violations = violationsOf(definition.inputSchema, args);
         if (violations.length) throw invalidArguments(name, violations);
         return this.#call(name, definition, args, signal);
       },
@@ -202,12 +201,12 @@ export class McpServer {
         `${this.#label} gave no answer (${outcome.lost}). The outcome is unknown: ${name} may have run.`,
       );
     }
-    const text = resultText(outcome.result);
+    const text = resultText(outcome.result, outputSchemaOf(current));
     if (outcome.result.isError) throw new Error(text || `${name} failed, and did not say why.`);
     return text;
   }
 
-  /** Each topic is told once. Keys go before the text is cut, or the start of one could remain. */
+  /** Warns once for each topic. Secrets are removed before the text is cut, or the start of one could remain. */
   #warn(message: string, topic = message): void {
     if (this.#warned.has(topic) || this.#closing.signal.aborted) return;
     this.#warned.add(topic);
