@@ -1,8 +1,11 @@
 import type { Classification } from './capabilities.js';
 import type { Refusal } from './errors.js';
+import { takeWithin } from './limits/take-within.js';
 import type { Grant } from './public-data.js';
 import type { JsonObject } from './text/json.js';
-import { quote } from './text/text.js';
+import { byteLength, quote } from './text/text.js';
+
+const NAMES_IN_ERROR_BYTES = 1500;
 
 /** A tool as the model and the gate see it. */
 export interface ToolSpec extends Classification {
@@ -68,8 +71,26 @@ export function usableBy<Agent extends AgentProfile>(agents: Agent[], caller: st
 }
 
 export function unknownTarget(name: string, usable: { name: string }[]): Refusal {
-  const advice = usable.length
-    ? `Choose one of: ${usable.map((agent) => agent.name).join(', ')}.`
-    : 'There is none to delegate to; do the task yourself.';
-  return { error_code: 'unknown_target', error: `No agent ${quote(name)}. ${advice}` };
+  return { error_code: 'unknown_target', error: `No agent ${quote(name)}. ${chooseAmong(usable)}` };
+}
+
+/** Adds the agents to the refusal of a call that names none. Any other refusal comes back as it is. */
+export function withAgentsIfNoTarget(refusal: Refusal, target: string, usable: { name: string }[]): Refusal {
+  if (refusal.error_code !== 'malformed_call' || target.trim() !== '') return refusal;
+  return { ...refusal, error: `${refusal.error} ${chooseAmong(usable)}` };
+}
+
+function chooseAmong(usable: { name: string }[]): string {
+  if (usable.length === 0) return 'There is none to delegate to; do the task yourself.';
+  return `Choose one of: ${listNames(usable, NAMES_IN_ERROR_BYTES)}.`;
+}
+
+/** The agents' names in at most `bytes`. If they do not all fit, it ends by saying how many are left out. */
+export function listNames(agents: { name: string }[], bytes: number): string {
+  const names = agents.map(({ name }) => name);
+  const all = names.join(', ');
+  if (byteLength(all) <= bytes) return all;
+  const more = (count: number): string => `and ${count} more`;
+  const shown = takeWithin(names, bytes - more(names.length).length, (name) => byteLength(`${name}, `));
+  return [...shown, more(names.length - shown.length)].join(', ');
 }

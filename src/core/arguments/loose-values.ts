@@ -9,6 +9,9 @@ export class Unreadable extends Error {}
 const WORD_FOR_NOTHING = /^["'`<(]?(null|none|nil|undefined|n\/a|false)?["'`>)]?$/i;
 const TEXT_TYPE = /^(str|string|text)$/i;
 const ITEM_KEY = /^(path|file|file_?path|file_?name|id|delegation_?id)$/i;
+const QUOTED = /"[^"]*"|'[^']*'/g;
+/** The start or the end of a list, or a bracket that never closes. A path such as `[id].tsx` is none of these. */
+const PART_OF_LIST = /^\[\s*["'{]|["']\s*]$|^\[[^\]]*$/;
 /** Where a schema fragment keeps its text, the likeliest first, and what else such a fragment may hold. */
 const TEXT_KEYS = ['value', 'text', 'content', 'description'];
 const FRAGMENT_KEYS = [...TEXT_KEYS, 'type', 'title', 'required', 'nullable', 'minLength', 'maxLength'];
@@ -47,9 +50,29 @@ function isTextFragment(value: unknown): boolean {
   return isObject(value) && typeof value.type === 'string' && TEXT_TYPE.test(value.type);
 }
 
+/** What a list of one holds. Anything else comes back as it is. */
+function only(value: unknown): unknown {
+  return Array.isArray(value) && value.length === 1 ? (value[0] as unknown) : value;
+}
+
+/** As `only`, for a field that holds no prose, where the list may also be written out as text. */
+function onlyWord(value: unknown): unknown {
+  const given = only(unwrap(value));
+  if (typeof given !== 'string') return unwrap(given);
+  return only(listIn(given) ?? /^\s*\[([\w .-]+)]\s*$/.exec(given)?.[1] ?? given);
+}
+
+/** The list that a text spells out: as JSON, as Python writes it, or with a comma too many. */
+function listIn(text: string): unknown[] | undefined {
+  const decoded = decode(text);
+  if (Array.isArray(decoded)) return decoded as unknown[];
+  if (!/^\[[\s,]*]$/.test(text.replace(QUOTED, '').trim())) return undefined;
+  return text.match(QUOTED)?.map((item) => item.slice(1, -1));
+}
+
 /** Text, verbatim. */
 export function readText(value: unknown): string | undefined {
-  const text = unwrap(value);
+  const text = unwrap(only(value));
   if (typeof text === 'string') return text;
   if (isEmpty(text)) return undefined;
   throw new Unreadable('must be plain text');
@@ -58,7 +81,8 @@ export function readText(value: unknown): string | undefined {
 /** Text, verbatim, or any other data as its JSON. */
 export function readTextOrData(value: unknown): string | undefined {
   const data = isTextFragment(value) ? unwrap(value) : value;
-  if (typeof data === 'string') return data || undefined;
+  const text = only(data);
+  if (typeof text === 'string') return text || undefined;
   if (isEmpty(data)) return undefined;
   if (isDeeperThan(data, MAX_DEPTH)) throw new Unreadable('is nested too deeply: send it as plain text');
   return JSON.stringify(data);
@@ -66,8 +90,7 @@ export function readTextOrData(value: unknown): string | undefined {
 
 /** A name, as sent. Even "none" may be one. */
 export function readName(value: unknown): string | undefined {
-  const inner = unwrap(value);
-  const name: unknown = Array.isArray(inner) && inner.length === 1 ? inner[0] : inner;
+  const name = onlyWord(value);
   if (isEmpty(name)) return undefined;
   if (typeof name === 'string' || typeof name === 'number') return String(name);
   throw new Unreadable('must be one string');
@@ -85,7 +108,7 @@ export function readChoice<Choice extends string>(
   choices: readonly Choice[],
   synonyms: Record<string, Choice | undefined> = {},
 ): Choice | undefined {
-  const word = unwrap(decode(value));
+  const word = onlyWord(decode(value));
   if (isNothing(word)) return undefined;
   const advice = `must be one of: ${choices.join(', ')}`;
   if (typeof word !== 'string') throw new Unreadable(advice);
@@ -98,7 +121,7 @@ export function readChoice<Choice extends string>(
 
 /** A positive number, perhaps written as text. Zero is a number's empty value. */
 export function readNumber(value: unknown): number | undefined {
-  const given = unwrap(decode(value));
+  const given = onlyWord(decode(value));
   if (isNothing(given)) return undefined;
   const number =
     typeof given === 'string' ? Number(given.trim().replace(/(?:s|secs?|seconds?)$/i, '')) : given;
@@ -112,15 +135,21 @@ export function readNumber(value: unknown): number | undefined {
 export function readList(value: unknown): string[] {
   const given = decode(unwrap(value));
   if (isNothing(given)) return [];
-  const list: unknown[] = Array.isArray(given) ? given : (pythonList(given) ?? [given]);
-  const items = list.map(itemOf).filter((item) => !isNothing(item));
+  const items = [given]
+    .flat()
+    .flatMap(spreadList)
+    .map(itemOf)
+    .filter((item) => !isNothing(item));
   if (items.every((item) => typeof item === 'string')) return items;
   throw new Unreadable('must be a list of strings');
 }
 
-function pythonList(value: unknown): string[] | undefined {
-  const [, inside] = typeof value === 'string' ? (/^\[\s*'([^]*)'\s*]$/.exec(value.trim()) ?? []) : [];
-  return inside?.split(/', ?'/);
+/** The items of a list's text, or else the value alone. A list that was cut off is never completed. */
+function spreadList(value: unknown): unknown[] {
+  if (typeof value !== 'string') return [value];
+  const list = listIn(value);
+  if (list || !PART_OF_LIST.test(value.trim())) return list ?? [value];
+  throw new Unreadable('is a list that is cut off or broken: send it whole, like ["a", "b"]');
 }
 
 /** What `{ path: 'a.md' }` stands for. */

@@ -32,6 +32,7 @@ const ALIASES = {
   offset: [],
   status: [],
   cursor: ['next_cursor'],
+  query: ['search'],
   until: [],
   wait_seconds: [],
   message: ['text'],

@@ -7,6 +7,7 @@ import {
 } from '@modelcontextprotocol/server';
 import { isObject } from '../../core/text/json.js';
 import type { Chat } from '../library/api.js';
+import { PURPOSE, SHORT_DESCRIPTION_BYTES } from '../tool/definition.js';
 import { errorResult } from '../tool/error-result.js';
 import type { ToolCallOptions, ToolResult } from '../tool/types.js';
 import { collectFinished } from './outputs.js';
@@ -15,6 +16,9 @@ const { version } = createRequire(import.meta.url)('../../../package.json') as {
 
 /** Where a client may put its model's ID for the call: our own key, then Claude Code's. */
 const TOOL_CALL_ID_KEYS = ['tool_call_id', 'claudecode/toolUseId'];
+
+/** A client that loads tools on demand shows its model only this at first. */
+const INSTRUCTIONS = `Use the tool "delegate" for long or parallel work. ${PURPOSE} The action "agents" finds an agent for a task.`;
 
 export interface McpSettings {
   /** The protocol does not say what the host has read, so without this every call is tainted. */
@@ -25,12 +29,14 @@ export interface McpSettings {
 
 /** An MCP server with one tool, which acts in `chat`. */
 export function createMcpServer(chat: Chat, settings: McpSettings): McpServer {
-  const mcp = new McpServer({ name: 'durable-delegate', version });
+  const mcp = new McpServer({ name: 'durable-delegate', version }, { instructions: INSTRUCTIONS });
   const { server } = mcp;
   server.registerCapabilities({ tools: {} });
 
   server.setRequestHandler('tools/list', async () => {
-    const { name, description, inputSchema } = await chat.tool();
+    const { name, description, inputSchema } = await chat.tool({
+      maxDescriptionBytes: SHORT_DESCRIPTION_BYTES,
+    });
     return { tools: [{ name, description, inputSchema }] };
   });
 

@@ -1,13 +1,15 @@
 import type { ChatAccess } from '../../client/chat-access.js';
 import type { DelegateOptions } from '../../client/types.js';
+import { withAgentsIfNoTarget } from '../../core/agent.js';
 import type { DelegateArguments, ToolArguments } from '../../core/arguments/tool-arguments.js';
-import { TooLargeError } from '../../core/errors.js';
+import { type Refusal, TooLargeError } from '../../core/errors.js';
 import { isFinished } from '../../core/fold/delegation.js';
 import { DEFAULT_LIMITS } from '../../core/limits/limits.js';
 import type { Delegation } from '../../core/public-data.js';
 import { canonicalJson, isDeeperThan, type JsonObject } from '../../core/text/json.js';
 import { DEFAULT_WAIT_SECONDS } from './definition.js';
 import { errorResult, failure } from './error-result.js';
+import { findAgents } from './find-agents.js';
 import { presentMany, presentOne } from './present.js';
 import type { TurnCap } from './turn-cap.js';
 import type { Finished } from './turn-summary.js';
@@ -49,6 +51,10 @@ export async function act(turn: HostTurn, args: ToolArguments, host: HostCall): 
       return show(turn, await chat.cancel(args.delegation_id));
     case 'steer':
       return show(turn, await chat.steer(args.delegation_id, args.message, { tainted: host.tainted }));
+    case 'agents': {
+      const content = findAgents((await chat.roster())?.agents ?? [], args, turn.pageChars);
+      return { content, is_error: false, first_party: true };
+    }
     case 'mistake':
       return failure({ ...args.refusal });
   }
@@ -57,8 +63,8 @@ export async function act(turn: HostTurn, args: ToolArguments, host: HostCall): 
 async function delegate(turn: HostTurn, args: DelegateArguments, host: HostCall): Promise<ToolResult> {
   const { signal, notify, ...known } = host;
   const options = args.mode === 'async' ? { ...known, notify } : known;
-  const started = await turn.cap(retryKey(args, host), () =>
-    turn.chat.delegate(args.call, options, { againstRoster: true, refusal: args.refusal }),
+  const started = await turn.cap(retryKey(args, host), async () =>
+    turn.chat.delegate(args.call, options, { againstRoster: true, refusal: await refusalOf(turn, args) }),
   );
   const { delegation_id } = started;
   try {
@@ -77,6 +83,14 @@ async function delegate(turn: HostTurn, args: DelegateArguments, host: HostCall)
     const result = errorResult(error);
     return { ...result, content: { ...result.content, delegation_id } };
   }
+}
+
+async function refusalOf(
+  { chat }: HostTurn,
+  { call, refusal }: DelegateArguments,
+): Promise<Refusal | undefined> {
+  const roster = refusal && (await chat.roster());
+  return roster ? withAgentsIfNoTarget(refusal, call.target_agent_id, roster.agents) : refusal;
 }
 
 async function wait(

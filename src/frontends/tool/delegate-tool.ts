@@ -12,11 +12,17 @@ import type { DelegateTool, ToolOptions } from './types.js';
 
 /** The `delegate` tool for one host turn. It needs Temporal, and no live worker. */
 export async function createDelegateTool(chat: ChatAccess, options: ToolOptions): Promise<DelegateTool> {
-  const { tainted, maxDelegationsPerTurn: hostCap, ...known } = options;
+  const { tainted, maxDelegationsPerTurn: hostCap, maxDescriptionBytes, ...known } = options;
   if (hostCap !== undefined && !(Number.isInteger(hostCap) && hostCap >= 0)) {
     throw new DelegateError('invalid_argument', 'maxDelegationsPerTurn must be a whole number, 0 or more.');
   }
-  // A mistake in these is the host's: it hears of it now, instead of its model at each call.
+  if (
+    maxDescriptionBytes !== undefined &&
+    !(Number.isInteger(maxDescriptionBytes) && maxDescriptionBytes >= 512)
+  ) {
+    throw new DelegateError('invalid_argument', 'maxDescriptionBytes must be a whole number, 512 or more.');
+  }
+  // A mistake in the options is the host's, so it is thrown here and not shown to the model at each call.
   parseDelegateOptions(known);
   const roster = await chat.roster();
   const workersCap = roster?.max_delegations_per_turn ?? DEFAULT_LIMITS.maxDelegationsPerTurn;
@@ -30,7 +36,7 @@ export async function createDelegateTool(chat: ChatAccess, options: ToolOptions)
 
   return {
     name: 'delegate',
-    description: describeTool(roster?.agents),
+    description: describeTool(roster?.agents, maxDescriptionBytes),
     inputSchema: inputSchema(),
     async call(args, { toolCallId, signal } = {}) {
       const host = { ...known, toolCallId, signal, tainted: isTainted(tainted) || !firstParty };

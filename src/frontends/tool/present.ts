@@ -7,6 +7,7 @@ import { takeWithin } from '../../core/limits/take-within.js';
 import type { Delegation } from '../../core/public-data.js';
 import type { JsonObject } from '../../core/text/json.js';
 import { head } from '../../core/text/text.js';
+import { fairShare } from './fair-share.js';
 
 /** A wait on more than this shows each delegation's essentials only. */
 const MAX_IN_FULL = 16;
@@ -29,14 +30,7 @@ export function presentOne(delegation: Delegation, pageChars: number, offset = 0
 
 /** Several delegations, whose results share one page. What a short one leaves goes to the longer ones. */
 export function presentMany(delegations: Delegation[], pageChars: number): JsonObject[] {
-  const sizes = delegations.map(answerChars).sort((a, b) => a - b);
-  let left = pageChars;
-  let share = pageChars;
-  for (const [index, size] of sizes.entries()) {
-    share = Math.floor(left / (sizes.length - index));
-    if (size > share) break;
-    left -= size;
-  }
+  const share = fairShare(delegations.map(answerChars), pageChars);
   const room = { result: share, detail: Math.floor(DETAIL_CHARS / delegations.length) };
   const shown = delegations.map((delegation) => present(delegation, room, 0));
   return shown.length <= MAX_IN_FULL ? shown : shown.map(essentials);

@@ -8,6 +8,8 @@ export interface ToolOptions extends Omit<DelegateOptions, 'toolCallId' | 'taint
   tainted?: boolean | (() => boolean);
   /** Lowers the workers' limit for this turn. It cannot raise it. */
   maxDelegationsPerTurn?: number;
+  /** For a provider or client that limits a tool's description. It is 16,384 by default, and 512 at least. */
+  maxDescriptionBytes?: number;
 }
 
 export interface ToolCallOptions {

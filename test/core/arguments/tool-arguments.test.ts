@@ -34,6 +34,22 @@ describe('readToolArguments', () => {
       { share_in: ['a, b.md', 'c.md'] },
     ],
     ['a list of wrapped values', { ...CALL, share_in: [{ path: 'a' }, 'b'] }, { share_in: ['a', 'b'] }],
+    [
+      'lists of one',
+      { target_agent_id: ['researcher'], task: ['Count.'], mode: ['async'], context: ['Hi'] },
+      { context: 'Hi' },
+    ],
+    [
+      'lists of one as JSON',
+      { ...CALL, target_agent_id: '["researcher"]', action: '["delegate"]', timeout_seconds: '[9]' },
+      { timeout_seconds: 9 },
+    ],
+    [
+      'lists of one as other text',
+      { ...CALL, target_agent_id: '[researcher]', continues: `['${ID}']` },
+      { continues: ID },
+    ],
+    ["a list's text inside a list", { ...CALL, share_in: ['["a", \'b\',]'] }, { share_in: ['a', 'b'] }],
     ['a list of one call', [CALL], {}],
     ['camelCase keys', { targetAgentId: 'researcher', Task: 'Count.', shareIn: 'a' }, { share_in: ['a'] }],
     ["Claude Code's keys", { subagent_type: 'researcher', description: 'Counting', prompt: 'Count.' }, {}],
@@ -70,7 +86,7 @@ describe('readToolArguments', () => {
     });
   });
 
-  it.each([' padded\n', 'null', '{"a": 1}', '"quoted"'])('keeps the text %j verbatim', (text) => {
+  it.each([' padded\n', 'null', '{"a": 1}', '"quoted"', '["a"]'])('keeps the text %j verbatim', (text) => {
     const call = { target_agent_id: ' Code Reviewer', task: text, context: text };
     expect(readToolArguments(call)).toStrictEqual({ action: 'delegate', mode: 'async', call });
   });
@@ -123,6 +139,10 @@ describe('readToolArguments', () => {
     [{ ...CALL, timeout_seconds: -1 }, 'delegate', /timeout_seconds must be a positive number/],
     [{ ...CALL, share_in: [{ a: 1 }] }, 'delegate', /share_in must be a list of strings/],
     [{ ...CALL, action: 'constructor' }, 'mistake', /delegate, get, list, wait, cancel, steer/],
+    [{ ...CALL, target_agent_id: '["a", "b"]' }, 'delegate', /target_agent_id must be one string/],
+    [{ ...CALL, share_in: "['a.md', 'b" }, 'delegate', /share_in is a list that is cut off/],
+    [{ ...CALL, share_in: '"a.md", "b.md"]' }, 'delegate', /share_in is a list that is cut off/],
+    [{ action: 'wait', delegation_ids: `[${ID}, ` }, 'mistake', /delegation_ids is a list that is cut off/],
     [{ action: 'get' }, 'mistake', /delegation_id is missing/],
     [{ action: 'cancel', delegation_ids: [ID, 'b'] }, 'mistake', /delegation_id must be one string/],
     [{ action: 'steer', delegation_id: ID, message: ' ' }, 'mistake', /message is missing/],

@@ -3,11 +3,14 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { DEFAULT_LIMITS } from '../../../src/core/limits/limits.js';
 import { connect, type Chat, type ToolOptions } from '../../../src/index.js';
 import lostIds from '../../cases/lost-ids.json' with { type: 'json' };
-import toolCases from '../../cases/tool-arguments.json' with { type: 'json' };
+import replies from '../../cases/model-replies.json' with { type: 'json' };
+import argumentCases from '../../cases/tool-arguments.json' with { type: 'json' };
 import { folderWith } from '../../support/folders.js';
 import { latch, setUp } from '../../support/harness.js';
 import { CALL, setUpAgents } from './agents.js';
 import { toolArguments } from './arbitraries.js';
+
+const toolCases = { cases: [...argumentCases.cases, ...replies.delegate_tool] };
 
 /** A turn's tool, with `content` loosely typed. */
 async function turn(chat: Chat, options?: ToolOptions) {
@@ -35,7 +38,12 @@ describe('the delegate tool', () => {
 
   it('tells the host, not the model, of a mistake in its options', async () => {
     const { chat } = await setUp([], {}, { worker: false });
-    for (const options of [{ taint: true }, { maxDelegationsPerTurn: -1 }, { grants: [{}] }]) {
+    for (const options of [
+      { taint: true },
+      { maxDelegationsPerTurn: -1 },
+      { maxDescriptionBytes: 9 },
+      { grants: [{}] },
+    ]) {
       await expect(chat.tool(options as ToolOptions)).rejects.toMatchObject({ code: 'invalid_argument' });
     }
   });
@@ -85,9 +93,9 @@ describe('the delegate tool', () => {
     }
     await tool.call({ action: 'get' });
     const { delegation_ids, records } = tool.summary();
-    expect(delegation_ids).toHaveLength(8);
+    expect(delegation_ids).toHaveLength(10);
     expect((await stored(chat)).sort()).toEqual(delegation_ids.sort());
-    expect(records.map((record) => record.succeeded)).toEqual(Array(8).fill(false));
+    expect(records.map((record) => record.succeeded)).toEqual(Array(10).fill(false));
   });
 
   it('answers any JSON value with a result that JSON can hold', async () => {
