@@ -11,6 +11,7 @@ import { parentsOf, spelling } from './paths.js';
 export interface ManifestEntry extends BlobRef {
   /** Set on a file that the worker agent wrote, as against one that it was given. */
   written?: true;
+  executable?: true;
 }
 
 /** A workspace's files by path. Folders exist only as the prefixes of paths. */
@@ -31,6 +32,7 @@ const storedSchema = z.object({
       sha256: z.string(),
       size_bytes: z.int().nonnegative(),
       written: z.literal(true).optional(),
+      executable: z.literal(true).optional(),
     }),
   ),
 });
@@ -64,10 +66,10 @@ export async function saveManifest(store: Store, manifest: Manifest): Promise<Wo
   return { hash, files: manifest.size, bytes: totalBytes([...manifest.values()]) };
 }
 
-/** Equal workspaces give equal bytes, whatever order their files came in. */
+/** Equal workspaces give equal bytes, whatever order their files came in. A flag that is not set takes no bytes. */
 function serialize(manifest: Manifest): Buffer {
-  const files = sorted([...manifest]).map(([path, { sha256, size_bytes, written }]) => {
-    return { path, sha256, size_bytes, written };
+  const files = sorted([...manifest]).map(([path, { sha256, size_bytes, written, executable }]) => {
+    return { path, sha256, size_bytes, written, executable };
   });
   return Buffer.from(JSON.stringify({ format: MANIFEST_FORMAT, files }));
 }
