@@ -1,5 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { CallerContext, Deployment } from '../activities/deployment.js';
+import { watchedFetch } from '../activities/model/model-fetch.js';
 import { DelegateError, messageOf } from '../core/errors.js';
 import { isObject } from '../core/text/json.js';
 import { quote } from '../core/text/text.js';
@@ -68,9 +69,11 @@ async function connect(
 ): Promise<ModelProvider> {
   const builtIn = BUILT_IN_PROVIDERS.get(name);
   // With no key at all, the SDK would read one from the environment.
-  if (builtIn) return (await builtIn.load())({ baseURL, apiKey: apiKey || 'none', headers });
-  const { createOpenAICompatible } = await import('@ai-sdk/openai-compatible');
-  return createOpenAICompatible({ name, baseURL: baseURL ?? '', apiKey, headers, includeUsage: true });
+  if (builtIn) {
+    return (await builtIn.load())({ baseURL, apiKey: apiKey || 'none', headers, fetch: watchedFetch });
+  }
+  const { chatProvider } = await import('../activities/model/chat-provider.js');
+  return chatProvider({ name, baseURL: baseURL ?? '', apiKey, headers });
 }
 
 function findModel(name: string, provider: ModelProvider, modelId: string): unknown {

@@ -11,11 +11,14 @@ declare module 'vitest' {
 
 const OUTSIDE_WORLD =
   /^(TEMPORAL_(?!CLI_PATH$)|DELEGATE_|ANTHROPIC_|OPENAI_|GOOGLE_|GEMINI_|AI_GATEWAY_|AWS_|OTEL_)/;
+const PROXY = /^(https?|no)_proxy$/i;
 
 /** One server for the whole run. Tests keep apart by task queue and tenant. */
 export default async function setup(project: TestProject): Promise<() => Promise<void>> {
   // Test processes inherit this environment, so none can reach the developer's own provider or server.
-  for (const name of Object.keys(process.env)) if (OUTSIDE_WORLD.test(name)) delete process.env[name];
+  for (const name of Object.keys(process.env)) {
+    if (OUTSIDE_WORLD.test(name) || PROXY.test(name)) delete process.env[name];
+  }
   process.env.TEMPORAL_CONFIG_FILE = join(import.meta.dirname, 'no-such-profiles.toml');
   process.env.DELEGATE_LOG_LEVEL = 'off';
 

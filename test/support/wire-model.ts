@@ -1,18 +1,19 @@
 import { createAnthropic } from '@ai-sdk/anthropic';
 import { createGoogleGenerativeAI } from '@ai-sdk/google';
 import { createOpenAI } from '@ai-sdk/openai';
-import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
 import type { LanguageModelV3 } from '@ai-sdk/provider';
+import { chatProvider } from '../../src/activities/model/chat-provider.js';
+import { watchedFetch } from '../../src/activities/model/model-fetch.js';
 import type { WireName } from './provider-server.js';
 
 export const WIRE_NAMES: WireName[] = ['openai-compatible', 'openai', 'anthropic', 'google'];
 
-/** A reasoning model of the real SDK for a wire format, pointed at a provider server. */
+/** A reasoning model for a wire format, made as a worker makes it and pointed at a provider server. */
 export function wireModel(wire: WireName, baseURL: string, apiKey = 'test-key'): LanguageModelV3 {
-  const settings = { baseURL, apiKey };
+  const settings = { baseURL, apiKey, fetch: watchedFetch };
   switch (wire) {
     case 'openai-compatible':
-      return createOpenAICompatible({ ...settings, name: 'local', includeUsage: true })('qwen3');
+      return chatProvider({ name: 'local', baseURL, apiKey }).languageModel('qwen3');
     case 'openai':
       return createOpenAI(settings)('gpt-5');
     case 'anthropic':

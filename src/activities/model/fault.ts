@@ -1,6 +1,7 @@
-import { APICallError, TypeValidationError } from '@ai-sdk/provider';
-import { isObject, parseJson } from '../../core/text/json.js';
-import { head, preview } from '../../core/text/text.js';
+import { APICallError } from '@ai-sdk/provider';
+import { preview } from '../../core/text/text.js';
+import { type ErrorReport, readError, wordsOf } from './error-report.js';
+import { isGarbled, isOverflow, isSpent, isTooLargeForRateLimit, overflowSizes } from './error-wordings.js';
 import { retryAfterMs } from './retry-after.js';
 import { scrub } from './scrub.js';
 
@@ -17,45 +18,106 @@ export interface Fault {
   refusal?: { status: number | undefined; text: string };
   /** Set when the provider sent nothing for longer than the silence limit. */
   silent?: true;
-  /** With `overflow`: the size of the window and of the request in tokens, where the provider said. */
+  /**
+   * With `overflow`: the size of the window and of the request in tokens, where the provider said. The
+   * request's size includes the room for output, if the provider counted that against the window.
+   */
   windowTokens?: number;
   requestTokens?: number;
 }
 
-/** What the providers' many error shapes have in common. */
-interface Report {
-  status: number | undefined;
-  /** The error's type and code, as words. */
-  kind: string;
-  text: string;
-  details: unknown;
-}
+type Phase = 'request' | 'stream';
 
-/** An error inside a stream often has a type and no status. The first match counts. */
-const STATUS_OF_KIND: [RegExp, number][] = [
-  [/rate.?limit|quota|resource.?exhausted/i, 429],
-  [/overloaded/i, 529],
-  [/authenticat|api.?key/i, 401],
-  [/billing/i, 402],
-  [/permission/i, 403],
-  [/not.?found/i, 404],
-  [/too.?large/i, 413],
-  [/invalid.?(request|argument|prompt)|bad.?request|content.?(filter|policy)/i, 400],
-];
+/** Each cause's treatment, what happened, and what to do. Telemetry drops a message from its first ": " on. */
+const CAUSES = {
+  failed: [
+    'passing',
+    'The provider failed',
+    'If this goes on, check its status and your rate limits, or use another model.',
+  ],
+  unreachable: [
+    'passing',
+    'The provider could not be reached',
+    'Check the base URL, any proxy, and that the server is running.',
+  ],
+  broken: [
+    'passing',
+    'The connection broke before the reply ended',
+    'If this goes on, check the server and any proxy before it.',
+  ],
+  unfinished: [
+    'passing',
+    "The provider's stream ended without a finish reason",
+    'If this goes on, check the base URL, the server and any proxy before it.',
+  ],
+  streamFailed: [
+    'passing',
+    "The provider's stream failed",
+    'If this goes on, check its status, or use another model.',
+  ],
+  garbled: [
+    'bad_generation',
+    'The model wrote a tool call that the provider could not parse',
+    'Try again, or use a model that is better at calling tools.',
+  ],
+  unparsable: [
+    'bad_generation',
+    "The provider's stream could not be parsed",
+    "Check that the server speaks this provider's API, or use another model.",
+  ],
+  overflow: [
+    'overflow',
+    "The transcript does not fit the model's context window",
+    'Split the task, lower maxOutputTokens, or use a larger window.',
+  ],
+  spent: [
+    'lasting',
+    "The account's credit, quota or spend limit is used up",
+    'Add credit or raise the limit with the provider, then continue the delegation.',
+  ],
+  overRateLimit: [
+    'lasting',
+    "One request is larger than the provider's rate limit allows",
+    'Raise the limit, lower maxOutputTokens, or give the agent less to read.',
+  ],
+  credentials: [
+    'lasting',
+    'The provider refused the credentials',
+    'Check the API key, and that it may use this model.',
+  ],
+  badHeader: [
+    'lasting',
+    'The API key or another header holds a character that HTTP does not allow',
+    'Remove it. It is often a line break.',
+  ],
+  proxyRefused: [
+    'lasting',
+    'The proxy refused the connection',
+    'Check the credentials in HTTPS_PROXY or HTTP_PROXY, or list the server in NO_PROXY.',
+  ],
+  notFound: [
+    'lasting',
+    'The provider refused the request',
+    'Check the model’s name, and the base URL, which usually ends in /v1.',
+  ],
+  refused: [
+    'lasting',
+    'The provider refused the request',
+    "Check the agent's model and its settings, such as providerOptions.",
+  ],
+  notAStream: [
+    'lasting',
+    'The provider answered with JSON, not an event stream',
+    'Use a server that supports streaming.',
+  ],
+  invalidCall: [
+    'lasting',
+    'The model call failed',
+    "Check the provider's configuration and the agent's settings.",
+  ],
+} as const satisfies Record<string, [Fault['treatment'], string, string]>;
 
-const CONTEXT_OVERFLOW = new RegExp(
-  [
-    'context.(length|window|size).exceeded', // OpenAI's code
-    'maximum (context|prompt) length', // OpenAI, vLLM, OpenRouter, xAI
-    '(exceed|greater than|longer than).{0,40}context.(length|window|size|limit)', // llama.cpp, LM Studio, Ollama
-    '(prompt|input) (is )?too long', // Anthropic, Bedrock
-    'request_too_large', // Anthropic
-    'input token count.{0,40}exceeds', // Google
-    'maximum model length', // vLLM
-    'reduce the length of the messages', // Groq
-  ].join('|'),
-  'i',
-);
+type Cause = keyof typeof CAUSES;
 
 /** Google refuses a key with a 400. */
 const BAD_KEY =
@@ -64,96 +126,90 @@ const BAD_KEY =
 const BAD_HEADER = /invalid header value|to a ByteString/;
 const NETWORK_FAILURE =
   /\b(ECONN\w+|ETIMEDOUT|EPIPE|ENOTFOUND|EAI_AGAIN|E\w+UNREACH|UND_ERR_\w+|(Timeout|Abort)Error)\b/;
+const UNPARSABLE = /AI_(JSONParse|TypeValidation|InvalidResponseData)Error/;
+const PROXY_REFUSAL = /Proxy response \(40[37]\)|Proxy Authentication Required/;
+const PASSING_FINISH =
+  /insufficient.system.resource|overload|capacity|unavailable|(network|server|internal|engine).error|time.?out/i;
 
-const NOT_FOUND_ADVICE = ' (Check the model’s name, and the base URL, which usually ends in /v1.)';
+export function faultOf(cause: Cause, status?: number, quoted = ''): Fault {
+  const [treatment, what, advice] = CAUSES[cause];
+  const withStatus = status === undefined ? what : `${what} (status ${status})`;
+  const words = preview(scrub(quoted), 300);
+  return { treatment, message: words ? `${withStatus}: ${words} (${advice})` : `${withStatus}. ${advice}` };
+}
 
-export function transientFault(message: string): Fault {
-  return { treatment: 'passing', message };
+export function silenceFault(seconds: number): Fault {
+  const message = `The provider sent nothing for ${seconds} s. If the model is only slow, raise limits.streamSilenceSeconds.`;
+  return { treatment: 'passing', message, silent: true };
+}
+
+/** Some servers report a fault as the reason that the reply finished. */
+export function finishFault(reason: string | undefined): Fault | undefined {
+  if (reason === undefined) return undefined;
+  if (isGarbled(reason)) return faultOf('garbled', undefined, reason);
+  return PASSING_FINISH.test(reason) ? faultOf('failed', undefined, reason) : undefined;
+}
+
+/** What an error means for the delegation. Its words count before its status, which servers choose freely. */
+export function toFault(error: unknown, phase: Phase, report = readError(error)): Fault {
+  const { status, text, fields } = report;
+  const words = wordsOf(report);
+  const call = APICallError.isInstance(error) ? error : undefined;
+  const cause =
+    causeByWords(report, words, phase) ?? causeByStatus(status) ?? causeOfException(error, report, phase);
+  // Providers echo the key when they refuse it, and the SDK's words for a broken stream add nothing.
+  const isQuoted =
+    status !== 401 && status !== 403 && !['credentials', 'badHeader', 'broken', 'unfinished'].includes(cause);
+  const fault = faultOf(cause, cause === 'unparsable' ? undefined : status, isQuoted ? text : '');
+
+  const isProviders =
+    status !== undefined || (call ? Boolean(call.responseBody) : !(report.body instanceof Error));
+  const wait =
+    fault.treatment === 'passing' && retryAfterMs(call?.responseHeaders, fields.details, Date.now());
+  return {
+    ...fault,
+    ...(isProviders && { refusal: { status, text: words } }),
+    ...(wait && { retryAfterMs: wait }),
+    ...(cause === 'overflow' && overflowSizes(words)),
+  };
+}
+
+function causeByWords({ status, kind, text }: ErrorReport, words: string, phase: Phase): Cause | undefined {
+  if (UNPARSABLE.test(kind) && (phase === 'stream' || status !== undefined)) {
+    return text.includes('without a finish reason') ? 'unfinished' : 'unparsable';
+  }
+  // This comes first because such an error quotes the model, which may have written anything.
+  if (isGarbled(words)) return 'garbled';
+  if (status === 400 && BAD_KEY.test(text)) return 'credentials';
+  if (status === undefined && BAD_HEADER.test(text)) return 'badHeader';
+  if (isTooLargeForRateLimit(words)) return 'overRateLimit';
+  if (isSpent(words)) return 'spent';
+  return isOverflow(words, status) ? 'overflow' : undefined;
+}
+
+function causeByStatus(status: number | undefined): Cause | undefined {
+  if (status === undefined) return undefined;
+  if (status === 401 || status === 403) return 'credentials';
+  if (status === 402) return 'spent';
+  if (status === 404) return 'notFound';
+  if (status === 407) return 'proxyRefused';
+  // Groq answers 498 when its flexible tier has no capacity.
+  return [408, 409, 429, 498].includes(status) || status >= 500 ? 'failed' : 'refused';
 }
 
 /**
- * What an error means for the delegation. One with no status is worth a retry when it came from the
- * network or out of a stream; thrown before that, it is a mistake in the call, and would recur.
+ * An error with no status is worth a retry when it came from the network or out of a stream. Any other is
+ * a mistake in the call, and would happen again.
  */
-export function toFault(error: unknown, phase: 'request' | 'stream'): Fault {
-  const { status, kind, text, details } = reportOf(error);
+function causeOfException(error: unknown, { kind, text }: ErrorReport, phase: Phase): Cause {
   const call = APICallError.isInstance(error) ? error : undefined;
-  const withStatus = status === undefined ? '' : ` (status ${status})`;
-  const detail = text.trim() === '' ? '.' : `: ${preview(scrub(text), 300)}`;
-
-  if (status === 401 || status === 403 || (status === 400 && BAD_KEY.test(text))) {
-    // Providers echo the key in these bodies.
-    const message = `The provider refused the credentials${withStatus}. Check the API key, and that it may use this model.`;
-    return { treatment: 'lasting', message };
-  }
-  if (status === undefined && BAD_HEADER.test(text)) {
-    const message =
-      'The API key or another header holds a character that HTTP does not allow, such as a line break.';
-    return { treatment: 'lasting', message };
-  }
-  if (status !== 429 && CONTEXT_OVERFLOW.test(`${kind} ${text}`)) {
-    const message = `The transcript does not fit the model's context window${withStatus}${detail}`;
-    return { treatment: 'overflow', message };
-  }
-  if (status !== undefined) {
-    const retryable = status === 408 || status === 409 || status === 429 || status >= 500;
-    const wait = retryable ? retryAfterMs(call?.responseHeaders, details, Date.now()) : undefined;
-    const message = `The provider ${retryable ? 'failed' : 'refused the request'}${withStatus}${detail}${status === 404 ? NOT_FOUND_ADVICE : ''}`;
-    return {
-      treatment: retryable ? 'passing' : 'lasting',
-      message,
-      refusal: { status, text },
-      ...(wait !== undefined && { retryAfterMs: wait }),
-    };
-  }
-  if (call?.statusCode !== undefined) return transientFault('The connection broke before the reply ended.');
-  if (call ? call.isRetryable : NETWORK_FAILURE.test(kind) || text === 'fetch failed') {
-    return transientFault(`The provider could not be reached${detail}`);
-  }
-  if (phase === 'stream' && !call) return transientFault(`The provider's stream failed${detail}`);
-  return { treatment: 'lasting', message: `The model call failed${detail}` };
+  if (call?.statusCode !== undefined || (phase === 'stream' && text === 'terminated')) return 'broken';
+  if (isProxyRefusal(error)) return 'proxyRefused';
+  if (call ? call.isRetryable : NETWORK_FAILURE.test(kind) || text === 'fetch failed') return 'unreachable';
+  return phase === 'stream' && !call ? 'streamFailed' : 'invalidCall';
 }
 
-function reportOf(error: unknown): Report {
-  if (TypeValidationError.isInstance(error) && isObject(error.value) && error.value.error) {
-    return readBody(error.value);
-  }
-  if (!APICallError.isInstance(error)) return readBody(error);
-  const raw = error.responseBody ?? '';
-  // A proxy's HTML page says no more than its status line.
-  const body = readBody(parseJson(raw) ?? (raw.trimStart().startsWith('<') ? '' : raw));
-  // Anthropic's SDK labels any error that opens a stream a 500, whatever its type.
-  const streamed =
-    error.responseHeaders?.['content-type']?.includes('event-stream') && error.statusCode === 500;
-  const status = error.statusCode === undefined ? undefined : failureStatus(error.statusCode);
-  return {
-    ...body,
-    status: streamed ? (body.status ?? status) : status,
-    text: body.text || head(error.message, 2000),
-  };
-}
-
-function readBody(body: unknown): Report {
-  const first: unknown = Array.isArray(body) ? body[0] : body;
-  const outer = isObject(first) && first.type === 'response.failed' ? first.response : first;
-  const inner = isObject(outer) ? (outer.error ?? outer) : outer;
-  const fields = { ...(isObject(outer) && outer), ...(isObject(inner) && inner) };
-  const { message, name } = isObject(inner) ? inner : { message: inner, name: undefined };
-  const kind = [fields.type, fields.code, fields.status, name].filter(isString).join(' ');
-  const stated = [fields.statusCode, fields.status, fields.code].map(failureStatus).find(Boolean);
-  return {
-    status: stated ?? STATUS_OF_KIND.find(([pattern]) => !(body instanceof Error) && pattern.test(kind))?.[1],
-    kind: head(kind, 200),
-    text: head([message, fields.message, fields.detail].find(isString) ?? '', 2000),
-    details: fields.details,
-  };
-}
-
-function failureStatus(value: unknown): number | undefined {
-  const status = isString(value) || typeof value === 'number' ? Number(value) : NaN;
-  return Number.isInteger(status) && status >= 300 && status <= 599 ? status : undefined;
-}
-
-function isString(value: unknown): value is string {
-  return typeof value === 'string';
+function isProxyRefusal(error: unknown, depth = 4): boolean {
+  if (!(error instanceof Error) || depth === 0) return false;
+  return PROXY_REFUSAL.test(error.message) || isProxyRefusal(error.cause, depth - 1);
 }

@@ -7,9 +7,13 @@ import { LONGEST_TIMER_MS } from '../../core/limits/limits.js';
 import type { Usage } from '../../core/public-data.js';
 import { callsOf, type ReplyPart } from '../../core/stored/message.js';
 import { preview } from '../../core/text/text.js';
+import { tokensOf } from '../../core/usage.js';
 import { type ModelRequest, toCallOptions } from './call-options.js';
-import { type Fault, toFault, transientFault } from './fault.js';
-import { ReplyDraft } from './reply-draft.js';
+import { readError } from './error-report.js';
+import { type Fault, faultOf, finishFault, silenceFault, toFault } from './fault.js';
+import { onBytes } from './model-fetch.js';
+import { NO_REASON_GIVEN, RawChunks } from './raw-chunks.js';
+import { ReplyDraft, TOO_LARGE } from './reply-draft.js';
 import { toUsage } from './usage.js';
 
 export type { ModelRequest };
@@ -27,17 +31,17 @@ export type Attempt = {
   { kind: 'reply'; finish: Finish; raw_finish: string } | { kind: 'aborted' } | ({ kind: 'fault' } & Fault)
 );
 
-type FinishEvent = Extract<LanguageModelV3StreamPart, { type: 'finish' }>;
-type Ending = FinishEvent | { type: 'aborted' } | { type: 'too-large' } | { type: 'fault'; fault: Fault };
-
-const NO_FINISH = transientFault("The provider's stream ended without a finish reason.");
 const OTHER_WORDS_FOR_STOP = /^(eos|eos_token|end_turn|stop|stop_sequence)$/i;
-/** After the finish, the rest of the response is awaited this long, so that its connection can be used again. */
+/**
+ * How long the rest of a response is awaited. After the finish, that lets its connection be used again.
+ * After an error, the usage may still follow.
+ */
 const DRAIN_MS = 1000;
 
 /**
  * One attempt at one model call. It never retries and never throws, and it returns at an abort or after
- * `silenceSeconds` without an event even if the model ignores its signal. An unfinished request is closed.
+ * `silenceSeconds` without a sign of life even if the model ignores its signal. An unfinished request is
+ * closed.
  */
 export async function streamReply(
   model: LanguageModelV3,
@@ -45,111 +49,151 @@ export async function streamReply(
   { signal, silenceSeconds }: { signal: AbortSignal; silenceSeconds: number },
 ): Promise<Attempt> {
   if (signal.aborted) return { kind: 'aborted', parts: [], usage: toUsage(), repairs: [] };
-  const draft = new ReplyDraft(request);
+  const received: Received = { draft: new ReplyDraft(request), chunks: new RawChunks() };
   const connection = new AbortController();
-  let end!: (ending: Ending) => void;
-  const ended = new Promise<Ending>((resolve) => (end = resolve));
+  let end!: () => void;
+  const ended = new Promise<void>((resolve) => (end = resolve));
 
-  const onAbort = () => end({ type: 'aborted' });
-  const onSilence = () =>
-    end({ type: 'fault', fault: transientFault(`The provider sent nothing for ${silenceSeconds} s.`) });
-  const silence = setTimeout(onSilence, Math.min(silenceSeconds * 1000, LONGEST_TIMER_MS));
-  signal.addEventListener('abort', onAbort);
-  void receive(model, request, draft, connection, () => silence.refresh()).then(end);
+  const onSilence = () => {
+    received.fault ??= silenceFault(silenceSeconds);
+    end();
+  };
+  let silence: NodeJS.Timeout | undefined = setTimeout(
+    onSilence,
+    Math.min(silenceSeconds * 1000, LONGEST_TIMER_MS),
+  );
+  const onLife = () => silence?.refresh();
+  onBytes(connection.signal, onLife);
+  signal.addEventListener('abort', end);
+  void receive(model, request, received, connection, onLife).then(end);
 
-  const ending = await ended;
+  await ended;
   clearTimeout(silence);
-  signal.removeEventListener('abort', onAbort);
-  if (ending.type !== 'finish') connection.abort();
-  return toAttempt(ending, draft);
+  silence = undefined;
+  signal.removeEventListener('abort', end);
+  const attempt = toAttempt(received);
+  if (!received.finish || received.finish.finishReason.raw === TOO_LARGE) connection.abort();
+  return attempt;
 }
 
-/** Reads the model's stream into the draft, until something ends it. Never rejects. */
+/** What has come of a call so far. With no fault, no finish and room to spare, the call was aborted. */
+interface Received {
+  draft: ReplyDraft;
+  chunks: RawChunks;
+  /** The first fault. What follows it is read only for its usage. */
+  fault?: Fault;
+  finish?: Extract<LanguageModelV3StreamPart, { type: 'finish' }>;
+}
+
+/** Reads the model's stream until something ends it. Never rejects. */
 async function receive(
   model: LanguageModelV3,
   request: ModelRequest,
-  draft: ReplyDraft,
+  received: Received,
   connection: AbortController,
-  onEvent: () => void,
-): Promise<Ending> {
+  onLife: () => void,
+): Promise<void> {
   const { signal } = connection;
+  const { draft, chunks } = received;
   let phase: 'request' | 'stream' = 'request';
+  let grace: NodeJS.Timeout | undefined;
   try {
-    // Raw chunks show the keep-alive events of a model that is thinking.
     const options = {
       ...toCallOptions(model.provider, request),
       abortSignal: signal,
       includeRawChunks: true,
     };
     const { stream, response } = await model.doStream(options);
-    const brokenBy = (fault: Fault): Ending => ({
-      type: 'fault',
-      fault: notAStream(response?.headers, draft) ?? fault,
-    });
     phase = 'stream';
     const reader = stream.getReader();
     const release = () => void reader.cancel().catch(() => undefined);
     if (signal.aborted) release();
     else signal.addEventListener('abort', release);
 
-    for (;;) {
+    while (!received.finish) {
+      onLife();
       const { done, value: event } = await reader.read();
-      if (done || signal.aborted) return brokenBy(NO_FINISH);
-      onEvent();
-      if (event.type === 'error') return brokenBy(toFault(event.error, phase));
+      if (done || signal.aborted) break;
+      if (event.type === 'raw') chunks.add(event.rawValue);
       if (event.type === 'finish') {
-        if (!isFromProvider(event.finishReason)) return brokenBy(NO_FINISH);
-        drain(reader, connection);
-        return event;
+        received.finish = event;
+        void drain(reader, connection);
+      } else if (event.type === 'error') {
+        noteError(received, event.error, phase);
+        grace ??= setTimeout(release, DRAIN_MS);
+      } else if (!received.fault) {
+        draft.add(event);
+        if (draft.overflowing) return;
       }
-      draft.add(event);
-      if (draft.overflowing) return { type: 'too-large' };
     }
+    received.fault = faultAtEnd(received, response?.headers);
   } catch (error) {
-    return { type: 'fault', fault: toFault(error, phase) };
+    noteError(received, error, phase);
+  } finally {
+    clearTimeout(grace);
   }
 }
 
-/** A server that ignores `stream: true` has done the whole call's work, and would do so on every retry. */
-function notAStream(headers: Record<string, string> | undefined, draft: ReplyDraft): Fault | undefined {
-  if (!headers?.['content-type']?.startsWith('application/json') || draft.partial().length > 0) {
-    return undefined;
-  }
-  const message =
-    'The provider answered with JSON, not an event stream. Use a server that supports streaming.';
-  return { treatment: 'lasting', message };
+function noteError(received: Received, error: unknown, phase: 'request' | 'stream'): void {
+  if (received.fault) return;
+  const report = readError(error, received.chunks.last);
+  received.fault = toFault(error, phase, report);
+  // An error that comes before any output may have the usage in its body.
+  received.chunks.add(report.body);
+  const { failed_generation: delta } = report.fields;
+  if (typeof delta === 'string') received.draft.add({ type: 'text-delta', id: 'failed_generation', delta });
 }
 
-function drain(reader: ReadableStreamDefaultReader, connection: AbortController): void {
+function faultAtEnd(
+  { draft, chunks, fault, finish }: Received,
+  headers: Record<string, string> | undefined,
+): Fault | undefined {
+  const stated = fault?.refusal
+    ? fault
+    : (finishFault(chunks.nativeReason) ?? finishFault(finish?.finishReason.raw));
+  if (stated) return stated;
+  if (!fault && finish && (isFromProvider(finish.finishReason) || chunks.isWhole)) return undefined;
+  // A server that ignores `stream: true` has done the whole call's work, and would do so on every retry.
+  const isJson = headers?.['content-type']?.startsWith('application/json') && draft.partial().length === 0;
+  return isJson ? faultOf('notAStream') : (fault ?? faultOf('unfinished'));
+}
+
+async function drain(reader: ReadableStreamDefaultReader, connection: AbortController): Promise<void> {
   const timer = setTimeout(() => connection.abort(), DRAIN_MS).unref();
-  reader.read().then(
-    ({ done }) => {
-      if (done) clearTimeout(timer);
-    },
-    () => undefined,
-  );
+  try {
+    // A stream that never waits for the network would keep the timer from firing, so the reads are counted.
+    let done = false;
+    for (let reads = 0; reads < 4 && !done; reads++) ({ done } = await reader.read());
+    if (done) clearTimeout(timer);
+  } catch {
+    // The reply is whole, so a connection that breaks now does not matter.
+  }
 }
 
-function toAttempt(ending: Ending, draft: ReplyDraft): Attempt {
-  const broken = () => ({ parts: draft.partial(), usage: toUsage(), repairs: [] });
-  if (ending.type === 'aborted') return { kind: 'aborted', ...broken() };
-  if (ending.type === 'fault') return { kind: 'fault', ...ending.fault, ...broken() };
+function toAttempt({ draft, chunks, fault, finish }: Received): Attempt {
+  const closing = toUsage(finish?.usage);
+  const usage = tokensOf(closing) > 0 ? closing : chunks.usage;
+  const broken = () => ({ parts: draft.partial(), usage, repairs: [] });
+  if (fault) return { kind: 'fault', ...fault, ...broken() };
+  if (!finish && !draft.overflowing) return { kind: 'aborted', ...broken() };
 
-  const finish = ending.type === 'finish' ? ending : undefined;
-  const usage = toUsage(finish?.usage);
-  const parts = finish && draft.whole();
-  if (!parts) {
-    return { kind: 'reply', ...broken(), usage, finish: 'length', raw_finish: 'reply_too_large' };
+  const parts = finish && draft.whole(finish.finishReason.unified === 'length');
+  if (!parts) return { kind: 'reply', ...broken(), finish: 'length', raw_finish: TOO_LARGE };
+
+  let reason = finish.finishReason;
+  if (!isFromProvider(reason)) {
+    draft.repairs.add(NO_REASON_GIVEN);
+    reason = { unified: 'stop', raw: undefined };
   }
-  const { raw, unified } = finish.finishReason;
-  const raw_finish = preview(raw ?? unified, 64);
+  const { repairs } = finish.providerMetadata?.chat_completions ?? {};
+  const fromReader = Array.isArray(repairs) ? repairs.filter((repair) => typeof repair === 'string') : [];
   return {
     kind: 'reply',
     parts,
     usage,
-    repairs: [],
-    finish: finishOf(finish.finishReason, parts),
-    raw_finish,
+    repairs: [...new Set([...fromReader, ...draft.repairs])],
+    finish: finishOf(reason, parts),
+    raw_finish: preview(reason.raw ?? reason.unified, 64),
   };
 }
 

@@ -1,8 +1,14 @@
 import type { LanguageModelV3Usage } from '@ai-sdk/provider';
 import type { Usage } from '../../core/public-data.js';
+import { isObject } from '../../core/text/json.js';
 
 /** Far above any real call, and low enough that sums stay exact. */
 const MAX_TOKENS = 2 ** 40;
+
+export const NO_USAGE: LanguageModelV3Usage = {
+  inputTokens: { total: undefined, noCache: undefined, cacheRead: undefined, cacheWrite: undefined },
+  outputTokens: { total: undefined, text: undefined, reasoning: undefined },
+};
 
 /** Input includes cached tokens and output includes reasoning, whichever way the provider counts. */
 export function toUsage(usage?: LanguageModelV3Usage): Usage {
@@ -17,6 +23,50 @@ export function toUsage(usage?: LanguageModelV3Usage): Usage {
     whole(raw?.total_tokens) - input_tokens,
   );
   return { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens };
+}
+
+/** The usage that a provider's own chunk reports, in any of the four formats. */
+export function usageIn(chunk: Record<string, unknown>): LanguageModelV3Usage | undefined {
+  const holder = chunk.message ?? chunk.response ?? chunk.x_groq;
+  const raw = chunk.usage ?? chunk.usageMetadata ?? (isObject(holder) ? holder.usage : undefined);
+  if (!isObject(raw)) return undefined;
+  const input = raw.prompt_tokens ?? raw.input_tokens ?? raw.promptTokenCount;
+  const output = raw.completion_tokens ?? raw.output_tokens ?? raw.candidatesTokenCount;
+  if (typeof (input ?? output ?? raw.total_tokens) !== 'number') return undefined;
+
+  const fieldsOf = (details: unknown) => (isObject(details) ? details : {});
+  const { cached_tokens } = fieldsOf(raw.prompt_tokens_details ?? raw.input_tokens_details);
+  const details = fieldsOf(raw.completion_tokens_details ?? raw.output_tokens_details);
+  const cacheWrite = whole(raw.cache_creation_input_tokens);
+  // Anthropic counts cached tokens apart from the input, and Google counts thoughts apart from the output.
+  const apart = 'prompt_tokens' in raw ? 0 : whole(raw.cache_read_input_tokens) + cacheWrite;
+  const cached = cached_tokens ?? raw.prompt_cache_hit_tokens ?? raw.cachedContentTokenCount;
+  return {
+    inputTokens: {
+      total: whole(input) + apart,
+      noCache: undefined,
+      cacheRead: whole(cached ?? raw.cache_read_input_tokens),
+      cacheWrite,
+    },
+    outputTokens: {
+      total: whole(output) + whole(raw.thoughtsTokenCount),
+      text: undefined,
+      reasoning: whole(details.reasoning_tokens ?? details.thinking_tokens ?? raw.thoughtsTokenCount),
+    },
+    raw: raw as LanguageModelV3Usage['raw'],
+  };
+}
+
+/** The larger of each count. */
+export function largerUsage(one: Usage, other: Usage): Usage {
+  const larger = (key: keyof Usage) => Math.max(one[key], other[key]);
+  return {
+    input_tokens: larger('input_tokens'),
+    output_tokens: larger('output_tokens'),
+    cache_read_tokens: larger('cache_read_tokens'),
+    cache_write_tokens: larger('cache_write_tokens'),
+    reasoning_tokens: larger('reasoning_tokens'),
+  };
 }
 
 /** A total that is smaller than its own share has left that share out. */

@@ -34,6 +34,11 @@ export async function provider(wire: WireName, handler: Parameters<typeof startP
   return { server, model: wireModel(wire, server.url) };
 }
 
+/** One attempt against a server that streams exactly these events. */
+export async function attemptOn(wire: WireName, events: unknown[], overrides?: Overrides): Promise<Attempt> {
+  return attempt((await provider(wire, () => ({ events }))).model, overrides);
+}
+
 /** A model of a host's own making, which pays no heed to its abort signal. */
 export function customModel(doStream: LanguageModelV3['doStream']): LanguageModelV3 {
   const doGenerate = () => Promise.reject(new Error('This model only streams.'));

@@ -11,6 +11,7 @@ import { attempt, customModel, never, provider, streamingModel } from './attempt
 const RETRIED = { kind: 'fault', treatment: 'passing' };
 const FINAL = { kind: 'fault', treatment: 'lasting' };
 const ADVICE = ' (Check the model’s name, and the base URL, which usually ends in /v1.)';
+const SETTINGS = " (Check the agent's model and its settings, such as providerOptions.)";
 const SO_FAR = [{ type: 'text', text: 'So far' }];
 
 async function attemptAgainst(wire: WireName, reply: WireReply) {
@@ -45,17 +46,18 @@ describe.each(WIRE_NAMES)('through the %s SDK', (wire) => {
     });
     expect(fault).toMatchObject({
       ...RETRIED,
-      message: `The provider failed (status ${status}): Not now.`,
+      message: expect.stringContaining(`The provider failed (status ${status}): Not now. (If this goes on`),
+      refusal: { status, text: expect.stringContaining('Not now.') },
       retryAfterMs: 7000,
       parts: [],
     });
   });
 
-  test.each([400, 402, 404, 422])('status %i is final', async (status) => {
+  test.each([400, 404, 422])('status %i is final', async (status) => {
     const fault = await attemptAgainst(wire, { status, message: 'No such model.' });
     expect(fault).toMatchObject({
       ...FINAL,
-      message: `The provider refused the request (status ${status}): No such model.${status === 404 ? ADVICE : ''}`,
+      message: `The provider refused the request (status ${status}): No such model.${status === 404 ? ADVICE : SETTINGS}`,
       parts: [],
     });
   });
@@ -80,6 +82,7 @@ describe.each(WIRE_NAMES)('through the %s SDK', (wire) => {
       expect(fault).toMatchObject({
         ...treatment,
         message: expect.stringContaining('It went wrong.'),
+        refusal: { text: expect.stringContaining('It went wrong.') },
         parts: text ? SO_FAR : [],
       });
     },
@@ -97,11 +100,17 @@ describe.each(WIRE_NAMES)('through the %s SDK', (wire) => {
   test.each<[string, WireReply]>([
     ['a cut connection', { text: 'So far', fault: 'cut' }],
     ['an empty stream', { events: [] }],
-    ['a stream that is not JSON', { events: ['{"broken'] }],
     ["a proxy's error page", { status: 502, body: '<html><h1>Bad Gateway</h1></html>' }],
   ])('%s is retried', async (_kind, reply) => {
     const fault = await attemptAgainst(wire, reply);
     expect(fault).toMatchObject({ ...RETRIED, message: expect.not.stringContaining('<') });
+  });
+
+  test('a stream that is not JSON is a bad generation', async () => {
+    expect(await attemptAgainst(wire, { events: ['{"broken'] })).toMatchObject({
+      treatment: 'bad_generation',
+      message: expect.stringContaining('could not be parsed'),
+    });
   });
 
   test('a refused connection is retried', async () => {
@@ -124,7 +133,8 @@ describe.each(WIRE_NAMES)('through the %s SDK', (wire) => {
         const fault = await attempt(model, { silenceSeconds });
         expect(fault).toMatchObject({
           ...RETRIED,
-          message: `The provider sent nothing for ${silenceSeconds} s.`,
+          silent: true,
+          message: expect.stringContaining(`The provider sent nothing for ${silenceSeconds} s.`),
         });
       }
       await expect.poll(() => server.requests[0]?.closed).toBe(true);
@@ -264,7 +274,7 @@ describe('keys', () => {
   test('a long error is made short, on one line and free of keys', async () => {
     const message = `Limit for sk-tenant-1234\n\u001b[31m${'detail '.repeat(50_000)}`;
     const fault = await attemptAgainst('openai-compatible', { status: 429, message });
-    expect(fault).toMatchObject({ message: expect.stringMatching(/^[^\p{Cc}]{1,400}$/u) });
+    expect(fault).toMatchObject({ message: expect.stringMatching(/^[^\p{Cc}]{1,450}$/u) });
     expect(JSON.stringify({ ...fault, refusal: undefined })).not.toContain('sk-tenant');
   });
 

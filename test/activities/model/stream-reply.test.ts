@@ -247,12 +247,6 @@ describe('what one provider needs', () => {
     ],
     ['anthropic', 'refusal', 'filtered', anthropicEvents('refusal', text)],
     ['google', 'SAFETY', 'filtered', [{ promptFeedback: { blockReason: 'SAFETY' } }]],
-    [
-      'google',
-      'MALFORMED_FUNCTION_CALL',
-      'other',
-      [{ candidates: [{ finishReason: 'MALFORMED_FUNCTION_CALL' }] }],
-    ],
     ['openai-compatible', 'content_filter', 'filtered', chatEvents('content_filter')],
     ['openai-compatible', 'eos', 'stop', chatEvents('eos')],
     ['openai-compatible', 'tool_calls', 'stop', chatEvents('tool_calls')],

@@ -14,6 +14,16 @@ function partsOf(message: any): ReplyPart[] {
   ];
 }
 
+export const chatChunk = (delta: object, finish_reason?: string) => ({ choices: [{ delta, finish_reason }] });
+
+export const USAGE_CHUNK = { choices: [], usage: { prompt_tokens: 12, completion_tokens: 3 } };
+
+/** A whole stream in which each of `pieces` is one `tool_calls` delta. */
+export function callEvents(pieces: object[], finish = 'tool_calls'): unknown[] {
+  const chunks = pieces.map((piece) => chatChunk({ tool_calls: [piece] }));
+  return [...chunks, chatChunk({}, finish), USAGE_CHUNK, '[DONE]'];
+}
+
 /** Chat Completions. */
 export const openaiCompatible: Wire = {
   path: /\/chat\/completions$/,
