@@ -11,6 +11,7 @@ import { Ajv2020 } from 'ajv/dist/2020.js';
 import { canonicalJson } from '../core/text/json.js';
 import { adaptSchema } from './adapt-schema.js';
 import { compilePattern } from './pattern.js';
+import { isSchema } from './subschemas.js';
 
 const DIALECTS = { 'draft-07': Ajv, '2020-12': Ajv2020 };
 export type Dialect = keyof typeof DIALECTS;
@@ -91,5 +92,5 @@ export function schemaErrors(dialect: Dialect, schema: object | boolean): ErrorO
 
 /** Each schema has an Ajv to itself: no `$id` can clash or be reached from another, and both are freed together. */
 export function createValidator(dialect: Dialect, schema: object | boolean): ValidateFunction {
-  return createAjv(dialect, { meta: false }).compile(adaptSchema(schema) as typeof schema);
+  return createAjv(dialect, { meta: false }).compile(isSchema(schema) ? adaptSchema(schema) : schema);
 }

@@ -1,6 +1,11 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { LanguageModelV3 } from '@ai-sdk/provider';
+import { sumUsage } from '../../core/usage.js';
+import { cacheMarksFor } from './cache-marks.js';
 import type { ModelRequest } from './call-options.js';
+import { causesOf, isSameRefusal, type Refusal } from './read-refusal.js';
 import { type Attempt, streamReply } from './stream-reply.js';
+import { adjust, type Adjusted, type Refused } from './workarounds.js';
 
 export type Answer = Attempt & {
   /** The request as it was last sent, without whatever the provider would not take. */
@@ -9,11 +14,77 @@ export type Answer = Attempt & {
   warnings: string[];
 };
 
-/** One attempt at a model call. It never throws. */
+/** A server names one bad tool at a time, and each may take two more requests. */
+const MAX_RESENDS = 40;
+const MAX_REMEMBERED = 1000;
+
+/** A model object belongs to one endpoint and one key, so nothing learnt here reaches another tenant's server. */
+const refusedBy = new WeakMap<LanguageModelV3, Refused[]>();
+
+/**
+ * One attempt at a model call. When the server refuses a part of the request that can be changed or left out,
+ * the request is sent again without it. If that brings a reply, later calls to this model leave it out from
+ * the start. It never throws.
+ */
 export async function askModel(
   model: LanguageModelV3,
   request: ModelRequest,
   options: Parameters<typeof streamReply>[2],
 ): Promise<Answer> {
-  return { ...(await streamReply(model, request, options)), sent: request, warnings: [] };
+  const known = refusedBy.get(model) ?? [];
+  const attempts: Attempt[] = [];
+
+  function prepare(learnt: Refused[]): Adjusted & { learnt: Refused[] } {
+    const refused = new Set([...known, ...learnt]);
+    const adjusted = adjust(model, request, refused);
+    const unmarked = refused.has('cache marks');
+    adjusted.request.cacheMarks = unmarked ? 'none' : cacheMarksFor(model);
+    if (unmarked) {
+      adjusted.repairs.push('The prompt cache was not asked for, because the provider refuses it.');
+    }
+    return { ...adjusted, learnt };
+  }
+
+  async function send(prepared: ReturnType<typeof prepare>) {
+    const attempt = await streamReply(model, prepared.request, options);
+    attempts.push(attempt);
+    return { ...prepared, attempt, refusal: refusalOf(attempt) };
+  }
+
+  /** Tries each likely cause in turn, and gives the first outcome that is not the same refusal again. */
+  async function workAround(last: Awaited<ReturnType<typeof send>>, refusal: Refusal) {
+    for (const cause of causesOf(refusal, request, last.request)) {
+      if (attempts.length > MAX_RESENDS) break;
+      const prepared = prepare([...last.learnt, ...cause]);
+      if (isDeepStrictEqual(prepared.request, last.request)) continue;
+      const outcome = await send(prepared);
+      if (!outcome.refusal || !isSameRefusal(outcome.refusal, refusal)) return outcome;
+    }
+    return undefined;
+  }
+
+  let outcome = await send(prepare([]));
+  while (outcome.refusal) {
+    const next = await workAround(outcome, outcome.refusal);
+    if (!next) break;
+    outcome = next;
+  }
+
+  const { attempt, learnt, repairs, warnings } = outcome;
+  if (attempt.kind === 'reply' && learnt.length > 0) {
+    refusedBy.set(model, [...new Set([...(refusedBy.get(model) ?? []), ...learnt])].slice(-MAX_REMEMBERED));
+  }
+  const { cacheMarks, ...sent } = outcome.request;
+  const usage = sumUsage(attempts.map((each) => each.usage));
+  return { ...attempt, usage, repairs: [...repairs, ...attempt.repairs], sent, warnings };
+}
+
+/**
+ * The words in which the request itself was refused. An SDK may refuse before anything is sent, and llama.cpp
+ * answers with a 500 when its template or its grammar does not take a request.
+ */
+function refusalOf(attempt: Attempt): Refusal | undefined {
+  if (attempt.kind !== 'fault' || attempt.parts.length > 0) return undefined;
+  if (attempt.treatment === 'lasting') return attempt.refusal ?? { status: undefined, text: attempt.message };
+  return attempt.treatment === 'passing' && attempt.refusal?.status === 500 ? attempt.refusal : undefined;
 }

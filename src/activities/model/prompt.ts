@@ -21,7 +21,7 @@ export function toPrompt(messages: Message[], callId: CallId): LanguageModelV3Me
   for (const message of messages) {
     if (message.role === 'tool') continue;
     if (message.role === 'assistant') {
-      prompt.push({ role: 'assistant', content: assistantContent(message.parts, callId) });
+      prompt.push(toAssistantMessage(message.parts, callId));
       // Every call is answered straight after its reply, in one message and in call order.
       const content = callsOf(message.parts).map((call) => toResult(call, results.get(call.call_id), callId));
       if (content.length > 0) prompt.push({ role: 'tool', content });
@@ -35,16 +35,40 @@ export function toPrompt(messages: Message[], callId: CallId): LanguageModelV3Me
   return prompt;
 }
 
-function assistantContent(parts: ReplyPart[], callId: CallId): AssistantPart[] {
+function toAssistantMessage(parts: ReplyPart[], callId: CallId): LanguageModelV3Message {
   const said = parts.filter((part) => part.type !== 'text' || !isBlank(part.text));
-  // OpenAI and Anthropic refuse reasoning that leads to nothing.
+  // OpenAI and Anthropic refuse reasoning that no text or call follows.
   const kept = said.slice(0, said.findLastIndex((part) => part.type !== 'reasoning') + 1);
-  if (kept.length === 0) return [{ type: 'text', text: EMPTY }];
-  return kept.map((part) =>
+  if (kept.length === 0) return { role: 'assistant', content: [{ type: 'text', text: EMPTY }] };
+  const content = kept.map((part) =>
     part.type === 'tool_call'
       ? toCall(part, callId)
       : { type: part.type, text: wellFormed(part.text), providerOptions: part.provider_metadata },
   );
+  return { role: 'assistant', content, providerOptions: reasoningFields(kept) };
+}
+
+/**
+ * Chat Completions servers read reasoning only from the field in which they sent it. The SDK always writes
+ * `reasoning_content`, and then copies these options over the message.
+ */
+function reasoningFields(parts: ReplyPart[]): LanguageModelV3Message['providerOptions'] {
+  const reasoning = parts.flatMap((part) => (part.type === 'reasoning' ? [part] : []));
+  const origins = reasoning
+    .map((part) => part.provider_metadata?.chat_completions)
+    .filter((origin) => origin !== undefined);
+  if (origins.length === 0) return undefined;
+  const text = wellFormed(reasoning.map((part) => part.text).join(''));
+  const details = origins.flatMap((origin) => origin.reasoning_details ?? []);
+  return {
+    openaiCompatible: {
+      ...(origins.some(({ field }) => field === 'reasoning') && {
+        reasoning_content: undefined,
+        reasoning: text || undefined,
+      }),
+      ...(details.length > 0 && { reasoning_details: details }),
+    },
+  };
 }
 
 function toCall(

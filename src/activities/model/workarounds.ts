@@ -1,0 +1,187 @@
+/** The changes that make a request acceptable to one model. */
+import { isDeepStrictEqual } from 'node:util';
+import type { LanguageModelV3 } from '@ai-sdk/provider';
+import { withoutSignedReasoning } from '../../core/context/signed-reasoning.js';
+import type { Message, ReplyPart } from '../../core/stored/message.js';
+import { quote } from '../../core/text/text.js';
+import { sha256 } from '../../store/sha256.js';
+import type { ModelRequest } from './call-options.js';
+import { apiOf, type ProviderApi } from './provider-api.js';
+import { schemaFor, simplified } from './tool-schemas/schema-for.js';
+
+type Tool = ModelRequest['tools'][number];
+
+/** Something that a server has refused. One tool or one reply is identified by a hash of its content. */
+export type Refused =
+  | 'reasoning'
+  | 'cache marks'
+  | 'user after tool'
+  | 'tool choice none'
+  | 'thinking mid-turn'
+  | `signatures up to ${string}`
+  | `rich schema of ${string}`
+  | `tool ${string}`;
+
+export interface Adjusted {
+  request: ModelRequest;
+  repairs: string[];
+  warnings: string[];
+}
+
+interface Workaround {
+  applies(refused: ReadonlySet<Refused>, api: ProviderApi): boolean;
+  change(request: ModelRequest, refused: ReadonlySet<Refused>): Partial<ModelRequest>;
+  /** Reported only when the change made a difference. */
+  repair: string;
+  warning?: string;
+}
+
+/** Google documents this value for a call whose real signature cannot be used. */
+const UNSIGNED_GEMINI_CALL = { google: { thoughtSignature: 'skip_thought_signature_validator' } };
+const THINKING_OPTION = /^(thinking|reasoning(Config|Effort|_effort)?)$/;
+
+/** In the order in which they are applied. */
+const WORKAROUNDS: Workaround[] = [
+  {
+    applies: (refused) => [...refused].some((item) => item.startsWith('signatures')),
+    change({ messages }, refused) {
+      const last = messages.findLastIndex(
+        (message) => message.role === 'assistant' && refused.has(`signatures up to ${hashOf(message)}`),
+      );
+      return {
+        messages: [...mapReplies(messages.slice(0, last + 1), unsigned), ...messages.slice(last + 1)],
+      };
+    },
+    repair: 'Signed reasoning was left out, because the provider refused a signature.',
+  },
+  {
+    applies: (refused) => refused.has('reasoning'),
+    change: ({ messages }) => ({
+      messages: mapReplies(messages, (parts) => parts.filter((part) => part.type !== 'reasoning')),
+    }),
+    repair: 'Reasoning was not sent back, because the provider refuses it.',
+  },
+  {
+    applies: (refused) => refused.has('thinking mid-turn'),
+    change: (request) => (turnLacksThinking(request.messages) ? withoutThinking(request) : {}),
+    repair: 'Thinking was turned off, because the provider refuses it after a reply without its thinking.',
+    warning:
+      'The model went on without extended thinking: its earlier thinking could not be sent back, and the provider requires it.',
+  },
+  {
+    applies: (refused) => refused.has('user after tool'),
+    change: ({ messages }) => ({ messages: withAlternatingRoles(messages) }),
+    repair: 'A short reply was put before a user message, because the provider requires roles to alternate.',
+  },
+  {
+    // Bedrock has no such choice, and its SDK imitates it by dropping the tools and all their history.
+    applies: (refused, api) => api === 'bedrock' || refused.has('tool choice none'),
+    change: () => ({ tool_choice: 'auto' }),
+    repair: 'Tool choice "none" was not sent, because the provider does not take it.',
+  },
+  {
+    applies: (_refused, api) => api === 'bedrock',
+    change: ({ messages, tools }) =>
+      tools.length === 0 && messages.some(({ role }) => role === 'tool')
+        ? { messages: messages.map(withToolsAsText) }
+        : {},
+    repair: 'Earlier tool calls were sent as text, because the provider takes them only along with tools.',
+  },
+];
+
+/** The request as this model takes it, going by its API's rules and by what it has refused. */
+export function adjust(model: LanguageModelV3, given: ModelRequest, refused: ReadonlySet<Refused>): Adjusted {
+  const api = apiOf(model.provider);
+  const adjusted = adjustTools(api, given, refused);
+  for (const workaround of WORKAROUNDS) {
+    if (!workaround.applies(refused, api)) continue;
+    const changed = { ...adjusted.request, ...workaround.change(adjusted.request, refused) };
+    if (isDeepStrictEqual(changed, adjusted.request)) continue;
+    adjusted.request = changed;
+    adjusted.repairs.push(workaround.repair);
+    if (workaround.warning) adjusted.warnings.push(workaround.warning);
+  }
+  return adjusted;
+}
+
+export function hashOf(value: Tool | Message): string {
+  return sha256(JSON.stringify(value));
+}
+
+function adjustTools(api: ProviderApi, request: ModelRequest, refused: ReadonlySet<Refused>): Adjusted {
+  const adjusted: Adjusted = { request: { ...request, tools: [] }, repairs: [], warnings: [] };
+  for (const tool of request.tools) {
+    const hash = refused.size > 0 ? hashOf(tool) : '';
+    const input_schema = refused.has(`rich schema of ${hash}`)
+      ? simplified(tool.input_schema, 'cut')
+      : schemaFor(api, tool.input_schema);
+    if (!input_schema || refused.has(`tool ${hash}`)) {
+      adjusted.warnings.push(
+        `The tool ${quote(tool.name)} was left out, because the model's provider does not accept its schema. Simplify the schema, or use another model.`,
+      );
+      continue;
+    }
+    adjusted.request.tools.push({ ...tool, input_schema });
+    if (!isDeepStrictEqual(input_schema, tool.input_schema)) {
+      adjusted.repairs.push(`The schema of the tool ${quote(tool.name)} was adapted for the provider.`);
+    }
+  }
+  return adjusted;
+}
+
+function mapReplies(messages: Message[], map: (parts: ReplyPart[]) => ReplyPart[]): Message[] {
+  return messages.map((message) =>
+    message.role === 'assistant' ? { ...message, parts: map(message.parts) } : message,
+  );
+}
+
+/** The refusal does not say whose signature it means, so every kind goes, Gemini's too. */
+function unsigned(parts: ReplyPart[]): ReplyPart[] {
+  return parts.flatMap(({ provider_metadata, ...part }): ReplyPart[] => {
+    if (part.type === 'reasoning' && provider_metadata) return [];
+    const byGemini = Object.values(provider_metadata ?? {}).some((metadata) => metadata.thoughtSignature);
+    return [
+      part.type === 'tool_call' && byGemini ? { ...part, provider_metadata: UNSIGNED_GEMINI_CALL } : part,
+    ];
+  });
+}
+
+/** For Claude, all the replies since the last user message are one turn, which must open with thinking. */
+function turnLacksThinking(messages: Message[]): boolean {
+  const opening = messages[messages.findLastIndex(({ role }) => role === 'user') + 1];
+  return opening?.role === 'assistant' && withoutSignedReasoning(opening.parts) === opening.parts;
+}
+
+function withoutThinking({ messages, settings }: ModelRequest): Partial<ModelRequest> {
+  const provider_options = Object.fromEntries(
+    Object.entries(settings.provider_options ?? {}).map(([provider, options]) => [
+      provider,
+      Object.fromEntries(Object.entries(options).filter(([key]) => !THINKING_OPTION.test(key))),
+    ]),
+  );
+  return {
+    messages: mapReplies(messages, withoutSignedReasoning),
+    settings: { ...settings, provider_options },
+  };
+}
+
+function withAlternatingRoles(messages: Message[]): Message[] {
+  const acknowledgement: Message = { role: 'assistant', parts: [{ type: 'text', text: 'Noted.' }] };
+  return messages.flatMap((message, index) => {
+    const before = messages[index - 1]?.role;
+    return message.role === 'user' && (before === 'tool' || before === 'user')
+      ? [acknowledgement, message]
+      : [message];
+  });
+}
+
+function withToolsAsText(message: Message): Message {
+  if (message.role === 'tool') return { role: 'user', text: `Result of ${message.tool}:\n${message.text}` };
+  if (message.role !== 'assistant') return message;
+  const parts = withoutSignedReasoning(message.parts).map((part): ReplyPart =>
+    part.type === 'tool_call'
+      ? { type: 'text', text: `I called ${part.tool} with ${part.args_json}.` }
+      : part,
+  );
+  return { ...message, parts };
+}
