@@ -89,6 +89,30 @@ describe('content', () => {
     },
   );
 
+  it.each([
+    ['<p>a<br/>b<hr>c', 'a\nb\nc'],
+    ['a <B>b</B>c\n&lt;d&gt;&#x1F600;', 'a bc <d>😀'],
+    ['<ul><li><p>a</p><li></ul>b', '* a\n\nb'],
+    ['<A HREF="/?a&amp;b">x<a href="#top">y</a>', 'x [ORIGIN/?a&b]y'],
+    ['<svg><svg/><svg></svg><text>no</text></svg>yes', 'yes'],
+    ['<div><select><option>no</div>yes', 'yes'],
+    ['<script>"</div><p>no"</script><!-- no -->yes', 'yes'],
+  ])('lays out %j', async (html, text) => expect(await page(html, HTML)).toBe(text));
+
+  // The thread's heap is limited, so a conversion that hoarded memory would fail here.
+  it.each([
+    ['flat', '', '<p>a</p>', /^(a\n\n){9}[^]*\[cut: the page has more text]$/],
+    ['one text', '', '語 ', /^語 語 .*\n\[cut: the page/],
+    ['a table', '<table>', '<tr><td>1<td>2', /^\| 1 \| 2\n[^]*\[cut: the page/],
+    ['deep', '', '<ol>', /^">end$/],
+    ['one attribute', '<a href="', '&lt;', /^end$/],
+    ['attributes', '<a ', 'b ', /^end$/],
+  ])('converts a page of 4.5 MB in bounded memory: %s', async (_, start, unit, expected) => {
+    const text = await page(`${start}${unit.repeat(4_500_000 / Buffer.byteLength(unit))}">end`, HTML);
+    expect(text.length).toBeLessThan(0.51 * MIB);
+    expect(expected.test(text)).toBe(true);
+  });
+
   it('takes 5 MiB, counted after decompression, and marks more as cut', async () => {
     const zipped = (size: number) => page(gzipSync(Buffer.alloc(size, 'a')), { 'content-encoding': 'gzip' });
     expect((await zipped(5 * MIB)).length).toBe(5 * MIB);
