@@ -16,8 +16,11 @@ export interface Frontmatter {
 }
 
 const MAX_CHARACTERS = 32_000;
-const OPENING = /^\s*(?:<!--(?:(?!-->)[\s\S])*-->\s*)*-{3,}[ \t]*\n/;
+const COMMENTS = /^\s*(?:<!--(?:(?!-->)[\s\S])*-->\s*)*/;
+const OPENING = /^\s*-{3,}[ \t]*\n/;
 const CLOSING = /^(?:-{3,}|\.{3})[^\S\n]*$/m;
+const FENCE_START = /^\s*(?:`{3,}|~{3,})[ \t]*(?:([\w-]+)[^\n`]*)?\n/;
+const FENCE_END = /^[ \t]*(?:`{3,}|~{3,})[ \t]*$/m;
 const KEY_LINE = /^(\s*)["']?([A-Za-z_][\w-]*)["']?\s*([:=：])(.*)$/s;
 /** Labels of the dialogues that descriptions give as examples. */
 const PROSE_LABEL = /^(user|assistant|context|examples?|commentary|triggers?|note)$/i;
@@ -27,21 +30,56 @@ const PROSE_LABEL = /^(user|assistant|context|examples?|commentary|triggers?|not
  * so each key is read alone: as YAML where that works, else as the text that follows its colon.
  */
 export function readFrontmatter(text: string, vocabulary: Vocabulary): Frontmatter | undefined {
-  const opening = OPENING.exec(text);
-  if (!opening) return undefined;
-  const rest = text.slice(opening[0].length);
-  const closing = CLOSING.exec(rest);
-  if (!closing) throw new Error('its frontmatter is never closed. End it with a line of ---.');
-  if (closing.index > MAX_CHARACTERS) {
+  const start = text.replace(COMMENTS, '');
+  const parts = splitAtDashes(start) ?? splitFenced(start);
+  if (!parts) return undefined;
+  if (parts.head.length > MAX_CHARACTERS) {
     throw new Error(`its frontmatter is over ${MAX_CHARACTERS} characters. Move long text below it.`);
   }
-  const head = rest.slice(0, closing.index);
-  const body = rest.slice(closing.index + closing[0].length).trim();
+  const head = FENCE_START.test(parts.head)
+    ? withoutLastFence(parts.head.replace(FENCE_START, ''))
+    : parts.head;
+  const body = parts.body.trim();
 
   const whole = parseYaml(head);
   if (whole && head.trimStart().startsWith('{')) return { entries: Object.entries(whole), body };
   const blocks = splitBlocks(dedent(head), vocabulary);
   return { entries: blocks.map(({ key, lines }) => [key, readValue(key, lines.join('\n'), whole)]), body };
+}
+
+interface Parts {
+  head: string;
+  body: string;
+}
+
+function splitAtDashes(text: string): Parts | undefined {
+  if (!OPENING.test(text)) return undefined;
+  const parts = splitAt(CLOSING, text.replace(OPENING, ''));
+  if (!parts) throw new Error('its frontmatter is never closed. End it with a line of ---.');
+  return parts;
+}
+
+/** Text copied from a chat has a code fence around the whole file, around the frontmatter, or in place of its dashes. */
+function splitFenced(text: string): Parts | undefined {
+  const [fence, language = ''] = FENCE_START.exec(text) ?? [];
+  if (fence === undefined) return undefined;
+  const inside = text.slice(fence.length);
+  const parts = splitAtDashes(inside);
+  if (!parts) return /^ya?ml$/i.test(language) ? splitAt(FENCE_END, inside) : undefined;
+  const after = splitAt(FENCE_END, parts.body);
+  return { head: parts.head, body: after?.head.trim() === '' ? after.body : withoutLastFence(parts.body) };
+}
+
+function splitAt(line: RegExp, text: string): Parts | undefined {
+  const found = line.exec(text);
+  return found
+    ? { head: text.slice(0, found.index), body: text.slice(found.index + found[0].length) }
+    : undefined;
+}
+
+function withoutLastFence(text: string): string {
+  const lastLine = text.trimEnd().lastIndexOf('\n') + 1;
+  return FENCE_END.test(text.slice(lastLine)) ? text.slice(0, lastLine) : text;
 }
 
 function dedent(head: string): string[] {

@@ -37,6 +37,22 @@ test('every shared case loads as it must', async () => {
   ]);
 });
 
+const KEYS = 'name: a\ndescription: Helps.\ntools: Read\nmaxTurns: 5\n';
+const BODY = 'Run:\n```\nls\n```';
+
+test.each([
+  ['inside the dashes', `---\n\`\`\`yaml\n${KEYS}\`\`\`\n---\n${BODY}\n`],
+  ['of tildes, with CRLF', `---\n\n~~~\n${KEYS}~~~\n\n---\n${BODY}`.replaceAll('\n', '\r\n')],
+  ['around the dashes', `\`\`\`yaml\n---\n${KEYS}---\n\`\`\`\n\n${BODY}\n`],
+  ['in place of the dashes', `\`\`\`yml\n${KEYS}\`\`\`\n${BODY}\n`],
+  ['around the whole file', `\`\`\`\`markdown title="a.md"\n---\n${KEYS}---\n${BODY}\n\`\`\`\`\n`],
+])('a code fence %s changes nothing', async (_, content) => {
+  expect(await loadOne(content)).toMatchObject({
+    agent: { name: 'a', description: 'Helps.', tools: ['Read'], max_turns: 5, instructions: BODY },
+    warnings: '',
+  });
+});
+
 describe('tools', () => {
   test.each<[string, string[]]>([
     ['', BUILT_IN_TOOLS],
