@@ -108,6 +108,8 @@ function usageAttributes(usage: Usage): Attributes {
     'gen_ai.usage.input_tokens': usage.input_tokens,
     'gen_ai.usage.output_tokens': usage.output_tokens,
     'gen_ai.usage.cache_read.input_tokens': usage.cache_read_tokens,
+    'gen_ai.usage.cache_write.input_tokens': usage.cache_write_tokens,
+    // The conventions' earlier name for the same count, which dashboards may still read.
     'gen_ai.usage.cache_creation.input_tokens': usage.cache_write_tokens,
     'gen_ai.usage.reasoning.output_tokens': usage.reasoning_tokens,
   };

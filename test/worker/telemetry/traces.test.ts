@@ -51,7 +51,9 @@ test('a tree is one trace, with each call under its agent', async () => {
   });
   const { run, worker } = await setUp(
     ({ system, step }) => {
-      if (step > 1) return { text: 'Done.', usage: { input_tokens: 7, output_tokens: 3 } };
+      if (step > 1) {
+        return { text: 'Done.', usage: { input_tokens: 7, output_tokens: 3, cache_write_tokens: 2 } };
+      }
       if (system.includes('You are the researcher')) return next('middle');
       if (system.includes('You are the middle')) return next('leaf');
       return { calls: [{ tool: 'lookup', id: 'call-a' }, { tool: 'mail' }, { tool: 'made-up' }] };
@@ -91,6 +93,8 @@ test('a tree is one trace, with each call under its agent', async () => {
     'gen_ai.request.model': 'model-1',
     'gen_ai.usage.input_tokens': 7,
     'gen_ai.usage.output_tokens': 3,
+    'gen_ai.usage.cache_write.input_tokens': 2,
+    'gen_ai.usage.cache_creation.input_tokens': 2,
     'delegate.delegation_id': delegation_id,
   });
   expect(spans().find(({ name }) => name === 'execute_tool lookup').attributes).toMatchObject({
