@@ -7,6 +7,7 @@ import type { LanguageModelV3 } from '@ai-sdk/provider';
 import { expect, onTestFinished, test } from 'vitest';
 import type { Config } from '../../src/worker/config/define.js';
 import { asLanguageModel } from '../../src/worker/language-model.js';
+import { serve } from '../support/loopback-server.js';
 import { deploy, toolContext } from './config/project.js';
 
 const PROMPT = { prompt: [{ role: 'user' as const, content: [{ type: 'text' as const, text: 'Hi.' }] }] };
@@ -54,6 +55,24 @@ test.each([
   const deployment = await deploy({}, { [`${prefix}_BASE_URL`]: baseUrl, [`${prefix}_API_KEY`]: KEY });
   const sent = await sentBy(await deployment.model(name, 'big', toolContext()));
   expect(sent?.headers.authorization).toBe(`Bearer ${KEY}`);
+});
+
+test.each(['', '/', '/v1', '/v1/'])('ANTHROPIC_BASE_URL may end in "%s"', async (ending) => {
+  const { baseUrl, sentBy } = await listener();
+  const deployment = await deploy({}, { ANTHROPIC_BASE_URL: baseUrl.replace('/v1', ending) });
+  const sent = await sentBy(await deployment.model('anthropic', 'big', toolContext()));
+  expect(sent?.url).toBe('/v1/messages');
+});
+
+test('an Anthropic gateway that has no /v1 is found, and remembered', async () => {
+  const { url, requests } = await serve((request, response) => {
+    response.writeHead(request.url === '/claude/messages' ? 200 : 404).end();
+  });
+  const deployment = await deploy({ providers: { anthropic: { baseUrl: `${url}/claude` } } });
+  for (let call = 0; call < 2; call++) {
+    await (await deployment.model('anthropic', 'big', toolContext())).doStream(PROMPT);
+  }
+  expect(requests).toEqual(['/claude/v1/messages', '/claude/messages', '/claude/messages']);
 });
 
 test.each<[string, (baseUrl: string) => NonNullable<Config['providers']>[string]]>([

@@ -84,7 +84,7 @@ export class ChatCalls {
     const latest = this.#latestFor(piece);
     let call = latest && !this.#startsAnother(latest, piece) ? latest : undefined;
     if (!call) {
-      if (latest && piece.index !== undefined && text !== '') this.repairs.add('tool calls under one index');
+      if (latest && piece.index !== undefined && piece.name !== undefined) this.repairs.add('tool calls under one index');
       // A call that is stated again in place need not repeat its ID.
       call = { ...labels, id: piece.id ?? latest?.id, args: new CallArguments() };
       this.#calls.push(call);
@@ -93,6 +93,8 @@ export class ChatCalls {
       this.repairs.add('a tool name sent late or in pieces');
       call.name = joinName(call.name, piece.name);
     }
+    if (piece.id && call.id && piece.id !== call.id) this.repairs.add('a new ID within one tool call');
+    if (piece.index !== undefined && piece.index !== call.index) this.repairs.add('a new index within one tool call');
     call.id ??= piece.id;
     call.signature ??= piece.signature;
     this.#size -= call.args.asSent.length;
@@ -108,8 +110,9 @@ export class ChatCalls {
 
     // The index is new but the piece has no name. Some servers count pieces rather than calls.
     const last = this.#calls.findLast((call) => id === undefined || call.id === id);
-    const hasBegun = id !== undefined || (last?.args.asSent !== '' && !text.startsWith('{'));
-    return hasBegun && !last?.args.isWhole() ? last : undefined;
+    if (last?.name === undefined || last.args.isWhole()) return undefined;
+    const continues = last.args.asSent === '' ? id !== undefined : !text.startsWith('{');
+    return continues ? last : undefined;
   }
 
   #startsAnother(call: OpenCall, { index, id, name, text }: Piece): boolean {

@@ -30,7 +30,7 @@ const OVERFLOW = anyOf(
   /(exceed|overflow|(great|long|larg)er than|too (long|large) for|not fit).{0,48}context.(length|window|size|limit)/, // LM Studio, Ollama, Together
   /max(imum|\.)? (context|prompt|model|sequence) (length|size|window)|max_model_len/, // vLLM, OpenRouter, Mistral, xAI
   /(prompt|input|conversation|context).(is.|was.)?too.long|prompt exceeds max/, // Anthropic, Bedrock, Z.ai
-  /input token count.{0,40}exceeds|model.s? (max(imum)?.)?token.limit|model_max_prompt_tokens/, // Google, Moonshot, Copilot
+  /input token count.{0,40}exceeds|model(.s)?.(max(imum)?.)?token.limit|model_max_prompt_tokens/, // Google, Moonshot, Copilot
   /`?inputs`? (tokens \+ `?max_new_tokens|must have less than)|range of input length/, // TGI, Alibaba
   /context the overflows|tokens_limit_reached/, // LM Studio, GitHub Models
 );
@@ -38,8 +38,11 @@ const OVERFLOW = anyOf(
 const PERHAPS_OVERFLOW = anyOf(
   /request_too_large|reduce the length of the (messages|prompt|input)|too many (input |prompt |total )?(text )?(tokens|bytes)/,
   /\b(input|prompt|messages?|request|total).(\w+ ){0,2}(tokens?|length).{0,48}(exceed|more than|too (long|large))/,
-  /(?<!output |completion )token limit.{0,12}exceeded|exceeds? the (model.s )?(maximum )?token limit/,
+  /tokens in (the )?request.{0,12}more than|token.limit.{0,12}exceeded/,
+  /(exceed\w*|over|beyond) (\S+ ){0,4}(token.limit|max(imum)? (\w+ ){0,3}tokens)/,
 );
+/** An output limit that is too high on its own is refused however short the transcript is. */
+const OUTPUT_ALONE = /^(?![^]*(input|prompt|messages))[^]*(max_\w*tokens|(output|completion).?token)/i;
 
 /** In these patterns `#` stands for a number. The first pattern that matches counts. */
 const WINDOW_SIZES = withNumbers(
@@ -75,7 +78,8 @@ export function isTooLargeForRateLimit(words: string): boolean {
 
 export function isOverflow(words: string, status: number | undefined): boolean {
   if (OVERFLOW.test(words)) return true;
-  return status !== 429 && !RATE_LIMIT.test(words) && (status === 413 || PERHAPS_OVERFLOW.test(words));
+  if (status === 429 || RATE_LIMIT.test(words) || OUTPUT_ALONE.test(words)) return false;
+  return status === 413 || PERHAPS_OVERFLOW.test(words);
 }
 
 export function overflowSizes(words: string): { windowTokens?: number; requestTokens?: number } {
