@@ -84,7 +84,9 @@ export class ChatCalls {
     const latest = this.#latestFor(piece);
     let call = latest && !this.#startsAnother(latest, piece) ? latest : undefined;
     if (!call) {
-      if (latest && piece.index !== undefined && piece.name !== undefined) this.repairs.add('tool calls under one index');
+      if (latest && piece.index !== undefined && piece.name !== undefined) {
+        this.repairs.add('tool calls under one index');
+      }
       // A call that is stated again in place need not repeat its ID.
       call = { ...labels, id: piece.id ?? latest?.id, args: new CallArguments() };
       this.#calls.push(call);
@@ -94,7 +96,9 @@ export class ChatCalls {
       call.name = joinName(call.name, piece.name);
     }
     if (piece.id && call.id && piece.id !== call.id) this.repairs.add('a new ID within one tool call');
-    if (piece.index !== undefined && piece.index !== call.index) this.repairs.add('a new index within one tool call');
+    if (piece.index !== undefined && piece.index !== call.index) {
+      this.repairs.add('a new index within one tool call');
+    }
     call.id ??= piece.id;
     call.signature ??= piece.signature;
     this.#size -= call.args.asSent.length;

@@ -60,18 +60,73 @@ test('through a worker, each case ships its crates once and the run completes', 
 
 describe('the pieces of a Chat Completions stream', () => {
   test.each<[string, object[], string[], string]>([
-    ['a restatement with other spacing', [piece(0, 'c', 'ship', A), piece(1, 'c', 'ship', '{ "crate": "A" }')], [A], 'more than once'],
-    ['a restatement of an unfinished call', [piece(0, 'c', 'ship', '{"cr'), piece(1, 'c', 'ship', A)], [A], 'more than once'],
-    ['a restatement with no arguments', [piece(0, 'c', 'ship', A), piece(1, 'c', 'ship', '')], [A], 'more than once'],
-    ['a restatement in place with no ID', [piece(0, 'c', 'ship', A), piece(0, none, 'ship', A)], [A], 'more than once'],
-    ['equal calls with no IDs at two indexes', [piece(0, none, 'ship', A), piece(1, '', 'ship', A)], [A, A], 'no ID'],
+    [
+      'a restatement with other spacing',
+      [piece(0, 'c', 'ship', A), piece(1, 'c', 'ship', '{ "crate": "A" }')],
+      [A],
+      'more than once',
+    ],
+    [
+      'a restatement of an unfinished call',
+      [piece(0, 'c', 'ship', '{"cr'), piece(1, 'c', 'ship', A)],
+      [A],
+      'more than once',
+    ],
+    [
+      'a restatement with no arguments',
+      [piece(0, 'c', 'ship', A), piece(1, 'c', 'ship', '')],
+      [A],
+      'more than once',
+    ],
+    [
+      'a restatement in place with no ID',
+      [piece(0, 'c', 'ship', A), piece(0, none, 'ship', A)],
+      [A],
+      'more than once',
+    ],
+    [
+      'equal calls with no IDs at two indexes',
+      [piece(0, none, 'ship', A), piece(1, '', 'ship', A)],
+      [A, A],
+      'no ID',
+    ],
     ['two calls under one index', [piece(0, 'c', 'ship', A), piece(0, 'd', 'ship', B)], [A, B], 'one index'],
-    ['a new ID on every piece', [piece(0, 'c', 'ship', ''), piece(0, 'd', none, '{"crate"'), piece(0, 'e', '', ':"A"}'), piece(0, 'f', none, '')], [A], 'new ID'],
-    ['a new index on every piece', [piece(0, 'c', 'ship', '{"crate"'), piece(1, none, none, ':"A'), piece(2, 'c', none, '"}')], [A], 'new index'],
-    ['a name in pieces', [piece(0, 'c', 'sh'), piece(0, none, 'ip'), piece(0, none, none, A)], [A], 'in pieces'],
+    [
+      'a new ID on every piece',
+      [
+        piece(0, 'c', 'ship', ''),
+        piece(0, 'd', none, '{"crate"'),
+        piece(0, 'e', '', ':"A"}'),
+        piece(0, 'f', none, ''),
+      ],
+      [A],
+      'new ID',
+    ],
+    [
+      'a new index on every piece',
+      [piece(0, 'c', 'ship', '{"crate"'), piece(1, none, none, ':"A'), piece(2, 'c', none, '"}')],
+      [A],
+      'new index',
+    ],
+    [
+      'a name in pieces',
+      [piece(0, 'c', 'sh'), piece(0, none, 'ip'), piece(0, none, none, A)],
+      [A],
+      'in pieces',
+    ],
     ['the same object twice', [piece(0, 'c', 'ship', `${A}\n${A}`)], [A], 'sent twice'],
-    ['an empty object after the arguments', [piece(0, 'c', 'ship', A), piece(0, none, none, '{}')], [A], 'empty object'],
-    ['escapes with no quotes around them', [piece(0, 'c', 'ship', JSON.stringify(A).slice(1, -1))], [A], 'encoded twice'],
+    [
+      'an empty object after the arguments',
+      [piece(0, 'c', 'ship', A), piece(0, none, none, '{}')],
+      [A],
+      'empty object',
+    ],
+    [
+      'escapes with no quotes around them',
+      [piece(0, 'c', 'ship', JSON.stringify(A).slice(1, -1))],
+      [A],
+      'encoded twice',
+    ],
     ['null for no arguments', [piece(0, 'c', 'ship', 'null')], ['{}'], 'null'],
   ])('%s is repaired, and the repair is named', async (_kind, pieces, expected, repair) => {
     const { parts, repairs } = await attemptOn('openai-compatible', callEvents(pieces), { tools });
@@ -86,13 +141,20 @@ describe('the pieces of a Chat Completions stream', () => {
 
   test('arguments that belong to no named call are a bad generation', async () => {
     const events = callEvents([piece(0, 'c', 'ship', ''), piece(1, none, none, A)]);
-    expect(await attemptOn('openai-compatible', events)).toMatchObject({ treatment: 'bad_generation', parts: [] });
+    expect(await attemptOn('openai-compatible', events)).toMatchObject({
+      treatment: 'bad_generation',
+      parts: [],
+    });
   });
 
   test('long arguments that are repeated in every piece do not count as a reply that is too large', async () => {
     const json = JSON.stringify({ crate: 'x'.repeat(20_000) });
-    const pieces = Array.from({ length: 101 }, (_, at) => piece(0, 'c', 'ship', json.slice(0, (at + 1) * 200)));
-    expect((await attemptOn('openai-compatible', callEvents(pieces))).parts).toMatchObject([{ args_json: json }]);
+    const pieces = Array.from({ length: 101 }, (_, at) =>
+      piece(0, 'c', 'ship', json.slice(0, (at + 1) * 200)),
+    );
+    expect((await attemptOn('openai-compatible', callEvents(pieces))).parts).toMatchObject([
+      { args_json: json },
+    ]);
   });
 });
 
@@ -119,7 +181,10 @@ describe('however a server splits or restates a stream', () => {
         const { ids, indexes, labels, encoding, interleaved } = style;
         // With a late name, nothing else would show where the next call begins.
         fc.pre(labels !== 'late' || indexes === 'own');
-        const sent = calls.map((one, number) => ({ ...one, json: JSON.stringify({ number, crate: one.value }) }));
+        const sent = calls.map((one, number) => ({
+          ...one,
+          json: JSON.stringify({ number, crate: one.value }),
+        }));
         const idOf = (number: number) => ({ own: `c${number}`, constant: 'c', missing: none })[ids];
         const indexOf = (number: number) => ({ own: number, constant: 0, missing: none })[indexes];
 
@@ -141,11 +206,15 @@ describe('however a server splits or restates a stream', () => {
         const pieces = streams.flat();
         if (interleaved && indexes === 'own') pieces.sort((one, other) => one.at - other.at);
         const again = sent.flatMap(({ name, json, restated }, number) =>
-          restated && ids !== 'missing' ? [piece(indexOf(sent.length + number), idOf(number), name, json)] : [],
+          restated && ids !== 'missing'
+            ? [piece(indexOf(sent.length + number), idOf(number), name, json)]
+            : [],
         );
 
         const made = assemble([...pieces.map((one) => one.sent), ...again]);
-        expect(made.map(({ tool, json }) => [tool, json])).toEqual(sent.map(({ name, json }) => [name, json]));
+        expect(made.map(({ tool, json }) => [tool, json])).toEqual(
+          sent.map(({ name, json }) => [name, json]),
+        );
       }),
       SEEDED,
     );
@@ -182,19 +251,38 @@ describe('above the SDK', () => {
     };
 
     test('calls that need no repair name none', async () => {
-      const reply = await replyWith([['c', A], ['d', A]]);
+      const reply = await replyWith([
+        ['c', A],
+        ['d', A],
+      ]);
       expect(reply).toMatchObject({ parts: [{ args_json: A }, { args_json: A }], repairs: [] });
     });
 
     test('a call that is stated again under its ID is one call, and mangled arguments are repaired', async () => {
-      const { parts } = await replyWith([['c', A], ['c', A], ['c', B + B]]);
+      const { parts } = await replyWith([
+        ['c', A],
+        ['c', A],
+        ['c', B + B],
+      ]);
       expect(parts).toMatchObject([{ args_json: A }, { args_json: B }]);
     });
 
-    test.each(['{"crate":"', `${B}${B}`])('a call that the output limit cuts off keeps its arguments, %s', async (cut) => {
-      const reply = await replyWith([['c', A], ['d', cut]], 'length');
-      expect(reply).toMatchObject({ finish: 'length', parts: [{ args_json: A }, { tool: 'ship', args_json: cut }] });
-    });
+    test.each(['{"crate":"', `${B}${B}`])(
+      'a call that the output limit cuts off keeps its arguments, %s',
+      async (cut) => {
+        const reply = await replyWith(
+          [
+            ['c', A],
+            ['d', cut],
+          ],
+          'length',
+        );
+        expect(reply).toMatchObject({
+          finish: 'length',
+          parts: [{ args_json: A }, { tool: 'ship', args_json: cut }],
+        });
+      },
+    );
   });
 
   const item = { type: 'function_call', id: 'f', call_id: 'c', name: 'ship' };
@@ -204,18 +292,33 @@ describe('above the SDK', () => {
     ...closing,
     {
       type: 'response.incomplete',
-      response: { incomplete_details: { reason: 'max_output_tokens' }, usage: { input_tokens: 1, output_tokens: 1 } },
+      response: {
+        incomplete_details: { reason: 'max_output_tokens' },
+        usage: { input_tokens: 1, output_tokens: 1 },
+      },
     },
   ];
   test.each([
     ['openai', 'left open', responses()],
-    ['openai', 'closed as incomplete', responses({ type: 'response.output_item.done', output_index: 0, item: { ...item, arguments: '{"cr', status: 'incomplete' } })],
+    [
+      'openai',
+      'closed as incomplete',
+      responses({
+        type: 'response.output_item.done',
+        output_index: 0,
+        item: { ...item, arguments: '{"cr', status: 'incomplete' },
+      }),
+    ],
     [
       'anthropic',
       'left open',
       [
         { type: 'message_start', message: { usage: { input_tokens: 1 } } },
-        { type: 'content_block_start', index: 0, content_block: { type: 'tool_use', id: 'c', name: 'ship', input: {} } },
+        {
+          type: 'content_block_start',
+          index: 0,
+          content_block: { type: 'tool_use', id: 'c', name: 'ship', input: {} },
+        },
         { type: 'content_block_delta', index: 0, delta: { type: 'input_json_delta', partial_json: '{"cr' } },
         { type: 'message_delta', delta: { stop_reason: 'max_tokens' }, usage: { output_tokens: 1 } },
         { type: 'message_stop' },

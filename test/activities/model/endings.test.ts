@@ -52,7 +52,12 @@ describe('the usage that a provider reported', () => {
   test.each<[string, WireName, unknown[], string]>([
     ['before an error', 'openai-compatible', [SO_FAR, USAGE_CHUNK, { error }], 'passing'],
     ['after an error', 'openai-compatible', [SO_FAR, { error }, USAGE_CHUNK], 'passing'],
-    ['at the start', 'anthropic', [START, { type: 'error', error: { ...error, type: 'api_error' } }], 'passing'],
+    [
+      'at the start',
+      'anthropic',
+      [START, { type: 'error', error: { ...error, type: 'api_error' } }],
+      'passing',
+    ],
     ['with a failure before any output', 'openai', [failed], 'passing'],
     ['with a failure', 'openai', [text, failed], 'passing'],
     ['before an error', 'google', [{ usageMetadata }, { error: { code: 500, message: 'Oops.' } }], 'passing'],

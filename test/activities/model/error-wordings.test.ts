@@ -32,22 +32,58 @@ describe.each(cases.errors.filter(({ treatment }) => treatment !== 'the run comp
 test.each<[string, number?, number?]>([
   ['prompt is too long: 213462 tokens > 200000 maximum', 200_000, 213_462],
   ['input length and `max_tokens` exceed context limit: 190000 + 64000 > 200000', 200_000, 254_000],
-  ["This model's maximum context length is 8192 tokens. However, your messages resulted in 8545 tokens.", 8192, 8545],
-  ["This endpoint's maximum context length is 131,072 tokens. However, you requested about 140,000 tokens", 131_072, 140_000],
-  ["'max_tokens' is too large: 4000. This model's maximum context length is 4096 tokens and your request has 500 input tokens (4000 > 4096 - 500).", 4096, 4500],
+  [
+    "This model's maximum context length is 8192 tokens. However, your messages resulted in 8545 tokens.",
+    8192,
+    8545,
+  ],
+  [
+    "This endpoint's maximum context length is 131,072 tokens. However, you requested about 140,000 tokens",
+    131_072,
+    140_000,
+  ],
+  [
+    "'max_tokens' is too large: 4000. This model's maximum context length is 4096 tokens and your request has 500 input tokens (4000 > 4096 - 500).",
+    4096,
+    4500,
+  ],
   ['The decoder prompt (length 5000) is longer than the maximum model length of 4096.', 4096, 5000],
-  ['The input token count (1196265) exceeds the maximum number of tokens allowed (1048575).', 1_048_575, 1_196_265],
+  [
+    'The input token count (1196265) exceeds the maximum number of tokens allowed (1048575).',
+    1_048_575,
+    1_196_265,
+  ],
   ["This model's maximum prompt length is 131072 but the request contains 537812 tokens.", 131_072, 537_812],
   ['request (5000 tokens) exceeds the available context size (4096 tokens), try increasing it', 4096, 5000],
-  ['Trying to keep the first 6000 tokens when context the overflows. However, the model is loaded with context length of only 4096 tokens', 4096, 6000],
+  [
+    'Trying to keep the first 6000 tokens when context the overflows. However, the model is loaded with context length of only 4096 tokens',
+    4096,
+    6000,
+  ],
   ["The input (9000 tokens) is longer than the model's context length (8192 tokens).", 8192, 9000],
-  ['Prompt contains 40000 tokens and 0 draft tokens, too large for model with 32768 maximum context length', 32_768, 40_000],
+  [
+    'Prompt contains 40000 tokens and 0 draft tokens, too large for model with 32768 maximum context length',
+    32_768,
+    40_000,
+  ],
   ['Your request exceeded model token limit: 262144 (requested: 265424)', 262_144, 265_424],
   ['prompt token count of 70000 exceeds the limit of 64000', 64_000, 70_000],
-  ['`inputs` tokens + `max_new_tokens` must be <= 4096. Given: 4000 `inputs` tokens and 500 `max_new_tokens`', 4096, 4500],
+  [
+    '`inputs` tokens + `max_new_tokens` must be <= 4096. Given: 4000 `inputs` tokens and 500 `max_new_tokens`',
+    4096,
+    4500,
+  ],
   ['Input length (5000 tokens) exceeds the maximum allowed length (4090 tokens).', 4090, 5000],
-  ['Please reduce the length of the messages or completion. Current length is 9000 while limit is 8192', 8192, 9000],
-  ['Input tokens exceed the configured limit of 272000 tokens. Your messages resulted in 300000 tokens.', 272_000, 300_000],
+  [
+    'Please reduce the length of the messages or completion. Current length is 9000 while limit is 8192',
+    8192,
+    9000,
+  ],
+  [
+    'Input tokens exceed the configured limit of 272000 tokens. Your messages resulted in 300000 tokens.',
+    272_000,
+    300_000,
+  ],
   ['Range of input length should be [1, 30720]', 30_720],
   ['prompt too long; exceeded max context length by 200 tokens'],
   ['Your input exceeds the context window of this model.'],
@@ -69,7 +105,10 @@ test("an overflow's sizes are read from llama.cpp's fields, and its words from O
 });
 
 const GOOGLE_QUOTA = 'You exceeded your current quota, please check your plan and billing details.';
-const quota = (quotaId: string) => ({ status: 'RESOURCE_EXHAUSTED', details: [{ violations: [{ quotaId }] }] });
+const quota = (quotaId: string) => ({
+  status: 'RESOURCE_EXHAUSTED',
+  details: [{ violations: [{ quotaId }] }],
+});
 
 test.each<[string, number, string, object?]>([
   ['lasting', 429, GOOGLE_QUOTA],
@@ -81,9 +120,21 @@ test.each<[string, number, string, object?]>([
   ['lasting', 503, 'Insufficient Balance'],
   ['lasting', 429, 'Budget has been exceeded! Current cost: 10.2, Max budget: 10'],
   ['lasting', 429, 'Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 45000.'],
-  ['lasting', 413, 'Request too large on tokens per minute (TPM): Limit 6000, Requested 9000, please reduce your message size'],
-  ['passing', 429, 'Rate limit reached on tokens per min (TPM): Limit 30000, Used 29000, Requested 4500. See /settings/billing'],
-  ['passing', 429, 'This request would exceed your rate limit of 30,000 input tokens per minute. Reduce the prompt length.'],
+  [
+    'lasting',
+    413,
+    'Request too large on tokens per minute (TPM): Limit 6000, Requested 9000, please reduce your message size',
+  ],
+  [
+    'passing',
+    429,
+    'Rate limit reached on tokens per min (TPM): Limit 30000, Used 29000, Requested 4500. See /settings/billing',
+  ],
+  [
+    'passing',
+    429,
+    'This request would exceed your rate limit of 30,000 input tokens per minute. Reduce the prompt length.',
+  ],
   ['passing', 429, 'Too many tokens, please wait before trying again.'],
   ['passing', 500, 'context deadline exceeded'],
   ['passing', 503, 'The billing service timed out.'],
@@ -110,7 +161,12 @@ test('the generation that a provider could not parse is kept, and not taken for 
 });
 
 test("a refusal in a stream has the fields that the provider's SDK drops", async () => {
-  const error = { type: 'rate_limit_error', message: 'No.', details: { error_code: 'spend_limit' }, param: 'x' };
+  const error = {
+    type: 'rate_limit_error',
+    message: 'No.',
+    details: { error_code: 'spend_limit' },
+    param: 'x',
+  };
   const start = { type: 'message_start', message: { usage: { input_tokens: 1 } } };
   expect(await attemptOn('anthropic', [start, { type: 'error', error }])).toMatchObject({
     treatment: 'lasting',
