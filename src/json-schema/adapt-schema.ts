@@ -7,6 +7,12 @@ export function adaptSchema(schema: JsonObject): JsonObject {
     // Ajv knows OpenAPI's `nullable`, and refuses it where any other unknown keyword would be passed over.
     if (adapted.nullable !== true || adapted.type === undefined) delete adapted.nullable;
 
+    // To find a nested `$id`, Ajv follows the `$ref` beside it, which sends it looking for that `$id` again.
+    if (adapted.$id !== undefined && adapted.$ref !== undefined) {
+      adapted.allOf = [...(Array.isArray(adapted.allOf) ? adapted.allOf : []), { $ref: adapted.$ref }];
+      delete adapted.$ref;
+    }
+
     // Ajv skips a property of this name, which would leave it unchecked.
     const { properties, patternProperties } = adapted;
     if (isSchema(properties) && Object.hasOwn(properties, '__proto__')) {

@@ -1,5 +1,6 @@
 import { RE2JS } from 're2js';
 import { quote } from '../core/text/text.js';
+import { fromPython } from './python-pattern.js';
 
 /** Ajv tells one pattern from another by `toString`. */
 interface Pattern {
@@ -14,39 +15,50 @@ const SAME_ESCAPE = /^\\[dDwWtnrfv!-/:-@[-`{-~]$/;
 const SPACES = String.raw`\t-\r \xa0\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}\x{feff}`;
 
 /**
- * A schema's `pattern`, with its ECMAScript meaning. One that could backtrack without end runs in linear time
- * where RE2 can express it. The rest, lookaheads among them, rely on the caller's time limit.
+ * A schema's `pattern`, with its ECMAScript meaning, or else in the dialect of Python, Go or Rust. One that could
+ * backtrack without end runs in linear time where RE2 can express it. The rest, lookaheads among them, rely
+ * on the caller's time limit.
  */
-export function compilePattern(source: string): Pattern {
-  const native = compileNative(source);
-  const translated = native.unicode && REPEATED_GROUP.test(source) ? toRe2(source) : undefined;
-  if (translated === undefined) return native;
-  try {
-    let idle: RE2JS | undefined = RE2JS.compile(translated);
-    const test = (text: string) => {
-      // An engine that the time limit interrupts is left half-way through its caches, and is not used again.
-      const engine = idle ?? RE2JS.compile(translated);
-      idle = undefined;
-      const matched = engine.test(text);
-      idle = engine;
-      return matched;
-    };
-    return { test, toString: () => native.toString() };
-  } catch {
-    return native;
-  }
+export function compilePattern(pattern: string): Pattern {
+  const { source, flags } = fromPython(pattern);
+  const native = compileNative(source, flags);
+  // RE2 also knows flags that apply to a part of the pattern, such as `(?i:ab)c`.
+  const forRe2 = native
+    ? native.flags === 'u' && REPEATED_GROUP.test(source) && toRe2(source)
+    : `${flags && `(?${flags})`}${source}`;
+  const compiled = (forRe2 ? compileLinear(forRe2) : undefined) ?? native;
+  if (!compiled) throw new Error(`the pattern ${quote(pattern)} is not a regular expression`);
+  return compiled;
 }
 
 /** Many patterns in real use, such as `^\d+\-\d+$`, are valid only without the Unicode flag. */
-function compileNative(source: string): RegExp {
-  for (const flags of ['u', '']) {
+function compileNative(source: string, flags: string): RegExp | undefined {
+  for (const unicode of ['u', '']) {
     try {
-      return new RegExp(source, flags);
+      return new RegExp(source, flags + unicode);
     } catch {
       continue;
     }
   }
-  throw new Error(`the pattern ${quote(source)} is not a regular expression`);
+  return undefined;
+}
+
+function compileLinear(source: string): Pattern | undefined {
+  let idle: RE2JS | undefined;
+  try {
+    idle = RE2JS.compile(source);
+  } catch {
+    return undefined;
+  }
+  const test = (text: string) => {
+    // An engine that the time limit interrupts is left half-way through its caches, and is not used again.
+    const engine = idle ?? RE2JS.compile(source);
+    idle = undefined;
+    const matched = engine.test(text);
+    idle = engine;
+    return matched;
+  };
+  return { test, toString: () => `RE2 ${source}` };
 }
 
 /** The same pattern in RE2's syntax, or `undefined` at anything that RE2 might read differently. */

@@ -6,6 +6,8 @@ export const OUT_OF_TIME = Symbol('out of time');
 const TRIES = 4;
 const callWork = new Script('work()');
 const context = createContext();
+/** Set while `withinBudget` runs. */
+let budget = { deadline: Infinity, isSpent: false };
 
 /**
  * Runs synchronous work and interrupts it after `milliseconds`, even inside a regular expression. The work
@@ -14,10 +16,12 @@ const context = createContext();
  */
 export function withTimeLimit<T>(milliseconds: number, work: () => T): T | typeof OUT_OF_TIME {
   for (let tries = 0; tries < TRIES; tries++) {
+    const timeout = Math.min(milliseconds * 2 ** tries, Math.ceil(budget.deadline - performance.now()));
+    if (timeout <= 0) break;
     const start = processorMilliseconds();
     try {
       context.work = work;
-      return callWork.runInContext(context, { timeout: milliseconds * 2 ** tries }) as T;
+      return callWork.runInContext(context, { timeout }) as T;
     } catch (error) {
       if (!isObject(error) || error.code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
     } finally {
@@ -25,7 +29,19 @@ export function withTimeLimit<T>(milliseconds: number, work: () => T): T | typeo
     }
     if (processorMilliseconds() - start > milliseconds * 0.75) break;
   }
+  budget.isSpent = budget.deadline !== Infinity;
   return OUT_OF_TIME;
+}
+
+/** Runs work whose time limits all end after `milliseconds`. Gives `undefined` if one of them was cut short. */
+export function withinBudget<T>(milliseconds: number, work: () => T): T | undefined {
+  budget = { deadline: performance.now() + milliseconds, isSpent: false };
+  try {
+    const result = work();
+    return budget.isSpent ? undefined : result;
+  } finally {
+    budget = { deadline: Infinity, isSpent: false };
+  }
 }
 
 /** A clock that runs only while this process does. */

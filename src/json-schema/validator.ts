@@ -6,10 +6,11 @@ import {
   type SchemaValidateFunction,
   type ValidateFunction,
 } from 'ajv';
-import formats from 'ajv-formats';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { canonicalJson } from '../core/text/json.js';
 import { adaptSchema } from './adapt-schema.js';
+import { addFormats } from './formats.js';
+import { isMultipleOf } from './multiple-of.js';
 import { compilePattern } from './pattern.js';
 import { isSchema } from './subschemas.js';
 
@@ -23,8 +24,6 @@ const OPTIONS: Options = {
   ownProperties: true,
   logger: false,
   validateSchema: false,
-  // So that 19.99 is a multiple of 0.01.
-  multipleOfPrecision: 7,
   // Inlining and optimising make compile time grow faster than the schema.
   inlineRefs: false,
   code: { optimize: false, regExp: Object.assign(compilePattern, { code: 'compilePattern' }) },
@@ -67,7 +66,18 @@ function allowedBy(keyword: 'enum' | 'const', schema: unknown): string[] {
   return (keyword === 'enum' && Array.isArray(schema) ? schema : [schema]).map(canonicalJson);
 }
 
+/** Ajv divides binary fractions, by which 19.99 is no multiple of 0.01. */
+const multipleOf: FuncKeywordDefinition = {
+  keyword: 'multipleOf',
+  type: 'number',
+  schemaType: 'number',
+  errors: false,
+  error: { message: ({ schema }) => `must be multiple of ${String(schema)}` },
+  validate: (step: number, value: number) => isMultipleOf(value, step),
+};
+
 const OWN_KEYWORDS: FuncKeywordDefinition[] = [
+  multipleOf,
   equalToOneOf('enum'),
   equalToOneOf('const'),
   { keyword: 'uniqueItems', type: 'array', schemaType: 'boolean', validate: uniqueItems },
@@ -75,7 +85,7 @@ const OWN_KEYWORDS: FuncKeywordDefinition[] = [
 
 function createAjv(dialect: Dialect, options: Options): Ajv | Ajv2020 {
   const ajv = new DIALECTS[dialect]({ ...OPTIONS, ...options });
-  formats.default(ajv, { keywords: false });
+  addFormats(ajv);
   // Ajv refuses draft-04's `id`, which is now an unknown keyword like any other.
   ajv.removeKeyword('id');
   for (const definition of OWN_KEYWORDS) ajv.removeKeyword(String(definition.keyword)).addKeyword(definition);

@@ -1,9 +1,10 @@
-import type { ExternalTool } from '../../activities/deployment.js';
+import type { ExternalTool, ToolContext } from '../../activities/deployment.js';
 import { invalidArguments } from '../../activities/tools/mcp/invalid-arguments.js';
 import { classify } from '../../core/capabilities.js';
 import { messageOf } from '../../core/errors.js';
 import { isObject, type JsonObject } from '../../core/text/json.js';
 import { compileSchema } from '../../json-schema/compile-schema.js';
+import { runSchemaTask } from '../../json-schema/run-schema-task.js';
 import type { StandardSchema, ToolConfig } from './define.js';
 import { checkFields, type Place } from './place.js';
 import { jsonObject, TOOL } from './shapes.js';
@@ -15,7 +16,7 @@ const TOOL_NAME = /^[A-Za-z_][\w-]{0,63}$/;
 interface Input {
   schema: JsonObject;
   /** The arguments as `execute` is to get them. Throws when they do not conform. */
-  parse(args: JsonObject): unknown;
+  parse(args: JsonObject, context: ToolContext): Promise<unknown>;
 }
 
 export function readTools(entries: Record<string, unknown>, place: Place): Map<string, ExternalTool> {
@@ -63,7 +64,7 @@ function readTool(name: string, entry: unknown, place: Place): ExternalTool | un
     spec: { name, description, input_schema: input.schema, kind: 'external', ...classify(declaration) },
     async run(args, context) {
       const result = await (entry as unknown as ToolConfig<unknown>).execute(
-        await input.parse(args),
+        await input.parse(args, context),
         context,
       );
       return typeof result === 'string' ? result : asJson(result);
@@ -117,8 +118,11 @@ function jsonSchemaInput(tool: string, written: unknown): Input {
   if ('error' in compiled) throw new Error(compiled.error);
   return {
     schema,
-    parse(args) {
-      const violations = compiled.check(args);
+    async parse(args, { scope, signal }) {
+      const { violations } = await runSchemaTask(
+        { schema, value: args },
+        { tenantId: scope.tenantId, signal },
+      );
       if (violations.length) throw invalidArguments(tool, violations);
       return args;
     },
