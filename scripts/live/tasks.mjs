@@ -1,0 +1,95 @@
+// Each task takes the rig, and returns its run. `rig.run` audits every run, so a task checks only what is
+// particular to it, and only where the model did its part.
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+
+const OFFICE = {
+  task: 'Read the file office.txt. In which city is the office?',
+  files: { 'office.txt': 'The office is in Tromso.\n' },
+};
+
+/** The calls of `tool`, or of any tool, that ran without an error. */
+export const goodCalls = ({ events }, tool) =>
+  events.filter((event) => event.outcome === 'ok' && (!tool || event.tool === tool));
+
+const wasSent = ({ exchanges }, text) => exchanges.some(({ request }) => request.includes(text));
+
+/** Lines of about ten tokens each. */
+const filler = (tokens) =>
+  Array.from({ length: tokens / 10 }, (_, index) => `Crate ${index + 100} is in the yard.`).join('\n');
+
+export const TASKS = {
+  async 'read a shared file and answer'(rig) {
+    const run = await rig.run(OFFICE);
+    const transcript = await rig.chat.transcript(run.delegation.delegation_id);
+    const wasRead = transcript.some(({ role, text }) => role === 'tool' && text.includes('Tromso'));
+    assert.equal(wasSent(run, 'The office is in Tromso'), wasRead, 'The transcript is not what was sent.');
+    return run;
+  },
+
+  async 'write a file'(rig) {
+    const run = await rig.run({ task: 'Write the file greeting.txt with the text: Good morning.' });
+    const out = join(rig.folder, 'out');
+    const outputs = await rig.chat.collect(run.delegation.delegation_id, out);
+    const written = goodCalls(run, 'Write').map(({ args_json }) => JSON.parse(args_json));
+    assert.equal(outputs.length > 0, written.length > 0, 'The outputs are not the files that were written.');
+    for (const { path } of outputs) {
+      const { content } = written.findLast(({ file_path }) => file_path.endsWith(path));
+      assert.equal(readFileSync(join(out, path), 'utf8'), content);
+    }
+    return run;
+  },
+
+  'give a structured answer': (rig) =>
+    rig.run({
+      task: 'What is the capital of France? An answer about Italy would be {"city": "Rome"}.',
+      result_schema: { type: 'object', properties: { city: { type: 'string' } }, required: ['city'] },
+    }),
+
+  async continue(rig) {
+    const { delegation } = await rig.run(OFFICE);
+    const task = 'Write the file city.txt with the text: Tromso.';
+    const run = await rig.run({ task, continues: delegation.delegation_id });
+    assert.ok(wasSent(run, OFFICE.task), 'The earlier task was not sent.');
+    return run;
+  },
+
+  async 'survive a killed worker'(rig) {
+    let replies = 0;
+    let interrupted;
+    rig.recorder.beforeReply = async (exchange) => {
+      if (exchange.status !== 200 || ++replies !== 2) return;
+      interrupted = exchange;
+      await rig.killWorker();
+      await rig.startWorker();
+    };
+    const run = await rig.run(OFFICE).finally(() => (rig.recorder.beforeReply = () => undefined));
+    assert.ok(
+      interrupted,
+      'The model called no tool, so there was no second step in which to kill the worker.',
+    );
+    const after = run.exchanges.slice(run.exchanges.indexOf(interrupted) + 1).map(({ request }) => request);
+    assert.ok(after[0] === interrupted.request, 'The new worker did not go on with the interrupted request.');
+    assert.ok(!after.includes(run.exchanges[0].request), 'The first step was repeated.');
+    return run;
+  },
+};
+
+/** These need the window and the output limit, which are known only for the server that this check starts. */
+export const LIMIT_TASKS = {
+  'write a file that is longer than one reply': (rig) =>
+    rig.run({ task: `Write the file crates.txt with the text: ${filler(200).replaceAll('\n', ' ')}` }),
+
+  'read a file that is larger than the window': (rig) =>
+    rig.run({
+      task: 'Read the file crates.txt. Where is crate 104?',
+      files: { 'crates.txt': filler(rig.windowTokens) },
+    }),
+
+  async 'refuse a task that is larger than the window'(rig) {
+    const run = await rig.run({ task: 'Where is crate 104?', context: filler(2 * rig.windowTokens) });
+    assert.equal(run.delegation.error_code, 'context_overflow');
+    return run;
+  },
+};
