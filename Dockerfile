@@ -18,8 +18,9 @@ RUN npm run build \
 
 FROM base
 # Temporal's native module verifies a server against the system's authorities, which a slim image lacks.
+# Bubblewrap is the sandbox of `Bash`. It needs the options in deploy/compose.sandbox.yml.
 RUN apt-get update \
- && apt-get install -y --no-install-recommends ca-certificates \
+ && apt-get install -y --no-install-recommends bubblewrap ca-certificates \
  && rm -rf /var/lib/apt/lists/* \
  && install -d -o node -g node /app/project
 COPY --from=build /build/node_modules /app/node_modules

@@ -1,5 +1,6 @@
 # Temporal on PostgreSQL, its UI, an S3-compatible store and workers, on one machine: see docs/operations.md.
 # Temporal and its UI ask for no login here, so every published port is on loopback.
+# For `sandbox: { kind: 'bubblewrap' }`, add deploy/compose.sandbox.yml.
 name: durable-delegate
 
 x-store-keys: &store-keys

@@ -1,0 +1,93 @@
+/** The files of this machine that a command sees, as arguments for `bwrap`. All of them are read-only. */
+import { execFileSync } from 'node:child_process';
+import { existsSync, lstatSync, readdirSync, readlinkSync, realpathSync, statSync } from 'node:fs';
+import { homedir, tmpdir } from 'node:os';
+import { dirname, join, normalize } from 'node:path';
+import { pathWithin } from '../../files/paths.js';
+
+const SYSTEM = ['/usr', '/bin', '/sbin', '/lib', '/lib32', '/lib64', '/libx32'];
+/** Where projects and settings are kept among the programs. */
+const NOT_PROGRAMS = ['/usr/src', '/usr/etc', '/usr/local/src', '/usr/local/etc', '/usr/local/var'];
+/** A worker's home or working folder may be one of these, which commands cannot do without. */
+const ESSENTIAL = /^(\/usr(\/local)?)?(\/(s?bin|lib\w*|share|include))?$/;
+/** What programs need of `/etc`. The rest may hold the machine's secrets. */
+const ETC =
+  /^(alternatives|ld\.so\.(cache|conf|conf\.d)|os-release|protocols|services|mime\.types|terminfo|java-\d+-openjdk)$/;
+const NODE = '/opt/node';
+const NPM_COMMANDS = { npm: 'bin/npm-cli.js', npx: 'bin/npx-cli.js' };
+
+export interface View {
+  args: string[];
+  /** The folder of the worker's Node, as a command sees it. */
+  nodeFolder: string;
+}
+
+export function systemView(ownPaths: string[]): View {
+  const hidden = [...NOT_PROGRAMS, ...ownPaths];
+  const args: string[] = [];
+  for (const path of SYSTEM.filter((folder) => existsSync(folder))) {
+    if (lstatSync(path).isSymbolicLink()) args.push('--symlink', readlinkSync(path), path);
+    else args.push(...bindWithout(hidden, path, path));
+  }
+  args.push('--dir', '/etc');
+  for (const name of readdirSync('/etc').filter((entry) => ETC.test(entry))) {
+    args.push('--ro-bind-try', `/etc/${name}`, `/etc/${name}`);
+  }
+
+  const isVisible = (path: string): boolean =>
+    SYSTEM.some(
+      (folder) => isWithin(folder, path) && !within(folder, hidden).some((own) => isWithin(own, path)),
+    );
+  const node = realpathSync(process.execPath);
+  if (isVisible(node)) return { args, nodeFolder: dirname(node) };
+  return { args: [...args, ...nodeView(node, isVisible)], nodeFolder: `${NODE}/bin` };
+}
+
+/** Binds a folder read-only, with an empty folder or an unreadable file over each of the worker's paths in it. */
+export function bindWithout(hidden: string[], source: string, place: string): string[] {
+  const masks = within(source, hidden).flatMap((path) => {
+    const masked = join(place, pathWithin(source, path) ?? '');
+    return statSync(path).isDirectory()
+      ? ['--tmpfs', masked, '--remount-ro', masked]
+      : ['--ro-bind', '/dev/null', masked];
+  });
+  return ['--ro-bind', source, place, ...masks];
+}
+
+/** The outermost of the paths that lie inside a folder. The worker's home, and all sessions, are always among them. */
+function within(folder: string, hidden: string[]): string[] {
+  const real = new Set(
+    [homedir(), tmpdir(), ...hidden].filter((path) => existsSync(path)).map((path) => realpathSync(path)),
+  );
+  const inside = [...real].filter(
+    (path) => path !== folder && isWithin(folder, path) && !ESSENTIAL.test(path),
+  );
+  return inside.filter((path) => !inside.some((other) => other !== path && isWithin(other, path)));
+}
+
+function isWithin(folder: string, path: string): boolean {
+  return pathWithin(folder, path) !== undefined;
+}
+
+/** Node, its libraries and npm, and nothing else of the folder that they are in: it may be a home or a project. */
+function nodeView(node: string, isVisible: (path: string) => boolean): string[] {
+  const prefix = dirname(dirname(node));
+  const args = ['--ro-bind', node, `${NODE}/bin/node`];
+  // With this variable, the dynamic loader lists a program's libraries instead of running it.
+  const listing = execFileSync(node, ['--version'], {
+    env: { LD_TRACE_LOADED_OBJECTS: '1' },
+    encoding: 'utf8',
+  });
+  for (const [, found = ''] of listing.matchAll(/(?:=> |^\t)(\/.*) \(0x/gm)) {
+    const library = normalize(found);
+    const relative = pathWithin(prefix, library);
+    if (!isVisible(library)) args.push('--ro-bind', library, relative ? `${NODE}/${relative}` : library);
+  }
+  const npm = 'lib/node_modules/npm';
+  if (existsSync(join(prefix, npm))) {
+    args.push('--ro-bind', join(prefix, npm), `${NODE}/${npm}`);
+    for (const [name, script] of Object.entries(NPM_COMMANDS))
+      {args.push('--symlink', `../${npm}/${script}`, `${NODE}/bin/${name}`);}
+  }
+  return args;
+}

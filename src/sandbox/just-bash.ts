@@ -1,0 +1,119 @@
+import { once } from 'node:events';
+import { createRequire } from 'node:module';
+import { Worker as Thread } from 'node:worker_threads';
+import { DelegateError } from '../core/errors.js';
+import { MIB } from '../core/limits/limits.js';
+import { localSandbox } from './local/local-sandbox.js';
+import type { LocalCommand } from './local/local-session.js';
+import { type Sandbox, type SandboxResult, WORKSPACE } from './sandbox.js';
+import type { SandboxSettings } from './settings.js';
+
+const KILLED = 137;
+
+/**
+ * Inline, so that it runs the same from TypeScript source as from the build. SQLite is left out because its
+ * WebAssembly memory is outside every limit.
+ */
+const MAIN = `
+  const { parentPort, workerData } = require('node:worker_threads');
+  const { library, command, cwd, env, writable, mounts, executionLimits, heldBytes } = workerData;
+  const { Bash, getCommandNames, InMemoryFs, MountableFs, OverlayFs, ReadWriteFs } = require(library);
+
+  const within = (base) => new MountableFs({ base });
+  const onDisk = (root) => new ReadWriteFs({ root, maxFileReadSize: heldBytes });
+  const workspace = within(onDisk(writable.workspace));
+  for (const [place, root] of mounts) {
+    workspace.mount('/' + place, new OverlayFs({ root, mountPoint: '/', readOnly: true, maxFileReadSize: heldBytes }));
+  }
+  const fs = within(new InMemoryFs(undefined, { maxTotalBytes: heldBytes }));
+  fs.mount(cwd, workspace);
+  fs.mount('/tmp', onDisk(writable.tmp));
+
+  const commands = getCommandNames().filter((name) => name !== 'sqlite3');
+  new Bash({ fs, cwd, env, commands, executionLimits })
+    .exec(command, { rawScript: true })
+    .catch((error) => ({ stdout: '', stderr: 'bash: ' + error.message + '\\n', exitCode: 1 }))
+    .then(({ stdout, stderr, exitCode }) => parentPort.postMessage({ output: stdout + stderr, exitCode }));`;
+
+/** A bash interpreter in JavaScript. It can block its event loop and ignore a signal, so it gets a thread. */
+export function justBash(settings: SandboxSettings): Sandbox {
+  const library = findLibrary();
+  return localSandbox(settings, {
+    description: 'The shell is simulated: it has the usual text tools, but no node, python or git.',
+    runner: (command) => runOnThread(library, settings, command),
+    probe: 'true',
+    explain: (problem) =>
+      new DelegateError(
+        'not_configured',
+        `The just-bash sandbox cannot run: ${problem}. It needs just-bash 3.6 or a later 3.x, and a writable TMPDIR.`,
+      ),
+  });
+}
+
+function findLibrary(): string {
+  try {
+    return createRequire(import.meta.url).resolve('just-bash');
+  } catch (cause) {
+    throw new DelegateError(
+      'not_configured',
+      'The just-bash sandbox needs a package that is not installed. Run `npm install just-bash` beside durable-delegate.',
+      { cause },
+    );
+  }
+}
+
+async function runOnThread(
+  library: string,
+  { env, memoryBytes }: SandboxSettings,
+  { command, folder, mounts, signal, onOutput }: LocalCommand,
+): Promise<SandboxResult> {
+  // The heap limit does not cover buffers, and one huge string can overshoot it, so each is bounded too.
+  const heldBytes = Math.floor(Math.min(64 * MIB, memoryBytes / 16));
+  const sizes = [
+    'maxStringLength',
+    'maxOutputSize',
+    'maxHeredocSize',
+    'maxArchiveBytes',
+    'maxArchiveEntryBytes',
+    'maxArchiveCompressedBytes',
+  ];
+  const executionLimits = {
+    ...Object.fromEntries(sizes.map((name) => [name, heldBytes])),
+    maxLiveBytes: 4 * heldBytes,
+  };
+  const thread = new Thread(MAIN, {
+    eval: true,
+    execArgv: [],
+    env: {},
+    resourceLimits: { maxOldGenerationSizeMb: memoryBytes / MIB },
+    workerData: {
+      library,
+      command,
+      cwd: WORKSPACE,
+      env: { HOME: '/tmp', ...env },
+      writable: folder,
+      mounts,
+      executionLimits,
+      heldBytes,
+    },
+  });
+  // With no listener, a failure that came after the reply would end the process.
+  thread.on('error', () => undefined);
+  const exited = once(thread, 'exit', { signal }).then(() => {
+    throw new Error('just-bash ended without a result');
+  });
+  try {
+    const [reply] = (await Promise.race([once(thread, 'message', { signal }), exited])) as [
+      { output: string; exitCode: number },
+    ];
+    onOutput(Buffer.from(reply.output));
+    return { exitCode: reply.exitCode };
+  } catch (error) {
+    if (signal.aborted) return { exitCode: KILLED };
+    if ((error as NodeJS.ErrnoException).code === 'ERR_WORKER_OUT_OF_MEMORY')
+      {return { exitCode: KILLED, exceeded: 'memory' };}
+    throw error;
+  } finally {
+    await thread.terminate();
+  }
+}

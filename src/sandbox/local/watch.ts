@@ -1,0 +1,70 @@
+import type { Stats } from 'node:fs';
+import { statfs } from 'node:fs/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { KIB } from '../../core/limits/limits.js';
+import type { SandboxResult } from '../sandbox.js';
+import type { SessionFolder } from './session-folder.js';
+import { walk } from './walk.js';
+
+export type Limit = NonNullable<SandboxResult['exceeded']>;
+
+const CHECK_MS = 100;
+const WALK_MS = 2000;
+/** The least that a file or folder counts for, so that the limit bounds their number too. */
+export const ENTRY_BYTES = 4 * KIB;
+
+/** Stops a command at the first limit that a check finds it over. */
+export class LimitWatch {
+  exceeded: Limit | undefined;
+  private readonly stop = new AbortController();
+  /** Aborts when a limit is passed, and when the watch ends. */
+  readonly signal: AbortSignal = this.stop.signal;
+
+  /** Repeats a check until the watch ends. A check that throws has met something that just went away. */
+  add(limit: Limit, isOver: () => Promise<boolean>): void {
+    const repeat = async (): Promise<void> => {
+      do await sleep(CHECK_MS, undefined, { signal: this.signal });
+      while (!(await isOver().catch(() => false)));
+      if (!this.signal.aborted) this.exceeded = limit;
+      this.end();
+    };
+    repeat().catch(() => undefined);
+  }
+
+  end(): void {
+    this.stop.abort();
+  }
+}
+
+export function diskBytesOf(stats: Stats): number {
+  return Math.max(ENTRY_BYTES, (stats.blocks * 512) / (stats.isFile() ? Math.max(1, stats.nlink) : 1));
+}
+
+/**
+ * A check of whether a session takes more than `maxBytes`, of which `room` were left when the command started.
+ * Walking is costly, so it is done every two seconds, or as soon as the disk has lost more than was left.
+ */
+export async function diskCheck(
+  folder: SessionFolder,
+  maxBytes: number,
+  room: number,
+): Promise<() => Promise<boolean>> {
+  const freeBytes = () => statfs(folder.top).then(({ bavail, bsize }) => bavail * bsize);
+  const atStart = await freeBytes();
+  let last = { free: atStart, room, time: Date.now() };
+  return async () => {
+    const free = await freeBytes();
+    if (last.free - free < last.room && Date.now() - last.time < WALK_MS) return false;
+    const seen = { bytes: 0, all: true };
+    for (const top of [folder.workspace, folder.tmp]) {
+      await walk(top, { settled: false }, ({ stats, closed }) => {
+        seen.bytes += diskBytesOf(stats);
+        if (closed) seen.all = false;
+      });
+    }
+    // A folder that cannot be entered might hold all that the disk has lost.
+    const left = Math.min(maxBytes - seen.bytes, seen.all ? Infinity : room - (atStart - free));
+    last = { free, room: left, time: Date.now() };
+    return left <= 0;
+  };
+}
