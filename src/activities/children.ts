@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { activityInfo } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
+import { usableBy, withAgentsIfNoTarget } from '../core/agent.js';
 import { toAsk } from '../core/arguments/ask.js';
 import { readToolArguments } from '../core/arguments/tool-arguments.js';
-import { DelegateError } from '../core/errors.js';
+import { DelegateError, messageOf } from '../core/errors.js';
 import { childReport } from '../core/fold/child-report.js';
 import { type ResultBound, withinBound } from '../core/limits/result-bound.js';
 import { whyTooLarge } from '../core/limits/size-limits.js';
@@ -11,6 +12,7 @@ import type { Output } from '../core/public-data.js';
 import type { CallPosition, Fact } from '../core/stored/journal.js';
 import type { WorkspaceRef } from '../core/stored/workspace.js';
 import type { JsonObject } from '../core/text/json.js';
+import { preview } from '../core/text/text.js';
 import { addOutputs } from '../files/workspace.js';
 import { readOutcome } from '../history/read.js';
 import type { Store } from '../store/store.js';
@@ -20,6 +22,12 @@ import type { Deployment } from './deployment.js';
 export interface ChildCall {
   index: number;
   args: JsonObject;
+}
+
+/** Which agents the parent may delegate to: those that it lists, and that the tree's calling agent may use. */
+export interface ChildReach {
+  delegates: string[];
+  caller: string;
 }
 
 export interface ChildEnd extends CallPosition {
@@ -32,15 +40,15 @@ export interface ChildEnd extends CallPosition {
 }
 
 const STORE_ATTEMPTS = 3;
-const LEFT_BEHIND =
-  'The files that it wrote could not be added to your workspace. They stay with that delegation.';
 
 /** Reads each nested call and gives it a UUID, which is in history before the child starts. */
 export function nameChildren(
-  { limits }: Deployment,
+  { limits, agents }: Deployment,
   step: number,
   calls: ChildCall[],
+  reach: ChildReach,
 ): Extract<Fact, { type: 'child_started' | 'tool_ended' }>[] {
+  const usable = usableBy(agents, reach.caller).filter(({ name }) => reach.delegates.includes(name));
   return calls.map(({ index, args }) => {
     const mistake = (error_code: string, error: string) =>
       ({
@@ -52,12 +60,16 @@ export function nameChildren(
       }) as const;
     const read = readToolArguments(args);
     if (read.action !== 'delegate' || read.call.continues !== undefined) {
-      return mistake('malformed_call', 'This tool only starts a new task, and returns its result.');
+      return mistake(
+        'malformed_call',
+        'This tool only starts a new task, and returns its result. Send target_agent_id and task.',
+      );
     }
     const ask = toAsk(read.call);
     const tooLarge = whyTooLarge(ask, limits);
     if (tooLarge !== undefined) return mistake('limit_exceeded', tooLarge);
-    return { type: 'child_started', step, index, delegation_id: randomUUID(), ask, refusal: read.refusal };
+    const refusal = read.refusal && withAgentsIfNoTarget(read.refusal, ask.target_agent_id, usable);
+    return { type: 'child_started', step, index, delegation_id: randomUUID(), ask, refusal };
   });
 }
 
@@ -71,30 +83,37 @@ export async function reportChild({ store }: Deployment, client: Client, child: 
 
   const { status, error_code, error, first_party, outputs, result } = outcome.delegation;
   const written = outputs.map((output) => ({ ...output, path: `.delegations/${id}/${output.path}` }));
-  const workspace = written.length > 0 ? await adopt(store, child, written) : undefined;
-  const files =
-    workspace || written.length === 0 ? written.slice(0, 50).map(({ path }) => path) : LEFT_BEHIND;
+  const { workspace, warning } = written.length > 0 ? await adopt(store, child, written) : {};
+  const files = warning ?? written.slice(0, 50).map(({ path }) => path);
   // The result goes last, since it is what a cut will shorten.
   const shown = JSON.stringify({ delegation_id: id, status, error_code, error, first_party, files, result });
   const text = withinBound(shown, child.bound);
   return [
-    childReport(child, outcome),
+    { ...childReport(child, outcome), ...(warning && { warnings: [warning] }) },
     { type: 'tool_ended', step, index, outcome: status === 'completed' ? 'ok' : 'error', text },
     ...(workspace ? [{ type: 'files_written' as const, workspace, written }] : []),
   ];
 }
 
 /** A store that stays away must not hold up a cancel or the deadline, nor lose the child's usage and audit. */
-async function adopt(store: Store, child: ChildEnd, written: Output[]): Promise<WorkspaceRef | undefined> {
+async function adopt(
+  store: Store,
+  child: ChildEnd,
+  written: Output[],
+): Promise<{ workspace?: WorkspaceRef; warning?: string }> {
+  const leftBehind = (cause: string) => ({
+    warning: `The files of delegation ${child.delegation_id} could not be added to its parent’s workspace. Collect them from that delegation. ${cause}`,
+  });
   try {
-    return await addOutputs(store, child.workspace, written, {
-      maxFiles: child.max_files,
-      maxBytes: child.max_bytes,
-    });
+    const limits = { maxFiles: child.max_files, maxBytes: child.max_bytes };
+    const workspace = await addOutputs(store, child.workspace, written, limits);
+    return workspace
+      ? { workspace }
+      : leftBehind('They are over the limits on files written, or their paths are taken.');
   } catch (error) {
     if (error instanceof DelegateError && error.retryable && activityInfo().attempt < STORE_ATTEMPTS) {
       throw error;
     }
-    return undefined;
+    return leftBehind(preview(messageOf(error), 500));
   }
 }

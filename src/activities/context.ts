@@ -2,9 +2,15 @@
 import { activityInfo, ApplicationFailure, Context } from '@temporalio/activity';
 import { DelegateError, messageOf } from '../core/errors.js';
 import type { Limits } from '../core/limits/limits.js';
+import { NewerDataError } from '../core/stored/format.js';
 import { failureMessage } from '../core/text/text.js';
 import type { Execution } from '../history/events.js';
+import { attemptNotes } from './attempt-notes.js';
 import type { Deployment } from './deployment.js';
+
+export const WORKER_STOPPED = 'The worker stopped, and handed the call on.';
+/** How long a tool call waits for a store that is away, before the model is told. */
+const OUTAGE_PATIENCE_MS = 10 * 60_000;
 
 export function currentRun(): Required<Execution> {
   const run = activityInfo().workflowExecution;
@@ -19,14 +25,15 @@ export interface Watch {
    * lost the task: this then throws, so that Temporal hands the work on and nobody takes it for a cancel.
    */
   reason(): 'cancelled' | 'timeout';
+  /** Whether the signal fired because the worker is stopping or has lost the task. */
+  workerStopped(): boolean;
 }
 
 /** A heartbeat is how Temporal notices a dead worker, and how a cancel arrives. Quick work sends none. */
 export async function withHeartbeat<Result>(work: () => Promise<Result>): Promise<Result> {
   const context = Context.current();
   const { heartbeatTimeoutMs } = context.info;
-  // The details carry the last provider fault from attempt to attempt.
-  const beat = (): void => context.heartbeat(context.info.heartbeatDetails);
+  const beat = (): void => context.heartbeat(attemptNotes(context));
   const timer = heartbeatTimeoutMs ? setInterval(beat, heartbeatTimeoutMs / 20) : undefined;
   try {
     return await work();
@@ -48,39 +55,53 @@ export async function watched<Result>(
   context.cancellationSignal.addEventListener('abort', abort);
   if (left <= 0 || context.cancellationSignal.aborted) abort();
 
+  const cancelled = (): boolean => context.cancellationDetails?.cancelRequested === true;
+  const workerStopped = (): boolean => context.cancellationSignal.aborted && !cancelled();
   const reason = (): 'cancelled' | 'timeout' => {
-    if (context.cancellationDetails?.cancelRequested) return 'cancelled';
-    if (!context.cancellationSignal.aborted) return 'timeout';
-    throw ApplicationFailure.retryable('The worker stopped, and handed the call on.', 'worker_stopped');
+    if (workerStopped()) throw ApplicationFailure.retryable(WORKER_STOPPED, 'worker_stopped');
+    return cancelled() ? 'cancelled' : 'timeout';
   };
   try {
-    return await work({ signal: controller.signal, reason });
+    return await work({ signal: controller.signal, reason, workerStopped });
   } finally {
     clearTimeout(timer);
   }
 }
 
 /** Doubles with each attempt. The jitter keeps the runs that one outage stopped from returning as one. */
-export function backOffMs({ retryInitialSeconds, retryMaxSeconds }: Limits): number {
-  const seconds = Math.min(retryInitialSeconds * 2 ** (activityInfo().attempt - 1), retryMaxSeconds);
+export function backOffMs({ retryInitialSeconds, retryMaxSeconds }: Limits, attempt: number): number {
+  const seconds = Math.min(retryInitialSeconds * 2 ** (attempt - 1), retryMaxSeconds);
   return seconds * 1000 * (0.8 + 0.2 * Math.random());
 }
 
-/** An outage of the store or of Temporal is waited out. Any other surprise would only repeat itself. */
+/**
+ * An outage of the store or of Temporal is waited out, and newer data is left for a newer worker. Any other
+ * error would only repeat itself. With a `deadline`, an outage may take half of the time that was left, so
+ * that the model can still report it.
+ */
 export async function withRetryPolicy<Result>(
   deployment: Deployment,
   work: () => Result | Promise<Result>,
+  deadline?: string,
 ): Promise<Result> {
   try {
     return await work();
   } catch (error) {
     if (error instanceof ApplicationFailure) throw error;
     const message = failureMessage(deployment.redact(messageOf(error)));
+    if (error instanceof NewerDataError) {
+      throw ApplicationFailure.create({ message, type: 'newer_data', nextRetryDelay: 1000 });
+    }
     if (!(error instanceof DelegateError && error.retryable)) {
       throw ApplicationFailure.nonRetryable(message, 'internal');
     }
-    const nextRetryDelay = Math.ceil(backOffMs(deployment.limits));
-    throw ApplicationFailure.create({ message, type: error.code, nextRetryDelay });
+    const { attempt, scheduledTimestampMs } = activityInfo();
+    const nextRetryDelay = Math.ceil(backOffMs(deployment.limits, attempt));
+    const patience =
+      deadline && Math.min((Date.parse(deadline) - scheduledTimestampMs) / 2, OUTAGE_PATIENCE_MS);
+    const nonRetryable =
+      typeof patience === 'number' && Date.now() + nextRetryDelay > scheduledTimestampMs + patience;
+    throw ApplicationFailure.create({ message, type: error.code, nextRetryDelay, nonRetryable });
   }
 }
 

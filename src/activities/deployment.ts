@@ -1,5 +1,5 @@
 import type { LanguageModelV3 } from '@ai-sdk/provider';
-import type { AgentDefinition, ToolSpec } from '../core/agent.js';
+import type { AgentDefinition, ModelInfo, ToolSpec } from '../core/agent.js';
 import type { Limits } from '../core/limits/limits.js';
 import type { Grant } from '../core/public-data.js';
 import type { Scope } from '../core/scope.js';
@@ -40,6 +40,8 @@ export interface Deployment {
   externalTool(name: string): Promise<ExternalTool | undefined>;
   /** Throws the DelegateError `not_configured` for an unknown provider or a missing key. */
   model(provider: string, model: string, caller: CallerContext): Promise<LanguageModelV3>;
+  /** `undefined` for a model that neither the configuration nor the bundled table knows. */
+  modelInfo(provider: string, model: string): Promise<ModelInfo | undefined>;
   /** For errors: the text without any known key or token, and without the password of any URL. */
   redact(text: string): string;
   /** For what a tool read: the text without the worker's own secrets, and otherwise unchanged. */

@@ -1,14 +1,15 @@
-import type { Client } from '@temporalio/client';
+import { activityInfo } from '@temporalio/activity';
+import { activityName, LATEST_FORMAT } from '../core/stored/format.js';
 import type { Entry, EntryOf, Fact, Journal, ModelCall } from '../core/stored/journal.js';
 import type { DelegationRequest } from '../core/stored/request.js';
 import { callModel, type ModelStep } from './call-model.js';
-import { type ChildCall, type ChildEnd, nameChildren, reportChild } from './children.js';
+import { type ChildCall, type ChildEnd, type ChildReach, nameChildren, reportChild } from './children.js';
 import { currentRun, withHeartbeat, withRetryPolicy } from './context.js';
-import type { Deployment } from './deployment.js';
 import { JournalCache } from './journal-cache.js';
 import { resolveAgent } from './resolve-agent.js';
 import { runTool, type ExternalCall } from './run-tool.js';
 import { runWorkspaceTools, type WorkspaceBatch } from './run-workspace-tools.js';
+import type { Services } from './services.js';
 
 /** Every activity of a delegation returns journal entries and nothing else: history readers rely on it. */
 export interface Activities {
@@ -16,7 +17,11 @@ export interface Activities {
   callModel(step: ModelStep): Promise<[EntryOf<'replied'>]>;
   runTool(call: ExternalCall): Promise<Entry[]>;
   runWorkspaceTools(calls: WorkspaceBatch): Promise<Entry[]>;
-  nameChildren(step: number, calls: ChildCall[]): Promise<EntryOf<'child_started' | 'tool_ended'>[]>;
+  nameChildren(
+    step: number,
+    calls: ChildCall[],
+    reach: ChildReach,
+  ): Promise<EntryOf<'child_started' | 'tool_ended'>[]>;
   reportChild(child: ChildEnd): Promise<Entry[]>;
   note(facts: Fact[]): Promise<Entry[]>;
   /** The delivery workflow's own. */
@@ -34,34 +39,45 @@ export type ModelCallHook = <Reply extends ModelCall>(
 
 type Stamped<Facts> = { [Index in keyof Facts]: Facts[Index] & { id: string; at: string } };
 
-export function createActivities(deployment: Deployment, client: Client, around: ModelCallHook): Activities {
+/** Each activity, under its name in every format that this release reads. */
+export function createActivities(services: Services, around: ModelCallHook): object {
+  const activities = Object.entries(implement(services, around));
+  const formats = Array.from({ length: LATEST_FORMAT }, (_, index) => index + 1);
+  return Object.fromEntries(
+    formats.flatMap((format) => activities.map(([name, run]) => [activityName(name, format), run])),
+  );
+}
+
+function implement(services: Services, around: ModelCallHook): Activities {
+  const { deployment, client } = services;
   const journals = new JournalCache(client);
   const { limits } = deployment;
 
   /** Makes an activity's facts into entries, and keeps them for this run's next model call. */
   async function journaled<const Facts extends Fact[]>(
     work: () => Facts | Promise<Facts>,
+    deadline?: string,
   ): Promise<Stamped<Facts>> {
-    const facts = await withHeartbeat(() => withRetryPolicy(deployment, work));
+    const facts = await withHeartbeat(() => withRetryPolicy(deployment, work, deadline));
     return journals.stamp(currentRun(), facts) as Stamped<Facts>;
   }
 
   return {
     resolveAgent: (request) => {
       journals.open(currentRun(), request);
-      return journaled(async () => [await resolveAgent(deployment, request)]);
+      return journaled(async () => [await resolveAgent(services, request)]);
     },
     callModel: (step) =>
       journaled(async () => [
         await around(
           step.step,
-          () => journals.read(currentRun(), step),
-          (read) => callModel(deployment, read, step),
+          () => journals.read(currentRun(), activityInfo().activityId, step),
+          (read) => callModel(services, read, step),
         ),
       ]),
-    runTool: (call) => journaled(async () => [await runTool(deployment, call)]),
-    runWorkspaceTools: (calls) => journaled(() => runWorkspaceTools(deployment, calls)),
-    nameChildren: (step, calls) => journaled(() => nameChildren(deployment, step, calls)),
+    runTool: (call) => journaled(() => runTool(services, call), call.deadline),
+    runWorkspaceTools: (calls) => journaled(() => runWorkspaceTools(deployment, calls), calls.deadline),
+    nameChildren: (step, calls, reach) => journaled(() => nameChildren(deployment, step, calls, reach)),
     reportChild: (child) => journaled(() => reportChild(deployment, client, child)),
     note: (facts) => journaled(() => facts),
     deliveryLimits: () =>

@@ -4,7 +4,7 @@ import { LRUCache } from 'lru-cache';
 import { DelegateError } from '../core/errors.js';
 import { MIB } from '../core/limits/limits.js';
 import type { Entry, Fact, Journal } from '../core/stored/journal.js';
-import { stepActivityId } from '../core/stored/names.js';
+import { parseEntries } from '../core/stored/parse-entries.js';
 import type { DelegationRequest } from '../core/stored/request.js';
 import { type Execution, fetchEventsSince } from '../history/events.js';
 import { entriesFromEvents } from '../history/journal-from-events.js';
@@ -12,15 +12,14 @@ import { readJournal } from '../history/read.js';
 
 /** The workflow's journal, told by its length and by the IDs of its entries from the last reply on. */
 export interface JournalPointer {
-  step: number;
   entries: number;
   delta: string[];
 }
 
 interface Cached {
-  /** Known to be the workflow's own journal as it stood before `step`. */
+  /** Known to be the workflow's own journal as it stood when the model call `activityId` was scheduled. */
   journal: Journal;
-  step: number;
+  activityId: string | undefined;
   /** Results that this worker has produced since. Not all were recorded: an attempt can time out. */
   unconfirmed: Map<string, Entry>;
   size: number;
@@ -45,13 +44,15 @@ export class JournalCache {
     // A predecessor's transcript is in history alone.
     if (request.continues) return;
     const journal = { delegation_id: workflowId, request, entries: [], cancel_requested: false };
-    this.runs.set(runId, { journal, step: 0, unconfirmed: new Map(), size: sizeOf(request) });
+    this.runs.set(runId, { journal, activityId: undefined, unconfirmed: new Map(), size: sizeOf(request) });
   }
 
   /** Gives each fact its ID and time. */
   stamp({ runId }: Required<Execution>, facts: Fact[]): Entry[] {
     const at = new Date().toISOString();
-    const entries = facts.map((fact) => ({ ...fact, id: randomBytes(6).toString('base64url'), at }));
+    const entries = parseEntries(
+      facts.map((fact) => ({ ...fact, id: randomBytes(6).toString('base64url'), at })),
+    );
     const cached = this.runs.get(runId);
     if (entries.some(isLast)) this.runs.delete(runId);
     else if (cached) {
@@ -61,9 +62,9 @@ export class JournalCache {
     return entries;
   }
 
-  async read(run: Required<Execution>, pointer: JournalPointer): Promise<Journal> {
+  async read(run: Required<Execution>, activityId: string, pointer: JournalPointer): Promise<Journal> {
     const cached = this.runs.get(run.runId);
-    if (cached?.step === pointer.step) return cached.journal;
+    if (cached?.activityId === activityId) return cached.journal;
     const { journal, size } =
       (cached && fromMemory(cached, pointer)) ?? (await this.fromHistory(run, cached));
     if (journal.entries.length !== pointer.entries) {
@@ -72,7 +73,7 @@ export class JournalCache {
         'The history does not match this step. The run may have moved on.',
       );
     }
-    this.runs.set(run.runId, { journal, size, step: pointer.step, unconfirmed: new Map() });
+    this.runs.set(run.runId, { journal, size, activityId, unconfirmed: new Map() });
     return journal;
   }
 
@@ -80,11 +81,11 @@ export class JournalCache {
     run: Execution,
     cached: Cached | undefined,
   ): Promise<Pick<Cached, 'journal' | 'size'>> {
-    if (!cached || cached.step === 0) {
+    if (cached?.activityId === undefined) {
       const journal = await readJournal(this.client, run);
       return { journal, size: sizeOf(journal) };
     }
-    const events = await fetchEventsSince(this.client, run, stepActivityId(cached.step));
+    const events = await fetchEventsSince(this.client, run, cached.activityId);
     const added = await entriesFromEvents(this.client, run.workflowId, events);
     const size = cached.size - sizeOf([...cached.unconfirmed.values()]) + sizeOf(added);
     return { journal: extended(cached.journal, added), size: Math.max(size, 1) };

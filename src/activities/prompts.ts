@@ -8,6 +8,9 @@ import { cutToBytes, preview } from '../core/text/text.js';
 export const REPORT_PROMPT =
   'This is your last step, and tools are no longer available. Report what you have found so far, and what is left to do.';
 
+export const REPEATING_PROMPT =
+  'You are repeating yourself: the same call gave the same result three times in a row. Unless you are waiting for something to change, try another approach, or give your answer.';
+
 /** The date goes without a time of day, so that a provider can cache the prompt across delegations. */
 export function systemPrompt({ instructions }: AgentDefinition, now: Date): string {
   const standing =

@@ -1,16 +1,24 @@
-import { type AgentDefinition, findAgent, unknownTarget, usableBy } from '../core/agent.js';
+import {
+  type AgentDefinition,
+  type AgentProfile,
+  findAgent,
+  unknownTarget,
+  usableBy,
+} from '../core/agent.js';
+import { prefixOf } from '../core/context/context.js';
 import { DelegateError, type Refusal } from '../core/errors.js';
 import { type Limits, PAYLOAD_BYTES } from '../core/limits/limits.js';
 import { whyTooLarge } from '../core/limits/size-limits.js';
 import type { Fact, ResolvedAgent, RunLimits } from '../core/stored/journal.js';
 import type { DelegationRequest } from '../core/stored/request.js';
 import type { WorkspaceRef } from '../core/stored/workspace.js';
-import { jsonBytes } from '../core/text/text.js';
+import { jsonBytes, quote } from '../core/text/text.js';
 import { checkSeed, overlay, shareFromWorkspace } from '../files/workspace.js';
 import { refuseSchema } from '../json-schema/refuse-schema.js';
 import { sha256 } from '../store/sha256.js';
 import type { Deployment } from './deployment.js';
 import { briefing, nestedDelegateTool, systemPrompt } from './prompts.js';
+import type { Services } from './services.js';
 
 type Resolution = Extract<Fact, { type: 'resolved' | 'refused' }>;
 
@@ -20,9 +28,31 @@ interface Files {
 }
 
 /** The worker's own check of a request, whatever the host has checked, and the agent that will run it. */
-export async function resolveAgent(deployment: Deployment, request: DelegationRequest): Promise<Resolution> {
+export async function resolveAgent(
+  { deployment, rollout }: Services,
+  request: DelegationRequest,
+): Promise<Resolution> {
+  const resolution = await resolveHere(deployment, request);
+  const code = resolution.type === 'refused' && !request.refused && resolution.refusal.error_code;
+  if (code === 'unknown_target' || code === 'share_in_refused') {
+    await rollout.leaveForNewerWorker(`the agent ${quote(request.target_agent_id)}`, (agents) => {
+      const agent = findAgent(candidatesFor(request, agents), request.target_agent_id);
+      return agent && [agent.name, agent.share_in];
+    });
+  }
+  return resolution;
+}
+
+function candidatesFor<Agent extends AgentProfile>(
+  { scope, parent }: DelegationRequest,
+  agents: Agent[],
+): Agent[] {
+  return usableBy(agents, scope.agent_id).filter(({ name }) => parent?.delegates.includes(name) ?? true);
+}
+
+async function resolveHere(deployment: Deployment, request: DelegationRequest): Promise<Resolution> {
   const usable = usableBy(deployment.agents, request.scope.agent_id);
-  const candidates = usable.filter(({ name }) => request.parent?.delegates.includes(name) ?? true);
+  const candidates = candidatesFor(request, deployment.agents);
   const agent = findAgent(candidates, request.target_agent_id);
   const refuse = (refusal: Refusal): Resolution => {
     if (!agent || refusal.error_code === 'malformed_call' || refusal.error_code === 'unknown_target') {
@@ -43,19 +73,25 @@ export async function resolveAgent(deployment: Deployment, request: DelegationRe
   const files = await takeFiles(deployment, request, agent);
   if ('error_code' in files) return refuse(files);
 
+  const definition = await define(deployment, agent, usable);
   const now = new Date();
   const limits = runLimits(deployment.limits, agent, request);
   const ownDeadline = now.getTime() + limits.timeout_seconds * 1000;
   const deadline = Math.min(ownDeadline, request.parent ? Date.parse(request.parent.deadline) : Infinity);
+  const fixed = { ...definition, system: systemPrompt(agent, now), limits };
+  const prefixChanged =
+    request.continues && request.continues.context?.prefix_hash !== sha256(prefixOf(fixed));
   const resolved: Resolution = {
     type: 'resolved',
-    agent: { ...(await define(deployment, agent, usable)), system: systemPrompt(agent, now), limits },
+    agent: fixed,
     briefing: briefing(request, files.seeded_paths),
     deadline: new Date(deadline).toISOString(),
     ...files,
+    ...(prefixChanged && { prefix_changed: true }),
+    ...((prefixChanged === true || fixed.tools.some((tool) => tool.alone)) && { format: 2 }),
   };
   if (jsonBytes(resolved) <= PAYLOAD_BYTES) return resolved;
-  const error = `The instructions, tools and file names together are over the limit of ${PAYLOAD_BYTES} bytes.`;
+  const error = `The instructions, tools and file names together are over the limit of ${PAYLOAD_BYTES} bytes. Share fewer files, or give the agent fewer tools.`;
   return refuse({ error_code: 'limit_exceeded', error });
 }
 
@@ -110,6 +146,7 @@ async function define(
     tools,
     delegates,
     grants,
+    model_info: await deployment.modelInfo(provider, model),
   };
 }
 

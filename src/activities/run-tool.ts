@@ -1,15 +1,20 @@
-import { activityInfo } from '@temporalio/activity';
 import type { Classification } from '../core/capabilities.js';
+import { OUTCOME_UNKNOWN } from '../core/decisions/failures.js';
 import { denyIfStricter, hasExpired } from '../core/decisions/gate.js';
 import { messageOf } from '../core/errors.js';
+import { attemptsAllowed } from '../core/limits/limits.js';
 import { type ResultBound, withinBound } from '../core/limits/result-bound.js';
 import type { Grant } from '../core/public-data.js';
 import { type StoredScope, toScope } from '../core/scope.js';
-import type { CallPosition, Denial, CallResult } from '../core/stored/journal.js';
+import type { CallPosition, CallResult, Denial, Fact } from '../core/stored/journal.js';
+import type { WorkspaceRef } from '../core/stored/workspace.js';
 import type { Json, JsonObject } from '../core/text/json.js';
 import { sha256 } from '../store/sha256.js';
+import { confirmTask } from './confirm-task.js';
 import { currentRun, untilAborted, type Watch, watched } from './context.js';
-import type { Deployment, ExternalTool } from './deployment.js';
+import type { ExternalTool } from './deployment.js';
+import { attemptsBegun, isHandedOn } from './hand-on.js';
+import type { Services } from './services.js';
 
 export interface ExternalCall extends CallPosition {
   tool: string;
@@ -21,20 +26,22 @@ export interface ExternalCall extends CallPosition {
   scope: StoredScope;
   metadata: Record<string, Json>;
   deadline: string;
+  /** For a tool of the kind `workspace`: the files as they are, and the limits on what it may write. */
+  workspace?: { ref: WorkspaceRef | null; max_files: number; max_bytes: number };
+  /** Set once the call has been handed on: how many attempts may have begun before that. */
+  attempts_begun?: number;
 }
 
 type Result = Pick<CallResult, 'outcome' | 'text' | 'denial'>;
 
 /** Runs one call that the gate let through. Whatever goes wrong in the tool is a result, for the model. */
-export async function runTool(
-  deployment: Deployment,
-  call: ExternalCall,
-): Promise<{ type: 'tool_ended' } & CallResult> {
-  const result = await watched(call.deadline, (watch) => execute(deployment, call, watch));
+export async function runTool(services: Services, call: ExternalCall): Promise<Fact[]> {
+  const { deployment } = services;
+  const result = await watched(call.deadline, (watch) => execute(services, call, watch));
   const shown =
     result.outcome === 'ok' ? deployment.hideSecrets(result.text) : deployment.redact(result.text);
   const text = withinBound(shown, call.bound);
-  return { type: 'tool_ended', step: call.step, index: call.index, ...result, text };
+  return [{ type: 'tool_ended', step: call.step, index: call.index, ...result, text }];
 }
 
 export function abortedResult(watch: Watch): Result {
@@ -42,20 +49,35 @@ export function abortedResult(watch: Watch): Result {
   return { outcome: 'aborted', text: `The delegation ${why} during this call, so its outcome is unknown.` };
 }
 
-async function execute(deployment: Deployment, call: ExternalCall, watch: Watch): Promise<Result> {
+async function execute(services: Services, call: ExternalCall, watch: Watch): Promise<Result> {
   const { signal } = watch;
+  const begunBefore = (call.attempts_begun ?? 0) + attemptsBegun();
+  if (begunBefore >= attemptsAllowed(call.classification)) {
+    return { outcome: 'unknown', text: OUTCOME_UNKNOWN };
+  }
   try {
-    const tool = await untilAborted(signal, () => deployment.externalTool(call.tool));
-    if (!tool) return { outcome: 'error', text: `${call.tool} is not available on this worker now.` };
+    const tool = await untilAborted(signal, () => services.deployment.externalTool(call.tool));
+    if (!tool) {
+      await services.rollout.leaveForNewerWorker(`the tool ${call.tool}`, (agents) =>
+        agents.some(({ tools }) => tools.includes(call.tool)),
+      );
+      return {
+        outcome: 'error',
+        text: `${call.tool} is not available on this worker now. Go on without it.`,
+      };
+    }
     const denial = lateDenial(call, tool);
     // An earlier attempt may have run the tool, so report "unknown", not "denied".
-    if (denial && activityInfo().attempt > 1) {
+    if (denial && begunBefore > 0) {
       return {
         outcome: 'unknown',
         text: `This call was interrupted and cannot be repeated. ${denial.reason}`,
       };
     }
     if (denial) return { outcome: 'denied', text: '', denial };
+    if (!call.classification.idempotent && (await confirmTask(services.client)) === 'cancelled') {
+      return { outcome: 'not_run', text: 'Not run: the delegation was cancelled first.' };
+    }
 
     const delegationId = currentRun().workflowId;
     // The arguments are part of the key because a reset can put another call at the same position.
@@ -66,6 +88,7 @@ async function execute(deployment: Deployment, call: ExternalCall, watch: Watch)
     const context = { signal, idempotencyKey, delegationId, scope: toScope(call.scope), metadata, grant };
     return { outcome: 'ok', text: await untilAborted(signal, () => tool.run(call.args, context)) };
   } catch (error) {
+    if (isHandedOn(error)) throw error;
     return signal.aborted ? abortedResult(watch) : { outcome: 'error', text: messageOf(error) };
   }
 }

@@ -7,6 +7,7 @@ import { rpc, unlessMissing } from '../temporal/rpc.js';
 import type { Caller } from './caller.js';
 import { find } from './find.js';
 import { readDelegation } from './read.js';
+import { ifRoomForSteer } from './steer-allowance.js';
 import { wait } from './wait.js';
 
 /** Long enough for a worker to hear of a cancel by its next heartbeat, and to close the workflow. */
@@ -35,7 +36,9 @@ export async function steer(caller: Caller, id: string, message: SteerMessage): 
     await client.workflow.getHandle(workflowId).signal(STEER_SIGNAL, message);
     return true;
   };
-  const accepted = !isFinished(located.row) && (await unlessMissing(rpc(client, signal)));
+  const accepted =
+    !isFinished(located.row) &&
+    (await ifRoomForSteer(client, workflowId, message, () => unlessMissing(rpc(client, signal))));
   if (accepted) return readDelegation(client, located);
   throw new DelegateError(
     'already_finished',

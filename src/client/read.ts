@@ -1,9 +1,10 @@
 import type { Client } from '@temporalio/client';
-import { isFinished, toDelegation } from '../core/fold/delegation.js';
+import { isFinished, toDelegation, withNewerFields } from '../core/fold/delegation.js';
 import { toRecord } from '../core/fold/record.js';
 import type { DelegateRecord, Delegation, Progress } from '../core/public-data.js';
 import { deliveryId } from '../core/stored/names.js';
 import { preview } from '../core/text/text.js';
+import { toMicros } from '../history/events.js';
 import { decode } from '../history/payloads.js';
 import { readJournal, readOutcome } from '../history/read.js';
 import { ACTIVITY_SCHEDULED, REJECT_IF_CLOSED, WORKFLOW_STATUS } from '../temporal/enums.js';
@@ -17,7 +18,9 @@ const QUERY_DEADLINE_MS = 1000;
 export async function readDelegation(client: Client, located: Located): Promise<Delegation> {
   if (!located.open) return withDelivery(client, (await readOutcome(client, located.execution)).delegation);
   const queried = await query<Delegation>(client, located, 'get');
-  const delegation = queried ?? toDelegation(await readJournal(client, located.execution));
+  const delegation = queried
+    ? withNewerFields(queried)
+    : toDelegation(await readJournal(client, located.execution));
   if (isFinished(delegation)) return located.memo.refused ? delegation : withDelivery(client, delegation);
   return {
     ...delegation,
@@ -34,10 +37,15 @@ export async function readRecord(client: Client, located: Located): Promise<Dele
 /** A finished delegation with its delivery's state, which is another workflow's and outlives it. */
 export async function withDelivery(client: Client, delegation: Delegation): Promise<Delegation> {
   if (delegation.delivery === null) return delegation;
-  const description = await describe(client, deliveryId(delegation.delegation_id));
-  const status = description?.workflowExecutionInfo?.status;
-  if (status === WORKFLOW_STATUS.running) return delegation;
-  return { ...delegation, delivery: status === WORKFLOW_STATUS.completed ? 'delivered' : 'undelivered' };
+  const id = delegation.delegation_id;
+  const info = async (workflowId: string) => (await describe(client, workflowId))?.workflowExecutionInfo;
+  const delivery = await info(deliveryId(id));
+  if (delivery?.status === WORKFLOW_STATUS.running) return delegation;
+  // After an operator's reset, a delivery that closed before this run did was of an earlier ending.
+  const delivered =
+    delivery?.status === WORKFLOW_STATUS.completed &&
+    toMicros(delivery.closeTime) >= toMicros((await info(id))?.closeTime);
+  return { ...delegation, delivery: delivered ? 'delivered' : 'undelivered' };
 }
 
 /** `undefined` when no worker answers in time, the answer is too large, or the workflow has just closed. */
@@ -57,7 +65,7 @@ async function query<Answer>(
   return decode<Answer>(client, execution.workflowId, response?.queryResult?.payloads);
 }
 
-/** Retries and queues are the server's business: a workflow cannot see them, so they are laid over its view. */
+/** A workflow cannot see Temporal's retries and queues, so they are added to its view here. */
 async function liveProgress(
   client: Client,
   located: Located,
@@ -73,7 +81,13 @@ async function liveProgress(
   return {
     ...progress,
     waiting_for: unattended && (queued || !answered) ? 'worker' : progress.waiting_for,
-    retry: retried ? { attempt: retried.attempt ?? 1, cause: await causeOf(client, located, retried) } : null,
+    // The journal counts the attempts that were paid for, and Temporal those since.
+    retry: retried
+      ? {
+          attempt: (progress.retry?.attempt ?? 1) - 1 + (retried.attempt ?? 1),
+          cause: await causeOf(client, located, retried),
+        }
+      : progress.retry,
   };
 }
 

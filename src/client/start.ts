@@ -1,12 +1,14 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { toAsk } from '../core/arguments/ask.js';
+import { readDelegationId } from '../core/arguments/delegation-id.js';
 import { DelegateError, type Refusal, TooLargeError } from '../core/errors.js';
 import { toDelegation } from '../core/fold/delegation.js';
 import { DEFAULT_LIMITS, PAYLOAD_BYTES } from '../core/limits/limits.js';
 import { whyTooLarge } from '../core/limits/size-limits.js';
 import { type DelegateCall, delegateCallSchema, type Delegation, type Grant } from '../core/public-data.js';
+import { FIRST_FORMAT } from '../core/stored/format.js';
 import { MEMO_KEY, toMemo } from '../core/stored/memo.js';
-import { DELEGATION_WORKFLOW, FORMAT, INHERIT_SIGNAL, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
+import { DELEGATION_WORKFLOW, INHERIT_SIGNAL, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
 import type { DelegationRequest } from '../core/stored/request.js';
 import { isObject, type Json } from '../core/text/json.js';
 import { jsonBytes, quote } from '../core/text/text.js';
@@ -50,7 +52,8 @@ export async function start(
   const admission = refusal
     ? { refused: { refusal } }
     : await admit(caller, { ask, continues, workspace, againstRoster });
-  const request = { ...ask, ...hostPart(caller, id, host, admission) };
+  const meant_to_continue = admission.refused && continuesIn(sent);
+  const request = { ...ask, ...hostPart(caller, id, host, admission), meant_to_continue };
   if (jsonBytes(request) > PAYLOAD_BYTES) {
     throw new TooLargeError(`The call is over the limit of ${PAYLOAD_BYTES} bytes as JSON. Shorten it.`);
   }
@@ -83,6 +86,11 @@ function readCall(sent: unknown, checks: StartChecks): { call: DelegateCall; ref
   };
 }
 
+/** Read from the call as it was sent, because a malformed call keeps only its target, task and context. */
+function continuesIn(sent: unknown): string | undefined {
+  return isObject(sent) && typeof sent.continues === 'string' ? readDelegationId(sent.continues) : undefined;
+}
+
 async function checkGrants(grants: Grant[]): Promise<void> {
   for (const { args_schema, grant_ref } of grants) {
     if (!args_schema) continue;
@@ -104,7 +112,7 @@ function hostPart(
 ): Omit<DelegationRequest, 'target_agent_id' | 'task' | 'context'> {
   const { tenantId: tenant_id, agentId: agent_id, chatId: chat_id = '', sessionId: session_id } = scope;
   return {
-    format: FORMAT,
+    format: FIRST_FORMAT,
     created_at: new Date().toISOString(),
     scope: { tenant_id, agent_id, chat_id, session_id },
     keys,

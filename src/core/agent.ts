@@ -14,6 +14,35 @@ export interface ToolSpec extends Classification {
   input_schema: JsonObject;
   /** `workspace` tools run in call order, `delegate` starts a child, and `external` is any other. */
   kind: 'workspace' | 'delegate' | 'external';
+  /** A workspace tool that is quick enough to run as a local activity. The choice is part of replay. */
+  quick?: boolean;
+  /** A workspace tool that may be slow or have other effects, so that each call is an activity of its own. */
+  alone?: boolean;
+  /** The argument with the URL that it fetches. Fetching a URL that the host wrote is not arbitrary egress. */
+  url_argument?: string;
+}
+
+/** Release 0.1 knew these properties by the tool's name, so the specs that it stored lack them. */
+const IMPLIED_PROPERTIES = new Map<string, Partial<ToolSpec>>([
+  ['Read', { quick: true }],
+  ['Write', { quick: true }],
+  ['WebFetch', { url_argument: 'url' }],
+]);
+
+/** The tool of that name among a run's stored specs. */
+export function findTool(tools: ToolSpec[], name: string): ToolSpec | undefined {
+  const stored = tools.find((tool) => tool.name === name);
+  return stored && { ...IMPLIED_PROPERTIES.get(name), ...stored };
+}
+
+/** What is known of a model. Prices are in US dollars for a million tokens. */
+export interface ModelInfo {
+  context_window?: number;
+  images?: boolean;
+  input_usd?: number;
+  output_usd?: number;
+  cache_read_usd?: number;
+  cache_write_usd?: number;
 }
 
 /** The most that an agent may be given by `share_in`. */

@@ -120,6 +120,8 @@ export const delegationSchema = z.object({
   usage_by_model: z.record(z.string(), usageSchema),
   progress: progressSchema,
   outputs: z.array(outputSchema),
+  /** The shared files that the worker agent removed. */
+  deleted: z.array(z.string()).default([]),
   cancel_requested: z.boolean(),
   /** `null` when the host asked for no delivery. */
   delivery: z.enum(['pending', 'delivered', 'undelivered']).nullable(),

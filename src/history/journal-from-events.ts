@@ -1,15 +1,20 @@
 import type { Client } from '@temporalio/client';
 import { defaultPayloadConverter } from '@temporalio/common';
-import { CANCELLED, OUT_OF_TIME } from '../core/decisions/verdict.js';
+import { CANCELLED, OUT_OF_TIME } from '../core/decisions/failures.js';
 import { DelegateError, type Failure } from '../core/errors.js';
-import { endingOf } from '../core/fold/state.js';
-import { completion, type Entry, ENTRY_TYPES, type Journal } from '../core/stored/journal.js';
-import { INHERIT_SIGNAL } from '../core/stored/names.js';
-import type { DelegationRequest, InheritedChunk } from '../core/stored/request.js';
+import { endingOf, nextStep } from '../core/fold/state.js';
+import { checkFormat } from '../core/stored/format.js';
+import { all, completion, type Entry, type Journal } from '../core/stored/journal.js';
+import type { Message } from '../core/stored/message.js';
+import { INHERIT_SIGNAL, STEER_SIGNAL } from '../core/stored/names.js';
+import { parseEntries } from '../core/stored/parse-entries.js';
+import type { DelegationRequest, InheritedChunk, SteerMessage } from '../core/stored/request.js';
+import { readSteer } from '../core/stored/steers.js';
 import { LOCAL_ACTIVITY_MARKER } from '../temporal/sdk-internals.js';
 import { type HistoryEvent, toIsoTime, toMicros } from './events.js';
-import { checkFormat, decode } from './payloads.js';
+import { decode } from './payloads.js';
 
+/** These are added when a history is read, so their wording is part of every old record and must not change. */
 const TERMINATED: Failure = {
   error_code: 'terminated',
   error: 'The workflow was terminated in Temporal. The work recorded until then is kept.',
@@ -39,6 +44,7 @@ export async function journalFromEvents(
   };
   const ending = endingOf(journal) ? undefined : endingFrom(events.at(-1) ?? {}, journal);
   if (ending) journal.entries.push(ending);
+  if (endingOf(journal)) journal.entries.push(...(await unseenSteers(client, journal, events)));
   return journal;
 }
 
@@ -49,7 +55,7 @@ export async function entriesFromEvents(
   events: HistoryEvent[],
 ): Promise<Entry[]> {
   const scheduled = new Map<string, string>();
-  const results: Promise<Entry[] | undefined>[] = [];
+  const results: Promise<unknown>[] = [];
   for (const event of events) {
     const completed = event.activityTaskCompletedEventAttributes;
     const marker = event.markerRecordedEventAttributes;
@@ -66,12 +72,7 @@ export async function entriesFromEvents(
       results.push(decode(client, id, marker.details?.result?.payloads, { activityId, isLocal: true }));
     }
   }
-  const entries = (await Promise.all(results)).flatMap((result) => result ?? []);
-  if (entries.every(({ type }) => Object.hasOwn(ENTRY_TYPES, type))) return entries;
-  throw new DelegateError(
-    'not_configured',
-    'A later version has worked on this delegation. Upgrade durable-delegate.',
-  );
+  return (await Promise.all(results)).flatMap((result) => parseEntries(result ?? []));
 }
 
 /** A retried start sends the chunks again, and a host that died may have sent only some. */
@@ -80,14 +81,40 @@ async function inheritedFrom(
   id: string,
   events: HistoryEvent[],
   count: number,
-): Promise<string[] | undefined> {
+): Promise<Message[] | undefined> {
   const chunks = Array.from<string | undefined>({ length: count });
   for (const { workflowExecutionSignaledEventAttributes: signal } of events) {
     if (signal?.signalName !== INHERIT_SIGNAL) continue;
     const chunk = await decode<InheritedChunk>(client, id, signal.input?.payloads);
     if (chunk && chunk.index < count) chunks[chunk.index] ??= chunk.json;
   }
-  return count > 0 && chunks.every((chunk) => chunk !== undefined) ? chunks : undefined;
+  const isWhole = count > 0 && !chunks.includes(undefined);
+  return isWhole ? (JSON.parse(chunks.join('')) as Message[]) : undefined;
+}
+
+/**
+ * The steers that were accepted, and still waiting when the run ended. Steers are journaled in the order of
+ * their signals, so these are the signals past the last one that was.
+ */
+async function unseenSteers(client: Client, journal: Journal, events: HistoryEvent[]): Promise<Entry[]> {
+  const signaled = await steersFromEvents(client, journal.delegation_id, events);
+  const step = nextStep(journal);
+  return signaled.slice(all(journal, 'steered').length).map((steer) => ({ type: 'steered', step, ...steer }));
+}
+
+/** Every steer that a delegation has accepted, in order. */
+export async function steersFromEvents(
+  client: Client,
+  id: string,
+  events: HistoryEvent[],
+): Promise<(SteerMessage & { id: string; at: string })[]> {
+  const steers = [];
+  for (const { workflowExecutionSignaledEventAttributes: signal, eventId, eventTime } of events) {
+    if (signal?.signalName !== STEER_SIGNAL) continue;
+    const steer = readSteer(await decode(client, id, signal.input?.payloads));
+    if (steer) steers.push({ ...steer, id: `signal-${String(eventId)}`, at: toIsoTime(toMicros(eventTime)) });
+  }
+  return steers;
 }
 
 /** The ending of a workflow that closed without writing one. */

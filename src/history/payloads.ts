@@ -1,7 +1,6 @@
 import type { Client } from '@temporalio/client';
 import type { Payload, SerializationContext } from '@temporalio/common';
 import { DelegateError, messageOf } from '../core/errors.js';
-import { FORMAT } from '../core/stored/names.js';
 import { decodeFromPayloadsAtIndex } from '../temporal/sdk-internals.js';
 
 /** The value of a workflow's payload. `activity` names whose result it is, for a codec that keys on that. */
@@ -27,13 +26,4 @@ export async function decode<Value>(
       },
     );
   }
-}
-
-/** Half-understood data would make a false audit, so a later format is refused. */
-export function checkFormat({ format }: { format: number }): void {
-  if (format <= FORMAT) return;
-  throw new DelegateError(
-    'not_configured',
-    `This was stored in format ${format}, and this version reads up to ${FORMAT}. Upgrade durable-delegate.`,
-  );
 }

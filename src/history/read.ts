@@ -2,12 +2,14 @@ import type { Client } from '@temporalio/client';
 import { toCalls } from '../core/fold/calls.js';
 import { childReport } from '../core/fold/child-report.js';
 import { type Closing, type Outcome, toOutcome } from '../core/fold/closing.js';
+import { withNewerFields } from '../core/fold/delegation.js';
 import { endingOf } from '../core/fold/state.js';
+import { checkFormat } from '../core/stored/format.js';
 import type { Journal } from '../core/stored/journal.js';
 import { unlessMissing } from '../temporal/rpc.js';
 import { type Execution, fetchCloseEvent, fetchEvents, type HistoryEvent } from './events.js';
 import { journalFromEvents } from './journal-from-events.js';
-import { checkFormat, decode } from './payloads.js';
+import { decode } from './payloads.js';
 
 /** A delegation's journal, in whatever state it is, with no worker up. */
 export async function readJournal(client: Client, execution: Execution): Promise<Journal> {
@@ -36,7 +38,7 @@ export async function readOutcome(
     event?.workflowExecutionCompletedEventAttributes?.result?.payloads ??
     event?.workflowExecutionFailedEventAttributes?.failure?.applicationFailureInfo?.details?.payloads;
   const closing = await decode<Closing>(client, execution.workflowId, payloads);
+  checkFormat(closing ?? {});
   if (!closing?.delegation || !closing.record) return toOutcome(await readJournal(client, execution));
-  checkFormat(closing);
-  return { delegation: closing.delegation, record: closing.record };
+  return { delegation: withNewerFields(closing.delegation), record: closing.record };
 }

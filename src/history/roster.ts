@@ -1,8 +1,9 @@
 import type { Client } from '@temporalio/client';
+import { checkFormat } from '../core/stored/format.js';
 import { rosterId } from '../core/stored/names.js';
 import type { Roster } from '../core/stored/roster.js';
 import { rpc, unlessMissing } from '../temporal/rpc.js';
-import { checkFormat, decode } from './payloads.js';
+import { decode } from './payloads.js';
 
 /** What the workers of a task queue last published; `undefined` when none ever did. */
 export async function readRoster(client: Client, taskQueue: string): Promise<Roster | undefined> {

@@ -3,6 +3,7 @@ import type { DataConverter } from '@temporalio/common';
 import type { WorkerOptions as TemporalWorkerOptions } from '@temporalio/worker';
 import type { Deployment } from '../activities/deployment.js';
 import { createActivities } from '../activities/index.js';
+import { Rollout } from '../activities/rollout.js';
 import { openClient, temporalSettings, variable } from '../client/temporal.js';
 import type { TemporalOptions } from '../client/types.js';
 import type { Limits } from '../core/limits/limits.js';
@@ -61,11 +62,12 @@ export async function createWorker(config?: Config, options: WorkerOptions = {})
   try {
     warnings.push(...(await prepareNamespace(client)));
     deployment = await openDeployment(loaded, (warning) => warn(warning));
-    await publishRoster(client, settings.taskQueue, deployment);
+    const roster = await publishRoster(client, settings.taskQueue, deployment);
+    const rollout = new Rollout(client, settings.taskQueue, roster.agents);
     const { aroundModelCall, sinks } = telemetry.start();
     const workerOptions = {
       taskQueue: settings.taskQueue,
-      activities: createActivities(deployment, client, aroundModelCall),
+      activities: createActivities({ deployment, client, rollout }, aroundModelCall),
       sinks,
       ...workflowCode(settings.dataConverter),
       ...tuning(deployment.limits, options),

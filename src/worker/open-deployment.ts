@@ -6,6 +6,7 @@ import { WORKSPACE_TOOLS } from '../activities/tools/workspace-tools.js';
 import type { ToolSpec } from '../core/agent.js';
 import { openStore } from '../store/open-store.js';
 import type { LoadedConfig } from './config/load-config.js';
+import { modelInfoSource } from './model-info.js';
 import { modelSource } from './providers.js';
 
 /** Starts the MCP servers that agents use. One that is down is told to `warn`, and tried again. */
@@ -46,6 +47,7 @@ export async function openDeployment(
     externalTool: async (name) =>
       fixed.get(name) ?? (await servers.find((server) => server.owns(name))?.tool(name)),
     model: modelSource(config.providers, config.secrets),
+    modelInfo: modelInfoSource(config.modelInfo),
     redact,
     hideSecrets: (text) => config.secrets.hide(text),
     async close() {

@@ -3,7 +3,8 @@ import type { Deployment } from '../activities/deployment.js';
 import { describe } from '../client/located.js';
 import { DelegateError } from '../core/errors.js';
 import { PAYLOAD_BYTES } from '../core/limits/limits.js';
-import { FORMAT, ROSTER_WORKFLOW, rosterId } from '../core/stored/names.js';
+import { FIRST_FORMAT } from '../core/stored/format.js';
+import { ROSTER_WORKFLOW, rosterId } from '../core/stored/names.js';
 import type { Roster } from '../core/stored/roster.js';
 import { canonicalJson } from '../core/text/json.js';
 import { head, jsonBytes } from '../core/text/text.js';
@@ -16,7 +17,7 @@ export async function publishRoster(
   client: Client,
   taskQueue: string,
   deployment: Deployment,
-): Promise<void> {
+): Promise<Roster> {
   const roster = await rosterOf(deployment);
   const workflowId = rosterId(taskQueue);
   const [current, description] = await Promise.all([
@@ -25,7 +26,7 @@ export async function publishRoster(
     describe(client, workflowId),
   ]);
   const open = description?.workflowExecutionInfo?.status === WORKFLOW_STATUS.running;
-  if (open && canonicalJson(current ?? null) === canonicalJson(roster)) return;
+  if (open && canonicalJson(current ?? null) === canonicalJson(roster)) return roster;
 
   await rpc(client, () =>
     client.workflow
@@ -41,6 +42,7 @@ export async function publishRoster(
         if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
       }),
   );
+  return roster;
 }
 
 async function rosterOf(deployment: Deployment): Promise<Roster> {
@@ -56,7 +58,7 @@ async function rosterOf(deployment: Deployment): Promise<Roster> {
   }
   const { maxDelegationsPerTurn, resultPageChars } = deployment.limits;
   return {
-    format: FORMAT,
+    format: FIRST_FORMAT,
     agents,
     max_delegations_per_turn: maxDelegationsPerTurn,
     result_page_chars: resultPageChars,

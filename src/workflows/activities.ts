@@ -1,14 +1,24 @@
 import {
-  type ActivityInterfaceFor,
+  ActivityFailure,
   type ActivityOptions,
+  ApplicationFailure,
   type LocalActivityInterfaceFor,
   proxyActivities,
   proxyLocalActivities,
+  TimeoutFailure,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.js';
+import { activityName } from '../core/stored/format.js';
 import type { EntryOf } from '../core/stored/journal.js';
+import { HANDED_ON } from '../core/stored/names.js';
 
-/** Activities keep the deadline themselves, so as to return their partial work. Temporal's is a backstop. */
+interface RunState {
+  resolved: EntryOf<'resolved'>;
+  deadline: string;
+  format: number;
+}
+
+/** Activities stop at the deadline by themselves, to return their partial work. Temporal's timeout is a backstop. */
 const PAST_DEADLINE_MS = 30_000;
 
 /** For work that is quick and safe to repeat. It rides out a store that is away for a while. */
@@ -17,7 +27,12 @@ export function local(summary: string): LocalActivityInterfaceFor<Activities> {
     summary,
     startToCloseTimeout: '1 minute',
     localRetryThreshold: '2 seconds',
-    retry: { initialInterval: '250 ms', maximumInterval: '30 seconds', maximumAttempts: 25 },
+    retry: {
+      initialInterval: '250 ms',
+      maximumInterval: '30 seconds',
+      maximumAttempts: 25,
+      nonRetryableErrorTypes: [HANDED_ON],
+    },
     cancellationType: 'WAIT_CANCELLATION_COMPLETED',
   });
 }
@@ -26,17 +41,31 @@ export function local(summary: string): LocalActivityInterfaceFor<Activities> {
  * For work that is slow or has effects. The retry policy is for a worker that died, which needs no
  * back-off; an activity that fails by itself names its own delay.
  */
-export function remote(
-  { agent, deadline }: EntryOf<'resolved'>,
-  { maximumAttempts, ...options }: ActivityOptions & { summary: string; maximumAttempts?: number },
-): ActivityInterfaceFor<Activities> {
-  return proxyActivities<Activities>({
-    scheduleToCloseTimeout: Math.max(Date.parse(deadline) - Date.now(), 0) + PAST_DEADLINE_MS,
-    heartbeatTimeout: Math.ceil(agent.limits.heartbeat_timeout_seconds * 1000),
-    retry: { initialInterval: '250 ms', backoffCoefficient: 1, maximumAttempts },
+export function remote<Name extends keyof Activities>(
+  { resolved, deadline, format }: RunState,
+  name: Name,
+  { retry, ...options }: ActivityOptions & { summary: string },
+): Activities[Name] {
+  const activities = proxyActivities({
+    scheduleToCloseTimeout: timeoutFor(deadline),
+    heartbeatTimeout: Math.ceil(resolved.agent.limits.heartbeat_timeout_seconds * 1000),
+    retry: { initialInterval: '250 ms', backoffCoefficient: 1, ...retry },
     cancellationType: 'WAIT_CANCELLATION_COMPLETED',
     ...options,
   });
+  return activities[activityName(name, format)] as Activities[Name];
+}
+
+/** Temporal's timeout, in milliseconds, for an activity that is to stop by itself at `deadline`. */
+export function timeoutFor(deadline: string): number {
+  return Math.max(Date.parse(deadline) - Date.now(), 0) + PAST_DEADLINE_MS;
+}
+
+/** Why an activity failed: the failure of its last attempt, if that did more than time out. */
+export function causeOf(error: unknown): ApplicationFailure | undefined {
+  const cause = error instanceof ActivityFailure ? error.cause : error;
+  const last = cause instanceof TimeoutFailure ? cause.cause : cause;
+  return last instanceof ApplicationFailure ? last : undefined;
 }
 
 /** Like `Promise.all`, but a failure waits for the rest, so that no result goes unrecorded. */

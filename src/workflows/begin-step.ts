@@ -1,27 +1,43 @@
-import { OUT_OF_TIME, OUT_OF_TOKENS, outOfSteps } from '../core/decisions/verdict.js';
+import { sleep } from '@temporalio/workflow';
+import { OUT_OF_TIME, OUT_OF_TOKENS, outOfSteps, providerKeptFailing } from '../core/decisions/failures.js';
 import type { Failure } from '../core/errors.js';
-import { isRetrying } from '../core/fold/transcript.js';
+import { discardedAttempt, isRetryingSchema } from '../core/fold/state.js';
+import { FIRST_FORMAT } from '../core/stored/format.js';
 import { throwIfCancelled } from './cancellation.js';
 import type { Run } from './run.js';
-import type { TreeBudget } from './tree-budget.js';
+import { historyIsFull, type TreeBudget } from './tree-budget.js';
 
 const HISTORY_FULL: Failure = {
   error_code: 'budget_exceeded',
   error: 'The run has grown as large as Temporal can hold. The work so far is kept; split the task.',
 };
+const HISTORY_FULL_ABOVE: Failure = {
+  error_code: 'budget_exceeded',
+  error:
+    'A delegation above this one has grown as large as Temporal can hold. The work so far is kept; split the task.',
+};
 
 /** Admits the next model call and shows it the waiting steers, or returns the limit that forbids it. */
 export async function beginStep(run: Run, budget: TreeBudget): Promise<{ tokens: number } | Failure> {
-  const { agent, deadline } = run.resolved;
+  const { max_turns } = run.resolved.agent.limits;
+  const timeLeft = (): number => Date.parse(run.deadline) - Date.now();
+  const discarded = run.format > FIRST_FORMAT ? discardedAttempt(run.journal)?.verdict : undefined;
   throwIfCancelled();
-  if (Date.now() >= Date.parse(deadline)) return OUT_OF_TIME;
-  if (budget.historyIsFull()) return HISTORY_FULL;
-  const { tokens } = await budget.draw(0);
-  if (tokens <= 0) return OUT_OF_TOKENS;
+  if (discarded && discarded.wait_ms > 0) await sleep(Math.max(Math.min(discarded.wait_ms, timeLeft()), 1));
 
-  const retrying = isRetrying(run.journal) && run.steers.length === 0;
-  if (run.step >= agent.limits.max_turns && !retrying) return outOfSteps(agent.limits.max_turns);
-  run.step += 1;
+  if (timeLeft() <= 0) return discarded ? providerKeptFailing(discarded.setbacks.cause) : OUT_OF_TIME;
+  if (historyIsFull(run)) return HISTORY_FULL;
+  const { tokens, history_full } = await budget.draw(0);
+  if (tokens <= 0) return history_full ? HISTORY_FULL_ABOVE : OUT_OF_TOKENS;
+
+  if (discarded) {
+    run.round += 1;
+  } else {
+    const retrying = isRetryingSchema(run.journal) && run.steers.length === 0;
+    if (run.step >= max_turns && !retrying) return outOfSteps(max_turns);
+    run.step += 1;
+    run.round = 1;
+  }
   await run.takeSteers();
   run.show();
   return { tokens };

@@ -1,10 +1,10 @@
 import { CancellationScope, executeChild, proxyActivities } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.js';
-import { isTainted, workspaceOf } from '../core/fold/state.js';
 import type { ResultBound } from '../core/limits/result-bound.js';
+import { FIRST_FORMAT } from '../core/stored/format.js';
 import type { EntryOf, Fact } from '../core/stored/journal.js';
 import { MEMO_KEY, toMemo } from '../core/stored/memo.js';
-import { DELEGATION_WORKFLOW, FORMAT, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
+import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
 import type { DelegationRequest } from '../core/stored/request.js';
 import { callsLabel, workflowDetails, workflowSummary } from '../core/text/ui-labels.js';
 import { allOf, local } from './activities.js';
@@ -32,11 +32,12 @@ export async function runChildren(
     local(callsLabel(starting)).nameChildren(
       step,
       starting.map(({ index, args }) => ({ index, args })),
+      { delegates: run.resolved.agent.delegates, caller: run.journal.request.scope.agent_id },
     ),
   );
   run.show();
 
-  // Reports take turns, since each adds its child's files to the workspace that the one before it left.
+  // Reports run one at a time, since each adds its child's files to the workspace that the one before it left.
   let reported = Promise.resolve();
   const children = entries.map(async (entry) => {
     const call = starting.find(({ index }) => index === entry.index);
@@ -80,7 +81,7 @@ async function report(run: Run, started: EntryOf<'child_started'>, bound: Result
     index,
     delegation_id,
     bound,
-    workspace: workspaceOf(run.journal),
+    workspace: run.workspace,
     max_files,
     max_bytes,
   };
@@ -90,10 +91,8 @@ async function report(run: Run, started: EntryOf<'child_started'>, bound: Result
 function childRequest(run: Run, started: EntryOf<'child_started'>, call: Dispatch): DelegationRequest {
   const { journal, resolved } = run;
   const { scope, keys, grants, metadata, parent } = journal.request;
-  // The call was written before any call of its reply had run, so it carries only the taint of before.
-  const before = journal.entries.findLastIndex((entry) => entry.type === 'replied');
   return {
-    format: FORMAT,
+    format: FIRST_FORMAT,
     created_at: started.at,
     ...started.ask,
     scope,
@@ -101,13 +100,14 @@ function childRequest(run: Run, started: EntryOf<'child_started'>, call: Dispatc
     grants,
     metadata,
     sub_agent_id: call.call_id,
-    tainted: isTainted({ ...journal, entries: journal.entries.slice(0, before) }),
+    // The call was written before any call of its reply had run, so it carries only the taint from before them.
+    tainted: run.totals.beforeLastReply().tainted,
     parent: {
       delegation_id: journal.delegation_id,
       depth: (parent?.depth ?? 0) + 1,
-      deadline: resolved.deadline,
+      deadline: run.deadline,
       delegates: resolved.agent.delegates,
-      workspace: workspaceOf(journal),
+      workspace: run.workspace,
     },
     ...(started.refusal && { refused: { refusal: started.refusal } }),
   };

@@ -1,5 +1,4 @@
 import {
-  ActivityFailure,
   ApplicationFailure,
   CancellationScope,
   CancelledFailure,
@@ -7,25 +6,28 @@ import {
   TemporalFailure,
   TimeoutFailure,
 } from '@temporalio/workflow';
-import { CANCELLED, OUT_OF_TIME } from '../core/decisions/verdict.js';
+import { CANCELLED, OUT_OF_TIME, providerKeptFailing } from '../core/decisions/failures.js';
 import type { Failure } from '../core/errors.js';
 import { type Closing, toClosing } from '../core/fold/closing.js';
-import { endingOf } from '../core/fold/state.js';
+import { endingOf, nextStep } from '../core/fold/state.js';
 import { completion } from '../core/stored/journal.js';
 import { failureMessage } from '../core/text/text.js';
+import { causeOf } from './activities.js';
+import { armDelivery, needsNewDelivery } from './delivery.js';
 import { reportEnding } from './report-ending.js';
 import type { Run } from './run.js';
 
 /** Closes the workflow with the Temporal status that matches its outcome. A failure's type is its error code. */
 export async function close(run: Run, failure: Failure | undefined): Promise<Closing> {
   const { journal } = run;
-  if (!failure) journal.entries.push(completion(journal));
-  else if (!endingOf(journal)) {
-    // A steer that was accepted stays on record, and a continuation sees it.
+  if (failure && !endingOf(journal)) {
     await run.takeSteers();
     // A Canceled workflow carries no result, so the ending must be in history before it closes.
     await run.note(failure.error_code, { type: 'ended', failure });
   }
+  if (needsNewDelivery(journal.request)) await armDelivery(journal.request);
+  if (!failure) journal.entries.push(completion(journal));
+  keepUnseenSteers(run);
   run.show();
   reportEnding(journal);
 
@@ -38,16 +40,27 @@ export async function close(run: Run, failure: Failure | undefined): Promise<Clo
   );
 }
 
+/** An accepted steer stays on record and may taint. A reader finds these among the signals in history. */
+function keepUnseenSteers({ journal, steers }: Run): void {
+  const [step, at] = [nextStep(journal), new Date().toISOString()];
+  for (const steer of steers) journal.entries.push({ type: 'steered', id: 'unseen', at, step, ...steer });
+}
+
 /** Turns what the loop threw into a failure. A bug is rethrown, so that the run waits for a fixed worker. */
 export function failureOf(error: unknown): Failure {
   if (!(error instanceof TemporalFailure)) throw error;
   if (isCancellation(error) || CancellationScope.current().consideredCancelled) return CANCELLED;
 
-  const cause = error instanceof ActivityFailure ? error.cause : error;
-  const last = cause instanceof TimeoutFailure ? cause.cause : cause;
-  if (last instanceof ApplicationFailure && last.type === 'provider_error') {
-    return { error_code: 'provider_error', error: last.message };
+  const cause = causeOf(error);
+  if (cause?.type === 'provider_error') return providerKeptFailing(cause.message);
+  if (error.cause instanceof TimeoutFailure) {
+    return cause
+      ? { ...OUT_OF_TIME, error: `${OUT_OF_TIME.error} The last fault: ${cause.message}` }
+      : OUT_OF_TIME;
   }
-  if (cause instanceof TimeoutFailure) return OUT_OF_TIME;
-  return { error_code: 'internal', error: `The runtime could not go on: ${(cause ?? error).message}` };
+  const { message } = cause ?? error.cause ?? error;
+  return {
+    error_code: 'internal',
+    error: `The runtime could not go on. Run \`delegate doctor\`, then continue the delegation. ${message}`,
+  };
 }

@@ -18,11 +18,11 @@ export async function delegation(request: DelegationRequest): Promise<Closing> {
   return close(run, failure);
 }
 
-/** The worker agent's loop. Gives why it failed, or nothing once there is an answer. */
+/** The worker agent's loop. Returns why it failed, or nothing once there is an answer. */
 async function work(run: Run): Promise<Failure | undefined> {
   const refused = await resolve(run);
   if (refused) return refused.refusal;
-  const budget = new TreeBudget(run.journal, run.resolved);
+  const budget = new TreeBudget(run);
 
   for (;;) {
     const allowance = await beginStep(run, budget);
@@ -38,6 +38,7 @@ async function work(run: Run): Promise<Failure | undefined> {
         if (run.steers.length === 0) return undefined;
         break;
       case 'retry':
+      case 'discarded':
         break;
       case 'failed':
         return reply.verdict.failure;

@@ -1,5 +1,6 @@
-import { CancellationScope, proxyActivities, startChild, workflowInfo } from '@temporalio/workflow';
-import { deliveryId, deliveryQueue, FORMAT } from '../core/stored/names.js';
+import { CancellationScope, patched, proxyActivities, startChild, workflowInfo } from '@temporalio/workflow';
+import { FIRST_FORMAT } from '../core/stored/format.js';
+import { deliveryId, deliveryQueue } from '../core/stored/names.js';
 import type { DelegationRequest } from '../core/stored/request.js';
 import { local } from './activities.js';
 
@@ -16,7 +17,7 @@ export interface HostActivities {
 
 /**
  * Starts the delivery before any work. The server asks it to cancel when the delegation closes, in
- * whatever way, and that is its cue: so even a termination, which runs no more code, is delivered.
+ * whatever way, and it delivers then. So even a termination, which runs no more code, is delivered.
  */
 export async function armDelivery({ notify }: DelegationRequest): Promise<void> {
   if (notify === undefined) return;
@@ -24,7 +25,7 @@ export async function armDelivery({ notify }: DelegationRequest): Promise<void> 
   await CancellationScope.nonCancellable(() =>
     startChild(delivery, {
       workflowId: deliveryId(workflowId),
-      args: [{ format: FORMAT, delegation_id: workflowId, notify }],
+      args: [{ format: FIRST_FORMAT, delegation_id: workflowId, notify }],
       staticSummary: 'Delivers the result to the host',
       cancellationType: 'ABANDON',
       parentClosePolicy: 'REQUEST_CANCEL',
@@ -33,6 +34,15 @@ export async function armDelivery({ notify }: DelegationRequest): Promise<void> 
     // After a reset, the first run's delivery may still be there, and will serve this run too.
     if (!(error instanceof Error && error.name === 'WorkflowExecutionAlreadyStartedError')) throw error;
   });
+}
+
+/**
+ * A run that began with an operator's reset inherits a delivery that may be over. This must be the run's last
+ * act: the run's ID differs between a run and its reset, so no history that a reset copies may depend on it.
+ */
+export function needsNewDelivery({ notify }: DelegationRequest): boolean {
+  const { runId, firstExecutionRunId } = workflowInfo();
+  return notify !== undefined && runId !== firstExecutionRunId && patched('deliver-after-reset');
 }
 
 export async function delivery({ delegation_id, notify }: DeliveryOrder): Promise<void> {

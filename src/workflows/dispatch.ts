@@ -1,4 +1,4 @@
-import type { ToolSpec } from '../core/agent.js';
+import { findTool, type ToolSpec } from '../core/agent.js';
 import { argumentsOf } from '../core/decisions/gate.js';
 import type { Grant } from '../core/public-data.js';
 import type { Decision, EntryOf } from '../core/stored/journal.js';
@@ -25,7 +25,7 @@ export function dispatches(
   return callsOf(reply.parts).flatMap((part, index) => {
     const decision = decisions[index];
     if (decision?.gate !== 'allowed' && decision?.gate !== 'granted') return [];
-    const spec = resolved.agent.tools.find(({ name }) => name === part.tool);
+    const spec = findTool(resolved.agent.tools, part.tool);
     const args = argumentsOf(part);
     const grant = decision.gate === 'granted' ? grants[decision.grant] : undefined;
     return spec && args ? [{ index, call_id: part.call_id, tool: part.tool, args, spec, grant }] : [];

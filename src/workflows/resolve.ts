@@ -2,11 +2,15 @@ import {
   ApplicationFailure,
   CancellationScope,
   condition,
+  proxyActivities,
   upsertSearchAttributes,
 } from '@temporalio/workflow';
-import { SEARCH_ATTRIBUTES } from '../core/stored/names.js';
+import type { Activities } from '../activities/index.js';
+import { activityName } from '../core/stored/format.js';
+import type { EntryOf } from '../core/stored/journal.js';
+import { HANDED_ON, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
 import type { Refused } from '../core/stored/request.js';
-import { local } from './activities.js';
+import { causeOf, local } from './activities.js';
 import { throwIfCancelled } from './cancellation.js';
 import type { Run } from './run.js';
 
@@ -17,12 +21,29 @@ export async function resolve(run: Run): Promise<Refused | undefined> {
 
   // A refusal that the host has been told of stands, even against a cancel.
   const scope = new CancellationScope({ cancellable: !request.refused });
-  const [entry] = await scope.run(() => run.record(local('resolve the agent').resolveAgent(request)));
+  const [entry] = await scope.run(() => resolveOnAnyWorker(run));
   if (entry.type === 'refused') return entry;
   upsertSearchAttributes([
     { key: { name: SEARCH_ATTRIBUTES.target, type: 'KEYWORD' }, value: entry.agent.name },
   ]);
   return undefined;
+}
+
+/** During a deploy, the agent may be on other workers only. A local activity cannot move, so a regular one follows. */
+async function resolveOnAnyWorker(run: Run): Promise<[EntryOf<'resolved' | 'refused'>]> {
+  const { request } = run.journal;
+  try {
+    return await run.record(local('resolve the agent').resolveAgent(request));
+  } catch (error) {
+    if (causeOf(error)?.type !== HANDED_ON) throw error;
+    const activities = proxyActivities({
+      summary: 'find a worker with the agent',
+      startToCloseTimeout: '1 minute',
+      retry: { initialInterval: '250 ms', maximumInterval: '5 seconds' },
+      cancellationType: 'WAIT_CANCELLATION_COMPLETED',
+    });
+    return run.record((activities[activityName('resolveAgent', 2)] as Activities['resolveAgent'])(request));
+  }
 }
 
 async function awaitInheritance(run: Run): Promise<void> {
@@ -31,6 +52,6 @@ async function awaitInheritance(run: Run): Promise<void> {
   const complete = (): boolean => run.inherited.size >= chunks;
   if (complete() || (await condition(complete, '5 minutes'))) return;
   throw ApplicationFailure.nonRetryable(
-    'The host stopped before it had sent the transcript to continue from.',
+    'The host stopped before it had sent the transcript to continue from. Send the call again.',
   );
 }

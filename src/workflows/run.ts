@@ -2,38 +2,54 @@ import {
   CancellationScope,
   defineQuery,
   defineSignal,
+  patched,
   setCurrentDetails,
   setHandler,
   workflowInfo,
 } from '@temporalio/workflow';
 import { toDelegation } from '../core/fold/delegation.js';
+import { lastStep } from '../core/fold/last-step.js';
 import { toRecord } from '../core/fold/record.js';
-import { MIB, STEER_BYTES } from '../core/limits/limits.js';
+import { nextStep } from '../core/fold/state.js';
+import { RunningTotals } from '../core/fold/totals.js';
+import { MIB } from '../core/limits/limits.js';
 import { takeWithin } from '../core/limits/take-within.js';
-import { type Entry, type EntryOf, type Fact, first, type Journal, last } from '../core/stored/journal.js';
-import { FORMAT, INHERIT_SIGNAL, STEER_SIGNAL } from '../core/stored/names.js';
+import { checkFormat, FIRST_FORMAT } from '../core/stored/format.js';
+import { type Entry, type EntryOf, type Fact, type Journal, resolvedOf } from '../core/stored/journal.js';
+import { INHERIT_SIGNAL, STEER_SIGNAL } from '../core/stored/names.js';
+import { parseEntries } from '../core/stored/parse-entries.js';
 import type { DelegationRequest, InheritedChunk, SteerMessage } from '../core/stored/request.js';
-import { isObject } from '../core/text/json.js';
-import { cutToBytes, jsonBytes } from '../core/text/text.js';
+import { readSteer } from '../core/stored/steers.js';
+import type { WorkspaceRef } from '../core/stored/workspace.js';
+import { jsonBytes } from '../core/text/text.js';
 import { currentDetails } from '../core/text/ui-labels.js';
 import { local } from './activities.js';
 
-/** A workflow's journal and inbox, and the queries that read them. */
+/**
+ * A workflow's journal, its inbox, and the queries that read them. What each step needs from the journal is
+ * kept up to date as entries come, because searching a long journal at every step makes a replay quadratic.
+ *
+ * Newer data throws a plain error. That fails only the workflow task, so the run waits for a newer worker.
+ */
 export class Run {
   readonly journal: Journal;
+  readonly totals: RunningTotals;
   /** Steers that the worker agent has not been shown yet. */
   readonly steers: SteerMessage[] = [];
   /** Which chunks of a predecessor's transcript have come. Their text is read from history when needed. */
   readonly inherited = new Set<number>();
+  readonly endedChildren = new Set<string>();
 
-  /** The model call under way or last made, from 1. */
+  /** The model call under way or last made, from 1, and how often it has been scheduled. */
   step = 0;
+  round = 0;
+  /** The oldest format that reads the whole journal. Only workers that know it may work on the run. */
+  format = FIRST_FORMAT;
+  workspace: WorkspaceRef | null = null;
+  private movedDeadline: string | undefined;
 
   constructor(request: DelegationRequest) {
-    // A plain error fails only this task, so the run waits for a worker of the host's version.
-    if (request.format > FORMAT) {
-      throw new Error(`This worker is too old for format ${request.format}. Upgrade it.`);
-    }
+    checkFormat(request);
     const root = CancellationScope.current();
     const journal: Journal = {
       delegation_id: workflowInfo().workflowId,
@@ -44,13 +60,13 @@ export class Run {
       },
     };
     this.journal = journal;
+    this.totals = new RunningTotals(journal);
 
     setHandler(defineQuery('get'), () => toDelegation(journal), { description: 'The delegation' });
     setHandler(defineQuery('record'), () => toRecord(journal), { description: 'The DelegateRecord' });
-    setHandler(defineSignal<[unknown]>(STEER_SIGNAL), (message) => {
-      // An operator can send this by hand. A throw here would stall the workflow for good.
-      if (!isObject(message) || typeof message.text !== 'string') return;
-      this.steers.push({ text: cutToBytes(message.text, STEER_BYTES), tainted: message.tainted !== false });
+    setHandler(defineSignal<[unknown]>(STEER_SIGNAL), (signal) => {
+      const steer = readSteer(signal);
+      if (steer) this.steers.push(steer);
     });
     setHandler(defineSignal<[InheritedChunk | undefined]>(INHERIT_SIGNAL), (chunk) => {
       if (chunk) this.inherited.add(chunk.index);
@@ -58,15 +74,17 @@ export class Run {
   }
 
   get resolved(): EntryOf<'resolved'> {
-    const resolved = first(this.journal, 'resolved');
-    if (!resolved) throw new Error('The agent has not been resolved yet.');
-    return resolved;
+    return resolvedOf(this.journal);
+  }
+
+  get deadline(): string {
+    return this.movedDeadline ?? this.resolved.deadline;
   }
 
   /** Adds an activity's result to the journal. */
   async record<Entries extends Entry[]>(activity: Promise<Entries>): Promise<Entries> {
     const entries = await activity;
-    this.journal.entries.push(...entries);
+    for (const entry of parseEntries(entries)) this.add(entry);
     return entries;
   }
 
@@ -79,12 +97,24 @@ export class Run {
   async takeSteers(): Promise<void> {
     const taken = this.steers.splice(0, takeWithin(this.steers, MIB, jsonBytes).length);
     if (taken.length === 0) return;
-    const step = (last(this.journal, 'replied')?.step ?? 0) + 1;
+    const step = nextStep(this.journal);
     await this.note('steered', ...taken.map((steer): Fact => ({ type: 'steered', step, ...steer })));
   }
 
   /** Refreshes the live details in the Temporal UI. */
   show(): void {
-    setCurrentDetails(currentDetails(toDelegation(this.journal)));
+    setCurrentDetails(currentDetails(toDelegation(lastStep(this.journal)), this.totals.now()));
+  }
+
+  private add(entry: Entry): void {
+    this.journal.entries.push(entry);
+    // Release 0.1 does not check an entry's format, but it cannot replay past this patch's marker.
+    // If it has already acted on the entry there is no marker, and the run keeps to what that release does.
+    const { format = FIRST_FORMAT } = entry;
+    if (format > this.format && patched(`format-${format}`)) this.format = format;
+
+    if ('workspace' in entry) this.workspace = entry.workspace;
+    if (entry.type === 'child_ended') this.endedChildren.add(entry.delegation_id);
+    if (entry.type === 'replied' && this.format > FIRST_FORMAT) this.movedDeadline ??= entry.deadline;
   }
 }

@@ -24,7 +24,7 @@ describe('tool calls', () => {
         return `caller ${contexts.indexOf(context)}`;
       },
     });
-    const twice = { calls: [1, 2].map(() => ({ tool: 'meet', id: 'call_0' })) };
+    const twice = { calls: [1, 2].map((n) => ({ tool: 'meet', args: { n }, id: 'call_0' })) };
     const { run, model, scope } = await setUp([twice, twice, 'Done.'], using({ meet }));
 
     expect((await run({}, { metadata: { thread: 'T-9' } })).status).toBe('completed');

@@ -82,13 +82,17 @@ describe('nesting', () => {
 
   it('reaches only the agents that the parent lists and the root’s caller may use', async () => {
     const calls = ['stranger', 'private'].map((target_agent_id) => handOn('x', { target_agent_id }));
-    const { run, chat } = await setUp(byTask({ root: [[...calls, handOn(' ')]] }), team());
+    const { run, chat } = await setUp(
+      byTask({ root: [[...calls, handOn(' '), handOn('x', { target_agent_id: undefined })]] }),
+      team(),
+    );
     const root = await run({ task: 'root' });
     expect(root.status).toBe('completed');
     expect(await chat.wait(root.children)).toMatchObject([
       { error_code: 'unknown_target', error: expect.stringContaining('Choose one of: helper.') },
       { error_code: 'unknown_target' },
       { error_code: 'malformed_call' },
+      { error_code: 'malformed_call', error: expect.stringContaining('Choose one of: helper.') },
     ]);
   });
 

@@ -106,11 +106,6 @@ describe('provider faults', () => {
       [{ text: ' \n' }, 'no_answer', ''],
       [{ text: '<think>Hm.</think>' }, 'no_answer', ''],
       [{ text: 'The first half', finish: 'length' }, 'truncated', 'The first half'],
-      [
-        { calls: [{ tool: 'Write', args: { file_path: 'a', content: 'A' } }], finish: 'length' },
-        'truncated',
-        '',
-      ],
     ];
     const { run, server } = await withProvider(({ task }) => JSON.parse(task));
     for (const [reply, error_code, result] of cases) {

@@ -27,6 +27,7 @@ const spec: ToolSpec = {
     required: ['url'],
   },
   kind: 'external',
+  url_argument: 'url',
   ...classify({ capabilities: ['arbitrary-egress'], taints: true, idempotent: true }),
 };
 

@@ -1,4 +1,4 @@
-import type { ToolSpec } from '../agent.js';
+import { findTool, type ToolSpec } from '../agent.js';
 import type { Capability, Classification, Permission } from '../capabilities.js';
 import type { Grant, GrantReplay } from '../public-data.js';
 import type { Decision, Denial } from '../stored/journal.js';
@@ -6,13 +6,13 @@ import type { ToolCallPart } from '../stored/message.js';
 import { canonicalJson, isDeeperThan, isObject, type JsonObject, parseJson } from '../text/json.js';
 import { quote } from '../text/text.js';
 
-/** The turn as it stood when a reply was written. All calls of that reply are judged on it. */
+/** The run as it stood when a reply was written. All calls of that reply are judged on it. */
 export interface GateState {
   agent: string;
   tools: ToolSpec[];
   tainted: boolean;
   grants: Grant[];
-  /** The task and context, where a clean turn wrote them. */
+  /** The task and context, if the host was not tainted when it wrote them. */
   trustedText: string[];
   now: number;
   conforms(schema: JsonObject, args: JsonObject): boolean;
@@ -25,7 +25,7 @@ const LOST_WHEN_TAINTED: Capability[] = ['arbitrary-egress', 'mutate-external'];
 
 /** Decides one call. Nobody is there to ask, so whatever is not plainly allowed is denied. */
 export function gate(call: ToolCallPart, state: GateState): Decision {
-  const tool = state.tools.find(({ name }) => name === call.tool);
+  const tool = findTool(state.tools, call.tool);
   if (!tool) {
     const names = state.tools.map(({ name }) => name).join(', ') || 'none';
     return { gate: 'not_run', reason: `You have no tool ${quote(call.tool)}. Your tools: ${names}.` };
@@ -66,7 +66,7 @@ export function denyIfStricter(tool: string, then: Classification, now: Classifi
 }
 
 function missingFor(tool: ToolSpec, args: JsonObject | undefined, state: GateState): Permission[] {
-  const url = tool.name === 'WebFetch' ? args?.url : undefined;
+  const url = tool.url_argument === undefined ? undefined : args?.[tool.url_argument];
   const hostGaveUrl =
     typeof url === 'string' && state.trustedText.some((text) => containsWholeUrl(text, url));
   const needs: Capability[] = hostGaveUrl ? ['fixed-connector-read'] : tool.capabilities;
@@ -74,7 +74,7 @@ function missingFor(tool: ToolSpec, args: JsonObject | undefined, state: GateSta
   return tool.requires_approval ? [...missing, 'approval'] : missing;
 }
 
-/** Whether the URL is there whole. A piece of one will not do: it can name another host. */
+/** Part of a URL does not count, because it can name another host. */
 function containsWholeUrl(text: string, url: string): boolean {
   if (!/^https?:\/\/\S+$/i.test(url)) return false;
   for (let at = text.indexOf(url); at !== -1; at = text.indexOf(url, at + url.length)) {
@@ -114,7 +114,9 @@ function replayOf({ tool, grant_ref, agent, args_schema, ...grant }: Grant, stat
 function denial(tool: string, missing: Permission[]): Denial {
   const lost = missing.filter((permission) => permission !== 'approval');
   const needs = [
-    ...(lost.length > 0 ? [`${lost.join(' and ')}, which a turn loses once it holds untrusted content`] : []),
+    ...(lost.length > 0
+      ? [`${lost.join(' and ')}, which an agent loses once it holds untrusted content`]
+      : []),
     ...(missing.includes('approval') ? ['approval, which nobody is here to give'] : []),
   ];
   return { reason: `${tool} needs ${needs.join(', and ')}. No grant covers this call.`, missing };

@@ -1,7 +1,9 @@
-import type { Failure, FailureCode } from '../errors.js';
-import type { Decision, Verdict } from '../stored/journal.js';
+import type { FailureCode } from '../errors.js';
+import type { Decision, ModelCall, Verdict } from '../stored/journal.js';
 import { callsOf, type ReplyPart, textOf, type ToolCallPart } from '../stored/message.js';
 import type { Json } from '../text/json.js';
+import { callWrittenAsText } from './call-as-text.js';
+import { OUT_OF_TOKENS, outOfSteps } from './failures.js';
 
 export interface WholeReply {
   parts: ReplyPart[];
@@ -14,80 +16,108 @@ export interface VerdictInput {
   purpose: 'work' | 'report' | 'retry';
   maxTurns: number;
   budgetSpent: boolean;
+  /** The names of the agent's tools. */
+  tools: string[];
+  /** Whether a call that came as text, or was cut off, may be asked for again. See `mayAskAgain`. */
+  mayAskAgain: boolean;
   decide(calls: ToolCallPart[]): Decision[];
   /** Present when there is a `result_schema`. */
   readAnswer?: (text: string) => { structured: Json } | { violations: string[] };
 }
 
-export const outOfSteps = (maxTurns: number): Failure => ({
-  error_code: 'max_steps',
-  error: `The agent used all ${maxTurns} of its steps. The result is what it had so far; continue it to go on.`,
-});
-
-export const OUT_OF_TOKENS: Failure = {
-  error_code: 'budget_exceeded',
-  error: 'The token budget is spent. The work so far is kept; continue it with a new budget to go on.',
+const ASK_AGAIN_TIMES = 2;
+const CUT_OFF: Decision = {
+  gate: 'not_run',
+  reason:
+    'Your reply was cut off at the output limit, so none of its calls ran. Send fewer or smaller calls. Write a long file in several parts.',
+};
+const CALL_AS_TEXT: Verdict = {
+  kind: 'retry',
+  reason: 'call_as_text',
+  prompt:
+    'You wrote a tool call as text, so it did not run. Make it as a real call to one of your tools, or give your final answer in plain words.',
 };
 
-export const OUT_OF_TIME: Failure = {
-  error_code: 'timeout',
-  error: 'The time allowed ran out. The work so far is kept; continue it to go on.',
-};
-
-export const CANCELLED: Failure = { error_code: 'cancelled', error: 'The delegation was cancelled.' };
+/** Whether the last replies leave room to ask once more for a call that could not be read. */
+export function mayAskAgain(replies: Pick<ModelCall, 'verdict' | 'finish_reason'>[]): boolean {
+  const unreadable = replies
+    .slice(-ASK_AGAIN_TIMES)
+    .filter(({ verdict, finish_reason }) =>
+      verdict.kind === 'retry' ? verdict.reason === 'call_as_text' : finish_reason === 'length',
+    );
+  return unreadable.length < ASK_AGAIN_TIMES;
+}
 
 /** What follows from a whole reply. Only a whole, non-empty, conforming answer is an answer. */
 export function judge(reply: WholeReply, input: VerdictInput): Verdict {
-  const { purpose, maxTurns, budgetSpent, readAnswer } = input;
-  if (purpose === 'report') return { kind: 'failed', failure: outOfSteps(maxTurns) };
-  const cutShort = whyCutShort(reply);
-  if (cutShort) return cutShort;
-
-  const calls = callsOf(reply.parts);
-  if (calls.length > 0 && purpose === 'work') {
-    // With no tokens left to read their results, calls would have effects that nobody reports.
-    if (budgetSpent) return { kind: 'failed', failure: OUT_OF_TOKENS };
-    return { kind: 'calls', decisions: input.decide(calls) };
-  }
-
-  const text = textOf(reply.parts);
-  if (purpose === 'work' && text.trim() === '') {
-    return failed('no_answer', 'The agent stopped without an answer.');
-  }
-  if (!readAnswer) return { kind: 'answer', structured: null };
-
-  const answer = readAnswer(text);
-  if ('structured' in answer) return { kind: 'answer', structured: answer.structured };
-  if (purpose === 'retry') {
-    const violations = answer.violations.join('; ');
-    return failed(
-      'schema_mismatch',
-      `The answer does not match result_schema, after one more try: ${violations}`,
-    );
-  }
-  const violations = answer.violations.map((violation) => `- ${violation}`).join('\n');
-  return {
-    kind: 'retry',
-    prompt: `Your answer does not match the required schema:\n${violations}\nReply with the corrected JSON only.`,
-  };
-}
-
-function whyCutShort({ finish, raw_finish }: WholeReply): Verdict | undefined {
-  switch (finish) {
+  if (input.purpose === 'report') return { kind: 'failed', failure: outOfSteps(input.maxTurns) };
+  switch (reply.finish) {
     case 'stop':
     case 'tool_calls':
-      return undefined;
+      return judgeFinished(reply.parts, input);
     case 'length':
-      return failed('truncated', 'The reply was cut off at the output limit. Ask for less, or for a file.');
+      return judgeCutOff(reply.parts, input);
     case 'context_overflow':
       return failed('context_overflow', 'The transcript outgrew the model’s context window. Split the task.');
     case 'filtered':
     case 'other':
       return failed(
         'provider_error',
-        `The provider stopped the reply early, with the reason "${raw_finish}".`,
+        `The provider stopped the reply early, with the reason "${reply.raw_finish}". Reword the task, or use another model.`,
       );
   }
+}
+
+/** A server may close cut-off arguments so that they parse, so no call of such a reply is run. */
+function judgeCutOff(parts: ReplyPart[], input: VerdictInput): Verdict {
+  const calls = callsOf(parts);
+  if (input.purpose === 'work' && input.mayAskAgain) {
+    if (calls.length > 0) return { kind: 'calls', decisions: input.decide(calls).map(() => CUT_OFF) };
+    if (callWrittenAsText(textOf(parts), input.tools) === 'markup') return CALL_AS_TEXT;
+  }
+  return failed(
+    'truncated',
+    'The reply was cut off at the output limit. Ask for less, or raise the agent’s maxOutputTokens.',
+  );
+}
+
+function judgeFinished(parts: ReplyPart[], input: VerdictInput): Verdict {
+  const [calls, text] = [callsOf(parts), textOf(parts)];
+  if (input.purpose === 'work' && calls.length > 0) {
+    // With no tokens left to read their results, calls would have effects that nobody reports.
+    if (input.budgetSpent) return { kind: 'failed', failure: OUT_OF_TOKENS };
+    return { kind: 'calls', decisions: input.decide(calls) };
+  }
+  if (input.purpose === 'work' && text.trim() === '') {
+    return failed('no_answer', 'The agent stopped without an answer. Continue it, or try a stronger model.');
+  }
+
+  const answer = input.readAnswer?.(text);
+  const conforms = answer !== undefined && 'structured' in answer;
+  const asText = callWrittenAsText(text, input.tools);
+  if (asText === 'markup' || (asText === 'json' && !conforms)) {
+    if (input.purpose === 'work' && input.mayAskAgain) return CALL_AS_TEXT;
+    return failed(
+      'no_answer',
+      'The model wrote a tool call as text, which is never run. Check that the server parses this model’s tool calls (`delegate doctor --probe`), or use another model.',
+    );
+  }
+  if (answer === undefined) return { kind: 'answer', structured: null };
+  return conforms ? { kind: 'answer', structured: answer.structured } : mismatch(answer.violations, input);
+}
+
+function mismatch(violations: string[], { purpose }: VerdictInput): Verdict {
+  if (purpose === 'retry') {
+    return failed(
+      'schema_mismatch',
+      `The answer does not match result_schema, after one more try. Simplify the schema, or continue it: ${violations.join('; ')}`,
+    );
+  }
+  const list = violations.map((violation) => `- ${violation}`).join('\n');
+  return {
+    kind: 'retry',
+    prompt: `Your answer does not match the required schema:\n${list}\nReply with the corrected JSON only.`,
+  };
 }
 
 function failed(error_code: FailureCode, error: string): Verdict {

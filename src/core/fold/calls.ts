@@ -38,6 +38,15 @@ export function toCalls(journal: Journal): Call[] {
   );
 }
 
+export function callsByStep(journal: Journal): Map<number, Call[]> {
+  const steps = new Map<number, Call[]>();
+  for (const call of toCalls(journal)) {
+    if (call.index === 0) steps.set(call.step, []);
+    steps.get(call.step)?.push(call);
+  }
+  return steps;
+}
+
 /** Whether the call may have run. It counts from its decision: a terminated run's history may hold nothing later. */
 export function mayHaveRun({ decision, result }: Call): boolean {
   return isLetThrough(decision) && result?.outcome !== 'denied' && result?.outcome !== 'not_run';

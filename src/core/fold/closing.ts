@@ -1,7 +1,7 @@
 import { KIB, PAYLOAD_BYTES } from '../limits/limits.js';
 import type { DelegateRecord, Delegation } from '../public-data.js';
+import { FIRST_FORMAT } from '../stored/format.js';
 import type { Journal } from '../stored/journal.js';
-import { FORMAT } from '../stored/names.js';
 import { jsonBytes } from '../text/text.js';
 import { toDelegation } from './delegation.js';
 import { toRecord } from './record.js';
@@ -27,5 +27,5 @@ export function toOutcome(journal: Journal): Outcome {
 export function toClosing(journal: Journal): Closing {
   const outcome = toOutcome(journal);
   const fits = jsonBytes(outcome) <= (journal.request.parent ? CHILD_BYTES : PAYLOAD_BYTES);
-  return fits ? { format: FORMAT, ...outcome } : { format: FORMAT };
+  return fits ? { format: FIRST_FORMAT, ...outcome } : { format: FIRST_FORMAT };
 }

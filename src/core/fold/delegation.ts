@@ -1,11 +1,13 @@
-import type { Delegation, Output, Progress, Status, Usage } from '../public-data.js';
+import type { Delegation, Progress, Status, Usage } from '../public-data.js';
 import { all, first, type Journal, last } from '../stored/journal.js';
 import { textOf } from '../stored/message.js';
 import { sumUsage } from '../usage.js';
 import { type Call, isOpen, toCalls } from './calls.js';
-import { agentOf, type Ending, endingOf, isFirstParty, ownUsage } from './state.js';
+import { toFileChanges } from './files.js';
+import { agentOf, discardedAttempt, type Ending, endingOf, isFirstParty, ownUsage } from './state.js';
 
 const NO_WORKSPACE = 'share_in was ignored: the host has no workspace, so the agent was given no files.';
+const MOST_WARNINGS = 20;
 
 export function toDelegation(journal: Journal): Delegation {
   const { request } = journal;
@@ -13,7 +15,6 @@ export function toDelegation(journal: Journal): Delegation {
   const calls = toCalls(journal);
   const verdict = last(journal, 'replied')?.verdict;
   const usage_by_model = usageByModel(journal, calls);
-  const unshared = request.share_in?.length && !request.seed && !request.parent && !request.refused;
   return {
     delegation_id: journal.delegation_id,
     target_agent_id: agentOf(journal)?.name ?? request.target_agent_id,
@@ -28,7 +29,7 @@ export function toDelegation(journal: Journal): Delegation {
     usage: sumUsage(Object.values(usage_by_model)),
     usage_by_model,
     progress: toProgress(journal, calls, ending),
-    outputs: outputsOf(journal),
+    ...toFileChanges(journal),
     cancel_requested: journal.cancel_requested,
     delivery: request.notify === undefined ? null : 'pending',
     parent_id: request.parent?.delegation_id ?? null,
@@ -36,8 +37,13 @@ export function toDelegation(journal: Journal): Delegation {
     children: calls.flatMap(({ child, report, result }) =>
       child && (report ?? !result) ? [child.delegation_id] : [],
     ),
-    warnings: unshared ? [NO_WORKSPACE] : [],
+    warnings: warningsOf(journal),
   };
+}
+
+/** Adds the fields that an older worker did not put in its query answer or its closing event. */
+export function withNewerFields(delegation: Omit<Delegation, 'deleted'>): Delegation {
+  return { deleted: [], ...delegation };
 }
 
 export function isFinished({ status }: { status: Status }): boolean {
@@ -66,14 +72,16 @@ function usageByModel(journal: Journal, calls: Call[]): Record<string, Usage> {
   return Object.fromEntries(totals);
 }
 
-function outputsOf(journal: Journal): Output[] {
-  const written = all(journal, 'files_written').flatMap((entry) => entry.written);
-  const latest = new Map(written.map((output) => [output.path, output]));
-  return [...latest.values()].sort((a, b) => (a.path < b.path ? -1 : 1));
+function warningsOf(journal: Journal): string[] {
+  const { share_in, seed, parent, refused } = journal.request;
+  const unshared = share_in?.length && !seed && !parent && !refused ? [NO_WORKSPACE] : [];
+  const distinct = new Set([...unshared, ...journal.entries.flatMap((entry) => entry.warnings ?? [])]);
+  return [...distinct].slice(0, MOST_WARNINGS);
 }
 
 function toProgress(journal: Journal, calls: Call[], ending: Ending | undefined): Progress {
   const replies = all(journal, 'replied').filter((reply) => reply.finish_reason !== 'broken_off');
+  const discarded = ending ? undefined : discardedAttempt(journal);
   const times = [...replies, ...all(journal, 'tool_ended')].map((entry) => entry.at);
   const failed = ({ decision, result, denial }: Call): boolean =>
     !denial && (decision.gate === 'not_run' || (result !== undefined && result.outcome !== 'ok'));
@@ -84,7 +92,7 @@ function toProgress(journal: Journal, calls: Call[], ending: Ending | undefined)
     denials: calls.filter((call) => call.denial).length,
     last_step_at: times.sort().at(-1) ?? null,
     waiting_for: ending ? null : waitingFor(journal, calls),
-    retry: null,
+    retry: discarded ? { attempt: discarded.attempts + 1, cause: discarded.verdict.setbacks.cause } : null,
   };
 }
 

@@ -1,20 +1,23 @@
+import type { ToolSpec } from '../agent.js';
 import type { DelegateEvent } from '../public-data.js';
-import { all, type EntryOf, first, type Journal } from '../stored/journal.js';
-import { type Call, toCalls } from './calls.js';
+import { type EntryOf, first, type Journal } from '../stored/journal.js';
+import { type Call, callsByStep } from './calls.js';
 import { toDelegation } from './delegation.js';
-import { agentOf, endingOf, ownUsage } from './state.js';
+import { agentOf, endingOf, modelCallsOf, ownUsage } from './state.js';
 
 type Unjoined = { type: string; at: string } & Record<string, unknown>;
 
 /** The forensic events in order: the spawn, each step's steers, model call and tool calls, the result. */
 export function toEvents(journal: Journal): DelegateEvent[] {
-  const calls = toCalls(journal);
+  const calls = callsByStep(journal);
+  const modelCalls = new Map(modelCallsOf(journal).map((reply) => [reply.id, reply]));
   const ended = endingOf(journal) !== undefined;
   const steps = journal.entries.flatMap((entry): Unjoined[] => {
     if (entry.type === 'steered') return [steer(entry)];
-    if (entry.type !== 'replied') return [];
-    const own = calls.filter((call) => call.step === entry.step);
-    return [modelCall(journal, entry), ...own.map((call) => toolCall(call, ended))];
+    const reply = entry.type === 'replied' && modelCalls.get(entry.id);
+    // While the run goes on, a discarded attempt waits to be counted with the next one.
+    if (!reply || (reply.verdict.kind === 'discarded' && !ended)) return [];
+    return [modelCall(journal, reply), ...(calls.get(reply.step) ?? []).map((call) => toolCall(call, ended))];
   });
   const join = { delegation_id: journal.delegation_id, sub_agent_id: journal.request.sub_agent_id };
   return [spawn(journal), ...steps, ...result(journal)].map(({ type, at, ...fields }) => ({
@@ -47,7 +50,11 @@ function spawn(journal: Journal): Unjoined {
 
 function describeAgent({ agent, deadline }: EntryOf<'resolved'>): Record<string, unknown> {
   const { system, tools, ...rest } = agent;
-  return { ...rest, deadline, tools: tools.map(({ description, input_schema, kind, ...tool }) => tool) };
+  return { ...rest, deadline, tools: tools.map(describeTool) };
+}
+
+function describeTool({ name, capabilities, taints, requires_approval, idempotent }: ToolSpec): object {
+  return { name, capabilities, taints, requires_approval, idempotent };
 }
 
 function steer({ at, step, text, tainted }: EntryOf<'steered'>): Unjoined {
@@ -105,7 +112,7 @@ function result(journal: Journal): Unjoined[] {
       first_party,
       provider: agent?.provider ?? '',
       model: agent?.model ?? '',
-      model_calls: all(journal, 'replied').length,
+      model_calls: modelCallsOf(journal).length,
       usage: ownUsage(journal),
       outputs,
     },

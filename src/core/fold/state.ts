@@ -1,7 +1,7 @@
 /** Small questions about a journal, which the workflow and the folds both ask. */
 import type { Failure } from '../errors.js';
 import type { Usage } from '../public-data.js';
-import { all, first, type Journal, last } from '../stored/journal.js';
+import { all, type EntryOf, first, type Journal, last, resolvedOf } from '../stored/journal.js';
 import type { Refused } from '../stored/request.js';
 import type { WorkspaceRef } from '../stored/workspace.js';
 import { sumUsage } from '../usage.js';
@@ -11,6 +11,8 @@ export interface Ending {
   at: string;
   failure: Failure | null;
 }
+
+export type DiscardedAttempt = EntryOf<'replied'> & { verdict: { kind: 'discarded' } };
 
 export function refusedOf(journal: Journal): Refused | undefined {
   return first(journal, 'refused') ?? journal.request.refused;
@@ -45,8 +47,44 @@ export function isFirstParty(journal: Journal): boolean {
 }
 
 export function workspaceOf(journal: Journal): WorkspaceRef | null {
-  const holder = last(journal, 'files_written') ?? first(journal, 'resolved') ?? journal.request.continues;
+  const holder = journal.entries.findLast((entry) => 'workspace' in entry) ?? journal.request.continues;
   return holder?.workspace ?? null;
+}
+
+export function deadlineOf(journal: Journal): string {
+  return (
+    all(journal, 'replied').findLast((reply) => reply.deadline)?.deadline ?? resolvedOf(journal).deadline
+  );
+}
+
+/** The last attempt at a model call, if it was discarded and its step is therefore still open. */
+export function discardedAttempt(journal: Journal): DiscardedAttempt | undefined {
+  const reply = last(journal, 'replied');
+  return reply?.verdict.kind === 'discarded' ? { ...reply, verdict: reply.verdict } : undefined;
+}
+
+/** The step of the next model call. */
+export function nextStep(journal: Journal): number {
+  return discardedAttempt(journal)?.step ?? (last(journal, 'replied')?.step ?? 0) + 1;
+}
+
+/** Whether the next step is the one more try at a structured answer. A steer asks for a new answer instead. */
+export function isRetryingSchema({ entries }: Journal): boolean {
+  const latest = entries.findLast(
+    (entry) => entry.type === 'steered' || (entry.type === 'replied' && entry.verdict.kind !== 'discarded'),
+  );
+  if (latest?.type !== 'replied' || latest.verdict.kind !== 'retry') return false;
+  return (latest.verdict.reason ?? 'schema') === 'schema';
+}
+
+/** One model call for each step. The usage of a discarded attempt goes to the attempt that followed it. */
+export function modelCallsOf(journal: Journal): EntryOf<'replied'>[] {
+  const calls: EntryOf<'replied'>[] = [];
+  for (const reply of all(journal, 'replied')) {
+    const discarded = calls.at(-1)?.verdict.kind === 'discarded' ? calls.pop() : undefined;
+    calls.push(discarded ? { ...reply, usage: sumUsage([discarded.usage, reply.usage]) } : reply);
+  }
+  return calls;
 }
 
 export function ownUsage(journal: Journal): Usage {

@@ -1,20 +1,19 @@
 /** The wording here is part of the stored format: it must give an old run's messages as they were sent. */
-import { all, first, type Journal } from '../stored/journal.js';
+import { first, type Journal } from '../stored/journal.js';
 import type { Message } from '../stored/message.js';
-import { type Call, isOpen, toCalls } from './calls.js';
+import { type Call, callsByStep, isOpen } from './calls.js';
 import { endingOf, refusedOf } from './state.js';
 
 /** Every message that the worker agent was shown or wrote. In an ended one, every call has a result. */
 export function toTranscript(journal: Journal): Message[] {
   if (refusedOf(journal)) return [];
   const ended = endingOf(journal) !== undefined;
-  const calls = new Map<number, Call[]>();
-  for (const call of toCalls(journal)) calls.set(call.step, [...(calls.get(call.step) ?? []), call]);
+  const calls = callsByStep(journal);
 
   const messages = opening(journal);
   for (const entry of journal.entries) {
     if (entry.type === 'steered') messages.push({ role: 'user', text: entry.text });
-    if (entry.type !== 'replied') continue;
+    if (entry.type !== 'replied' || entry.verdict.kind === 'discarded') continue;
     if (entry.prompt !== undefined) messages.push({ role: 'user', text: entry.prompt });
     if (entry.parts.length > 0) messages.push({ role: 'assistant', parts: entry.parts });
     const answered = (calls.get(entry.step) ?? []).filter((call) => ended || !isOpen(call));
@@ -24,12 +23,6 @@ export function toTranscript(journal: Journal): Message[] {
   return messages;
 }
 
-/** Whether the next step is the one more try at a structured answer. A steer asks for a new answer instead. */
-export function isRetrying(journal: Journal): boolean {
-  const reply = all(journal, 'replied').at(-1);
-  return reply?.verdict.kind === 'retry' && journal.entries.at(-1) === reply;
-}
-
 function opening(journal: Journal): Message[] {
   const { task, context } = journal.request;
   const resolved = first(journal, 'resolved');
@@ -37,8 +30,7 @@ function opening(journal: Journal): Message[] {
     .filter(Boolean)
     .join('\n\n');
   const system: Message[] = resolved ? [{ role: 'system', text: resolved.agent.system }] : [];
-  const inherited = journal.inherited ? (JSON.parse(journal.inherited.join('')) as Message[]) : [];
-  return [...system, ...inherited, { role: 'user', text }];
+  return [...system, ...(journal.inherited ?? []), { role: 'user', text }];
 }
 
 function resultMessage(call: Call): Message {

@@ -93,3 +93,10 @@ export const REPLY_RESULTS_BYTES = MIB;
 export const PAYLOAD_BYTES = 1.5 * MIB;
 /** The transcript that `continues` carries over. */
 export const INHERITED_BYTES = 16 * MIB;
+/** All the steers of one delegation. Past these they would crowd its own work out of its history. */
+export const STEERS_PER_DELEGATION = { count: 2000, bytes: 8 * MIB };
+
+/** A tool that keeps killing its worker must not be tried for ever, even an idempotent one. */
+export function attemptsAllowed({ idempotent }: { idempotent: boolean }): number {
+  return idempotent ? 8 : 1;
+}

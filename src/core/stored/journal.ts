@@ -3,12 +3,12 @@
  * workflow and anyone who reads its history hold the same journal, and core/fold derives all else from it.
  * Entries hold decisions and prompts as they were made: a later release cannot rewrite an old audit.
  */
-import type { ModelSettings, ToolSpec } from '../agent.js';
+import type { ModelInfo, ModelSettings, ToolSpec } from '../agent.js';
 import type { Permission } from '../capabilities.js';
 import type { Failure, Refusal } from '../errors.js';
 import type { Grant, GrantReplay, Output, UnattendedDenial, Usage } from '../public-data.js';
 import type { Json } from '../text/json.js';
-import type { ReplyPart } from './message.js';
+import type { Message, ReplyPart } from './message.js';
 import type { Ask, DelegationRequest, Refused, SteerMessage } from './request.js';
 import type { WorkspaceRef } from './workspace.js';
 
@@ -39,6 +39,8 @@ export interface ResolvedAgent {
   delegates: string[];
   grants: Grant[];
   limits: RunLimits;
+  /** What was known of the model when the run began. */
+  model_info?: ModelInfo;
 }
 
 export interface Denial {
@@ -58,8 +60,23 @@ export type Verdict =
   /** Calls past the limit for one reply have no decision, and are not run. */
   | { kind: 'calls'; decisions: Decision[] }
   | { kind: 'answer'; structured: Json }
-  | { kind: 'retry'; prompt: string }
-  | { kind: 'failed'; failure: Failure };
+  /** The model is told `prompt` and asked again. With no `reason`, it is `schema`. */
+  | { kind: 'retry'; prompt: string; reason?: RetryReason }
+  | { kind: 'failed'; failure: Failure }
+  /** An attempt that failed and was paid for. Only its usage counts, and the same step is tried again. */
+  | { kind: 'discarded'; wait_ms: number; setbacks: Setbacks };
+
+export type RetryReason = 'schema' | 'call_as_text';
+
+/** How the attempts at one step have failed so far. */
+export interface Setbacks {
+  /** The last fault's message. */
+  cause: string;
+  /** When the first attempt began. */
+  since: string;
+  bad_generations: number;
+  silences: number;
+}
 
 /** Which call of which reply. A provider's own call IDs cannot be relied on to tell. */
 export interface CallPosition {
@@ -75,12 +92,15 @@ export interface ModelCall {
   tool_choice: 'auto' | 'none';
   /** A message that the runtime added before this call. */
   prompt?: string;
+  /** At this step so far, discarded ones included. */
   attempts: number;
   parts: ReplyPart[];
   usage: Usage;
   /** The provider's reason, or `broken_off` when there was no whole reply. */
   finish_reason: string;
   verdict: Verdict;
+  /** Replaces the run's deadline, when the first call had to wait for a free worker. */
+  deadline?: string;
 }
 
 export interface CallResult extends CallPosition {
@@ -98,7 +118,7 @@ export interface ChildReport extends CallPosition {
   unattended_denials: UnattendedDenial[];
 }
 
-export type Fact =
+type Content =
   | {
       type: 'resolved';
       agent: ResolvedAgent;
@@ -107,27 +127,25 @@ export type Fact =
       seeded_paths: string[];
       workspace: WorkspaceRef | null;
       deadline: string;
+      /** Set when the system prompt, the tools or the model differ from those of the run that this continues. */
+      prefix_changed?: true;
     }
   | ({ type: 'refused' } & Refused)
   | ({ type: 'steered'; step: number } & SteerMessage)
   | ({ type: 'replied' } & ModelCall)
   | ({ type: 'tool_ended' } & CallResult)
   | { type: 'files_written'; workspace: WorkspaceRef; written: Output[] }
+  /** Stands in for `files_written` when files were deleted, which release 0.1 would not notice. */
+  | { type: 'files_changed'; workspace: WorkspaceRef; written: Output[]; deleted: string[] }
   | ({ type: 'child_started'; delegation_id: string; ask: Ask; refusal?: Refusal } & CallPosition)
   | ({ type: 'child_ended' } & ChildReport)
   | { type: 'ended'; failure: Failure | null };
 
-/** A reader refuses any other: passing over an entry could hide a taint or a denial. */
-export const ENTRY_TYPES: Record<Fact['type'], true> = {
-  resolved: true,
-  refused: true,
-  steered: true,
-  replied: true,
-  tool_ended: true,
-  files_written: true,
-  child_started: true,
-  child_ended: true,
-  ended: true,
+export type Fact = Content & {
+  /** The oldest format that may read it. Absent means 1. */
+  format?: number;
+  /** What the caller should know, although nothing failed. */
+  warnings?: string[];
 };
 
 export type Entry = Fact & { id: string; at: string };
@@ -139,8 +157,8 @@ export interface Journal {
   /** In order, except that results of one reply's calls may stand in any order among themselves. */
   entries: Entry[];
   cancel_requested: boolean;
-  /** The predecessor's transcript, in chunks. Only a journal that was read from history has it. */
-  inherited?: string[];
+  /** The predecessor's transcript. Only a journal that was read from history has it, once all of it has come. */
+  inherited?: Message[];
 }
 
 export function all<Type extends Entry['type']>({ entries }: Journal, type: Type): EntryOf<Type>[] {
@@ -161,9 +179,16 @@ export function last<Type extends Entry['type']>(
   return entries.findLast((entry): entry is EntryOf<Type> => entry.type === type);
 }
 
+/** The agent as it was fixed at the start. It is a bug to ask before then. */
+export function resolvedOf(journal: Journal): EntryOf<'resolved'> {
+  const resolved = first(journal, 'resolved');
+  if (!resolved) throw new Error('The agent has not been resolved yet.');
+  return resolved;
+}
+
 /**
- * The one entry that no activity writes. Were it stored before the workflow closed, a steer could
- * arrive in between; so the workflow's completion stands for it, and it takes the answer's time.
+ * The ending of a completed run, which no activity writes. If it were stored before the workflow closed, a
+ * steer could arrive in between. So the workflow's completion stands for it, and it takes the answer's time.
  */
 export function completion(journal: Journal): Entry {
   const at = journal.entries.at(-1)?.at ?? journal.request.created_at;

@@ -1,5 +1,5 @@
 import { head, preview } from '../text/text.js';
-import { FORMAT } from './names.js';
+import { FIRST_FORMAT } from './format.js';
 import type { DelegationRequest } from './request.js';
 
 /** What a scope check and a `list` row need, so that neither reads a history. Later formats only add to it. */
@@ -19,7 +19,7 @@ export const MEMO_KEY = 'delegate';
 
 export function toMemo(request: DelegationRequest): Memo {
   return {
-    format: FORMAT,
+    format: FIRST_FORMAT,
     owner_key: request.keys.owner,
     chat_key: request.keys.chat,
     target_agent_id: head(request.refused?.agent?.name ?? request.target_agent_id, 200),

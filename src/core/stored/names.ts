@@ -1,8 +1,5 @@
 /** Names that live in Temporal. Stored workflows carry them, so they never change. */
 
-/** The version of every payload that this package stores. */
-export const FORMAT = 1;
-
 export const DEFAULT_TASK_QUEUE = 'delegate';
 export const DELEGATION_WORKFLOW = 'delegation';
 export const DELIVERY_WORKFLOW = 'delivery';
@@ -21,4 +18,9 @@ export const INHERIT_SIGNAL = 'inherit';
 export const rosterId = (taskQueue: string): string => `delegate-roster:${taskQueue}`;
 export const deliveryId = (delegationId: string): string => `${delegationId}:delivery`;
 export const deliveryQueue = (taskQueue: string, notify: string): string => `${taskQueue}:notify:${notify}`;
-export const stepActivityId = (step: number): string => `step-${step}`;
+/** A step has a further round when its last one ended without a reply that counts. */
+export const stepActivityId = (step: number, round: number): string =>
+  round === 1 ? `step-${step}` : `step-${step}.${round}`;
+
+/** The failure type of an activity that has not begun its work, and leaves it for another worker or time. */
+export const HANDED_ON = 'handed_on';

@@ -35,6 +35,15 @@ export interface Predecessor {
   workspace: WorkspaceRef | null;
   /** How many `inherit` signals carry its transcript, which may be larger than any one payload. */
   chunks: number;
+  /** How its transcript was last sent to the model. Release 0.1 does not say. */
+  context?: InheritedContext;
+}
+
+export interface InheritedContext {
+  /** The hash of the model, the system prompt and the tools. */
+  prefix_hash: string;
+  /** The first message, not counting the system prompt, whose signed reasoning was still sent. */
+  reasoning_from: number;
 }
 
 export interface Parent {
@@ -64,6 +73,8 @@ export interface DelegationRequest extends Ask {
   /** The host's copy of `share_in`. Absent when the host has no workspace. */
   seed?: Seed;
   continues?: Predecessor;
+  /** With a refusal: the ID that `continues` named, so that a later call can go on from there. */
+  meant_to_continue?: string;
   parent?: Parent;
   /** Set when the caller could already tell, so that the refusal reads at once, with no worker up. */
   refused?: Refused;

@@ -1,5 +1,6 @@
 /** What an operator reads in the Temporal UI. */
 import { argumentsOf } from '../decisions/gate.js';
+import type { Totals } from '../fold/totals.js';
 import type { Delegation } from '../public-data.js';
 import type { EntryOf, ResolvedAgent } from '../stored/journal.js';
 import { callsOf } from '../stored/message.js';
@@ -35,13 +36,18 @@ export function workflowDetails({ task, scope, parent, continues }: DelegationRe
   ].join('\n\n');
 }
 
-export function currentDetails({ status, progress, usage, first_party, error_code }: Delegation): string {
+/** `latest` needs to cover only the last step, since `totals` has the figures of the whole run. */
+export function currentDetails(
+  latest: Delegation,
+  { steps, tool_calls, denials, usage, tainted }: Totals,
+): string {
+  const { status, error_code, progress } = latest;
   const state = error_code ?? (progress.waiting_for ? `waiting for ${progress.waiting_for}` : undefined);
   return [
     `**${status}**${state ? `: ${state}` : ''}`,
-    `${progress.steps} steps, ${progress.tool_calls} tool calls, ${progress.denials} denied`,
+    `${steps} steps, ${tool_calls} tool calls, ${denials} denied`,
     `${usage.input_tokens} tokens in, ${usage.output_tokens} out`,
-    first_party ? 'first-party' : 'tainted',
+    tainted ? 'tainted' : 'first-party',
   ].join(' · ');
 }
 
@@ -61,7 +67,8 @@ export function stepLabel(step: number, agent: ResolvedAgent, previous?: EntryOf
 /** Such as `Read docs/a.md`: each tool, with the argument that says most about its call. */
 export function callsLabel(calls: { tool: string; args: JsonObject }[]): string {
   const labels = calls.map(({ tool, args }) => {
-    const subject = args.file_path ?? args.url ?? args.pattern ?? args.path ?? args.target_agent_id;
+    const subject =
+      args.file_path ?? args.command ?? args.url ?? args.pattern ?? args.path ?? args.target_agent_id;
     return typeof subject === 'string' ? `${tool} ${preview(subject, 100)}` : tool;
   });
   return within(SUMMARY_BYTES, labels.join(', '));

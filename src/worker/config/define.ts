@@ -102,12 +102,26 @@ export interface McpServerConfig extends Declaration {
   tools?: Record<string, Declaration>;
 }
 
+/** What is known of one model. Prices are in US dollars for a million tokens. */
+export interface ModelInfoConfig {
+  /** In tokens, input and output together. */
+  contextWindow?: number;
+  /** Whether the model takes pictures. */
+  images?: boolean;
+  inputUsd?: number;
+  outputUsd?: number;
+  cacheReadUsd?: number;
+  cacheWriteUsd?: number;
+}
+
 export interface Config {
   providers?: Record<string, ProviderConfig>;
   /** `provider/model`; `DELEGATE_MODEL` when absent. */
   defaultModel?: string | undefined;
   /** Aliases, such as the `sonnet` of an agent file. */
   models?: Record<string, string>;
+  /** By `provider/model`. Each key overrides the bundled table of known models. */
+  modelInfo?: Record<string, ModelInfoConfig>;
   /** Folders of Markdown files, single files, and inline definitions. */
   agents?: readonly (string | AgentConfig)[];
   tools?: Record<string, ToolConfig>;

@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 import type { DataConverter } from '@temporalio/common';
 import type { ExternalTool } from '../../activities/deployment.js';
 import type { McpEntry } from '../../activities/tools/mcp/entry.js';
+import type { ModelInfo } from '../../core/agent.js';
 import { DelegateError } from '../../core/errors.js';
 import { DEFAULT_LIMITS, type Limits } from '../../core/limits/limits.js';
 import { isObject } from '../../core/text/json.js';
@@ -11,6 +12,7 @@ import { readDataConverter } from './data-converter.js';
 import type { Config } from './define.js';
 import type { Loading } from './loading.js';
 import { readMcpServers } from './mcp-servers.js';
+import { readModelInfo } from './model-info.js';
 import { readModels } from './models.js';
 import { readCeiling, readGrants } from './permissions.js';
 import { checkFields, type Findings, placeIn } from './place.js';
@@ -42,6 +44,7 @@ export interface LoadedConfig {
   store: string;
   file: string | undefined;
   providers: Map<string, ProviderEntry>;
+  modelInfo: Map<string, ModelInfo>;
   tools: Map<string, ExternalTool>;
   /** Only those that some agent uses. */
   mcpServers: McpEntry[];
@@ -62,6 +65,7 @@ export async function loadConfig(options: LoadOptions = {}): Promise<LoadedConfi
   const dataConverter = readDataConverter(config.dataConverter, loading.folder, root.at('dataConverter'));
   const providers = readProviders(config.providers ?? {}, root.at('providers'), env, secrets);
   const chooseModel = readModels(config, providers, root, env);
+  const modelInfo = readModelInfo(config.modelInfo ?? {}, [...providers.keys()], root.at('modelInfo'));
   const tools = readTools(config.tools ?? {}, root.at('tools'));
   const servers = await readMcpServers(config.mcpServers ?? (isObjectConfig ? {} : undefined), loading);
   const drafts = await readAgents(config.agents ?? (isObjectConfig ? [] : undefined), loading);
@@ -86,6 +90,7 @@ export async function loadConfig(options: LoadOptions = {}): Promise<LoadedConfi
     store,
     file: source.file,
     providers,
+    modelInfo,
     tools,
     mcpServers: servers.used(),
     allowHosts: config.webFetch?.allowHosts ?? [],

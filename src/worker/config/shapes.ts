@@ -35,6 +35,7 @@ export const CONFIG = {
   providers: partsByName,
   defaultModel: z.string(),
   models: partsByName,
+  modelInfo: partsByName,
   agents: parts,
   tools: partsByName,
   mcpServers: partsByName,
@@ -71,6 +72,17 @@ export const AGENT = {
   grants: parts,
   providerOptions: z.record(z.string(), jsonObject),
   ...AGENT_NUMBERS,
+};
+
+const price = z.number().nonnegative('must not be negative');
+
+export const MODEL_INFO = {
+  contextWindow: z.int().positive('must be more than 0'),
+  images: z.boolean(),
+  inputUsd: price,
+  outputUsd: price,
+  cacheReadUsd: price,
+  cacheWriteUsd: price,
 };
 
 export const SHARE_IN = { allow: texts, maxFiles: LIMITS.maxFiles, maxBytes: LIMITS.maxBytes };

@@ -5,6 +5,7 @@
  */
 import { activityInfo, ApplicationFailure } from '@temporalio/activity';
 import type { InjectedSinks } from '@temporalio/worker';
+import { WORKER_STOPPED } from '../../activities/context.js';
 import type { ModelCallHook } from '../../activities/index.js';
 import { messageOf } from '../../core/errors.js';
 import { toCalls } from '../../core/fold/calls.js';
@@ -97,6 +98,11 @@ function lastCalls(journal: Journal): ObservedCall[] {
 }
 
 function fromReply(reply: ModelCall): Result {
+  if (reply.verdict.kind === 'discarded') {
+    const { cause } = reply.verdict.setbacks;
+    if (cause === WORKER_STOPPED) return { outcome: 'worker_stopped', reply };
+    return { outcome: 'provider_error', reply, fault: { retried: true, cause: ownWords(cause) } };
+  }
   if (reply.finish_reason !== 'broken_off' || reply.verdict.kind !== 'failed') {
     return { outcome: 'ok', reply };
   }

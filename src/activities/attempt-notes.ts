@@ -1,0 +1,31 @@
+/** What one attempt at an activity leaves for the next. Temporal carries it as the details of a heartbeat. */
+import { Context } from '@temporalio/activity';
+import type { Setbacks } from '../core/stored/journal.js';
+import { isObject } from '../core/text/json.js';
+
+export interface AttemptNotes {
+  setbacks?: Setbacks;
+  /** How long a run's first model call waited for a slot. */
+  waited_ms?: number;
+  /** How many attempts were handed on before they had begun. */
+  not_begun?: number;
+}
+
+const updated = new WeakMap<Context, AttemptNotes>();
+
+export function attemptNotes(context = Context.current()): AttemptNotes {
+  // Release 0.1 left a string here.
+  const inherited: unknown = context.info.heartbeatDetails;
+  return updated.get(context) ?? (isObject(inherited) ? inherited : {});
+}
+
+/** The notes go out with the next heartbeat. */
+export function addNotes(notes: AttemptNotes): void {
+  updated.set(Context.current(), { ...attemptNotes(), ...notes });
+}
+
+/** Call it before throwing: the SDK sends a last heartbeat ahead of the failure. */
+export function sendNotes(notes: AttemptNotes): void {
+  addNotes(notes);
+  Context.current().heartbeat(attemptNotes());
+}

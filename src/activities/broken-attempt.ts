@@ -1,0 +1,75 @@
+/** What follows from an attempt at a model call that gave no whole reply. */
+import { ApplicationFailure } from '@temporalio/activity';
+import { CANCELLED, OUT_OF_TIME, providerKeptFailing } from '../core/decisions/failures.js';
+import type { Failure } from '../core/errors.js';
+import type { Setbacks, Verdict } from '../core/stored/journal.js';
+import { failureMessage } from '../core/text/text.js';
+import { tokensOf } from '../core/usage.js';
+import { sendNotes } from './attempt-notes.js';
+import { backOffMs, type Watch, WORKER_STOPPED } from './context.js';
+import type { Deployment } from './deployment.js';
+import type { Attempt } from './model/stream-reply.js';
+
+const BAD_GENERATIONS = 3;
+
+export interface AttemptState {
+  /** Its number among the attempts at this step. */
+  attempts: number;
+  /** When it began. */
+  clock: string;
+  deadline: string;
+  /** Of the attempts before it. */
+  setbacks: Setbacks | undefined;
+  watch: Watch;
+}
+
+/**
+ * The verdict on the attempt. If it is worth repeating and cost nothing, this throws instead, and Temporal
+ * repeats it with no trace in the journal.
+ */
+export function judgeBroken(
+  attempt: Exclude<Attempt, { kind: 'reply' }>,
+  { attempts, clock, deadline, setbacks: before, watch }: AttemptState,
+  deployment: Deployment,
+): Verdict {
+  const wasPaidFor = tokensOf(attempt.usage) > 0;
+  const earlier = before ?? { cause: WORKER_STOPPED, since: clock, bad_generations: 0, silences: 0 };
+  if (attempt.kind === 'aborted') {
+    if (wasPaidFor && watch.workerStopped()) {
+      return { kind: 'discarded', wait_ms: 0, setbacks: { ...earlier, cause: WORKER_STOPPED } };
+    }
+    return failed(watch.reason() === 'cancelled' ? CANCELLED : whyOutOfTime(before, clock));
+  }
+
+  const cause = failureMessage(deployment.redact(attempt.message));
+  const setbacks = {
+    ...earlier,
+    cause,
+    bad_generations: earlier.bad_generations + Number(attempt.treatment === 'bad_generation'),
+    silences: earlier.silences + Number(attempt.silent === true),
+  };
+  if (attempt.treatment === 'overflow') return failed({ error_code: 'context_overflow', error: cause });
+  if (attempt.treatment === 'lasting' || setbacks.bad_generations >= BAD_GENERATIONS) {
+    return failed({ error_code: 'provider_error', error: cause });
+  }
+
+  const wanted = Math.max(backOffMs(deployment.limits, attempts), attempt.retryAfterMs ?? 0);
+  // An attempt that begins at the deadline calls nobody, and only reports this fault.
+  const wait_ms = Math.ceil(Math.max(Math.min(wanted, Date.parse(deadline) - Date.now() + 50), 1));
+  if (wasPaidFor) return { kind: 'discarded', wait_ms, setbacks };
+  sendNotes({ setbacks });
+  throw ApplicationFailure.create({ message: cause, type: 'provider_error', nextRetryDelay: wait_ms });
+}
+
+/** The provider is to blame when failed attempts took more of the step's time than the one that the deadline cut. */
+function whyOutOfTime(setbacks: Setbacks | undefined, clock: string): Failure {
+  const began = Date.parse(clock);
+  const mostlyFaults = setbacks && began - Date.parse(setbacks.since) >= Date.now() - began;
+  return mostlyFaults && setbacks.cause !== WORKER_STOPPED
+    ? providerKeptFailing(setbacks.cause)
+    : OUT_OF_TIME;
+}
+
+function failed(failure: Failure): Verdict {
+  return { kind: 'failed', failure };
+}

@@ -1,0 +1,21 @@
+/** Leaving an activity that has not begun for another worker, or for later. */
+import { activityInfo, ApplicationFailure } from '@temporalio/activity';
+import { HANDED_ON } from '../core/stored/names.js';
+import { attemptNotes, sendNotes } from './attempt-notes.js';
+
+/** How many earlier attempts may have begun the work. One whose note was lost counts, which is the safe side. */
+export function attemptsBegun(): number {
+  return activityInfo().attempt - 1 - (attemptNotes().not_begun ?? 0);
+}
+
+/** The failure to throw, for an activity that has done nothing yet. It does not count as an attempt. */
+export function handOn(reason: string, delayMs = 250): ApplicationFailure {
+  const begun = attemptsBegun();
+  if (!activityInfo().isLocal) sendNotes({ not_begun: (attemptNotes().not_begun ?? 0) + 1 });
+  const nextRetryDelay = Math.ceil(delayMs);
+  return ApplicationFailure.create({ message: reason, type: HANDED_ON, details: [begun], nextRetryDelay });
+}
+
+export function isHandedOn(error: unknown): boolean {
+  return error instanceof ApplicationFailure && error.type === HANDED_ON;
+}

@@ -1,0 +1,31 @@
+/** The endings that several parts of the runtime can arrive at. */
+import type { Failure } from '../errors.js';
+
+export const outOfSteps = (maxTurns: number): Failure => ({
+  error_code: 'max_steps',
+  error: `The agent used all ${maxTurns} of its steps. The result is what it had so far; continue it to go on.`,
+});
+
+export const OUT_OF_TOKENS: Failure = {
+  error_code: 'budget_exceeded',
+  error: 'The token budget is spent. The work so far is kept; continue it with a new budget to go on.',
+};
+
+export const OUT_OF_TIME: Failure = {
+  error_code: 'timeout',
+  error: 'The time allowed ran out. The work so far is kept; continue it to go on.',
+};
+
+export const providerKeptFailing = (cause: string): Failure => ({
+  error_code: 'provider_error',
+  error: `The provider kept failing until the deadline. Continue the delegation once it has recovered. ${cause}`,
+});
+
+export const CANCELLED: Failure = {
+  error_code: 'cancelled',
+  error: 'The delegation was cancelled. The work so far is kept; continue it to go on.',
+};
+
+/** What the model is told of a call that may have begun, and left no result. */
+export const OUTCOME_UNKNOWN =
+  'This call was interrupted, so its outcome is unknown: it may or may not have taken effect. Check before you repeat it.';

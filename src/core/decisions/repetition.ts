@@ -1,0 +1,54 @@
+import { callsOf, type Message } from '../stored/message.js';
+import { canonicalJson, isDeeperThan, parseJson } from '../text/json.js';
+
+const TIMES = 3;
+
+interface Exchange {
+  tool: string;
+  /** The tool, its arguments and its result. */
+  key: string;
+}
+
+/**
+ * The tools whose calls have just had equal results three times in a row, either call after call or reply
+ * after reply. A run of repeats is reported once, when it reaches three, so polling is not nagged.
+ */
+export function repeatedTools(transcript: Message[]): string[] {
+  // A steer or a new task after the results starts afresh.
+  if (transcript.at(-1)?.role !== 'tool') return [];
+  const replies = lastExchanges(transcript, TIMES + 1);
+  if (!isRepeating(replies) || isRepeating(replies.slice(0, -1))) return [];
+  return [...new Set(replies.at(-1)?.map(({ tool }) => tool))];
+}
+
+function isRepeating(replies: Exchange[][]): boolean {
+  const byCall = replies.flat().map(({ key }) => key);
+  const byReply = replies.map((exchanges) => JSON.stringify(exchanges.map(({ key }) => key).sort()));
+  return [byCall, byReply].some((keys) => keys.length >= TIMES && new Set(keys.slice(-TIMES)).size === 1);
+}
+
+/** The calls of the last replies with their results, back to the last reply that made none. */
+function lastExchanges(transcript: Message[], count: number): Exchange[][] {
+  const replies: Exchange[][] = [];
+  const results = new Map<string, string>();
+  for (let at = transcript.length - 1; at >= 0 && replies.length < count; at--) {
+    const message = transcript[at];
+    if (message?.role === 'tool') results.set(message.call_id, message.text);
+    if (message?.role !== 'assistant') continue;
+    const calls = callsOf(message.parts);
+    if (calls.length === 0) break;
+    replies.unshift(
+      calls.map(({ tool, args_json, call_id }) => ({
+        tool,
+        key: JSON.stringify([tool, comparable(args_json), results.get(call_id)]),
+      })),
+    );
+  }
+  return replies;
+}
+
+/** Arguments that differ only in spacing or in the order of their keys are equal. */
+function comparable(args_json: string): string {
+  const args = parseJson(args_json);
+  return args === undefined || isDeeperThan(args, 100) ? args_json : canonicalJson(args);
+}

@@ -1,0 +1,67 @@
+import type { Usage } from '../public-data.js';
+import { all, type Journal } from '../stored/journal.js';
+import { sumUsage } from '../usage.js';
+import { toCalls } from './calls.js';
+import { isTainted, ownUsage } from './state.js';
+
+/** What a workflow needs to know of all its steps, at every step. */
+export interface Totals {
+  steps: number;
+  tool_calls: number;
+  denials: number;
+  /** Its own, and that of its finished descendants. */
+  usage: Usage;
+  tainted: boolean;
+}
+
+/**
+ * Totals over a journal that only grows. A step is folded for the last time when the next reply comes, so a
+ * replay takes time in proportion to the length of the run.
+ */
+export class RunningTotals {
+  private earlier: Totals;
+  private lastReplyAt = 0;
+
+  constructor(private readonly journal: Journal) {
+    this.earlier = totalsOf({ ...journal, entries: [] });
+  }
+
+  /** As they stood when the model wrote its last reply. */
+  beforeLastReply(): Totals {
+    const { entries } = this.journal;
+    const at = entries.findLastIndex((entry) => entry.type === 'replied');
+    if (at > this.lastReplyAt) {
+      const settled = { ...this.journal, entries: entries.slice(this.lastReplyAt, at) };
+      this.earlier = add(this.earlier, totalsOf(settled));
+      this.lastReplyAt = at;
+    }
+    return this.earlier;
+  }
+
+  now(): Totals {
+    const earlier = this.beforeLastReply();
+    return add(earlier, totalsOf({ ...this.journal, entries: this.journal.entries.slice(this.lastReplyAt) }));
+  }
+}
+
+function totalsOf(journal: Journal): Totals {
+  const calls = toCalls(journal);
+  const ofChildren = all(journal, 'child_ended').flatMap((child) => Object.values(child.usage_by_model));
+  return {
+    steps: all(journal, 'replied').filter((reply) => reply.finish_reason !== 'broken_off').length,
+    tool_calls: calls.length,
+    denials: calls.filter((call) => call.denial).length,
+    usage: sumUsage([ownUsage(journal), ...ofChildren]),
+    tainted: isTainted(journal),
+  };
+}
+
+function add(one: Totals, other: Totals): Totals {
+  return {
+    steps: one.steps + other.steps,
+    tool_calls: one.tool_calls + other.tool_calls,
+    denials: one.denials + other.denials,
+    usage: sumUsage([one.usage, other.usage]),
+    tainted: one.tainted || other.tainted,
+  };
+}

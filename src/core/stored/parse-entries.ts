@@ -1,0 +1,96 @@
+/**
+ * The one parser of journal entries. It checks every field that chooses between meanings, because a fold
+ * that passed over an unknown one could hide a taint or a denial. Workflows use it too, so it needs no library.
+ */
+import type { ToolSpec } from '../agent.js';
+import { isObject } from '../text/json.js';
+import { preview } from '../text/text.js';
+import { checkFormat, NewerDataError } from './format.js';
+import type { CallResult, Decision, Entry, RetryReason, Verdict } from './journal.js';
+import type { ReplyPart } from './message.js';
+
+type Fields = Record<string, unknown>;
+/** Listing a union as the keys of a record makes the compiler report any member that is missing. */
+type Known<Union extends string> = Record<Union, true>;
+
+const TOOL_KINDS: Known<ToolSpec['kind']> = { workspace: true, delegate: true, external: true };
+const PART_TYPES: Known<ReplyPart['type']> = { text: true, reasoning: true, tool_call: true };
+const RETRY_REASONS: Known<RetryReason> = { schema: true, call_as_text: true };
+const GATES: Known<Decision['gate']> = { allowed: true, granted: true, denied: true, not_run: true };
+const VERDICTS: Known<Verdict['kind']> = {
+  calls: true,
+  answer: true,
+  retry: true,
+  failed: true,
+  discarded: true,
+};
+const OUTCOMES: Known<CallResult['outcome']> = {
+  ok: true,
+  error: true,
+  aborted: true,
+  unknown: true,
+  denied: true,
+  not_run: true,
+};
+
+const CHECKS: Record<Entry['type'], ((entry: Fields) => void) | null> = {
+  resolved: ({ agent }) => {
+    for (const { kind } of listOf('tools', fieldsOf('agent', agent).tools)) {
+      oneOf('tool kind', kind, TOOL_KINDS);
+    }
+  },
+  refused: null,
+  steered: ({ tainted }) => trueOrFalse('taint', tainted),
+  replied: checkReply,
+  tool_ended: ({ outcome }) => oneOf('outcome', outcome, OUTCOMES),
+  files_written: null,
+  files_changed: null,
+  child_started: null,
+  child_ended: ({ first_party }) => trueOrFalse('taint', first_party),
+  ended: null,
+};
+
+/** An activity's result as entries. Throws `NewerDataError` at anything that this release does not know. */
+export function parseEntries(result: unknown): Entry[] {
+  for (const entry of listOf('entries', result)) {
+    checkFormat(entry);
+    oneOf('entry type', entry.type, CHECKS);
+    CHECKS[entry.type as Entry['type']]?.(entry);
+  }
+  return result as Entry[];
+}
+
+function checkReply(reply: Fields): void {
+  for (const { type } of listOf('reply', reply.parts)) oneOf('part of a reply', type, PART_TYPES);
+  const { kind, reason = 'schema', decisions } = fieldsOf('verdict', reply.verdict);
+  oneOf('verdict', kind, VERDICTS);
+  if (kind === 'retry') oneOf('reason for a retry', reason, RETRY_REASONS);
+  if (kind !== 'calls') return;
+  for (const { gate, taints } of listOf('gate decisions', decisions)) {
+    oneOf('gate decision', gate, GATES);
+    if (gate === 'allowed' || gate === 'granted') trueOrFalse('taint', taints);
+  }
+}
+
+function oneOf(what: string, value: unknown, known: object): void {
+  if (typeof value !== 'string' || !Object.hasOwn(known, value)) throw unknown(what, value);
+}
+
+function trueOrFalse(what: string, value: unknown): void {
+  if (typeof value !== 'boolean') throw unknown(what, value);
+}
+
+function fieldsOf(what: string, value: unknown): Fields {
+  if (isObject(value)) return value;
+  throw unknown(what, value);
+}
+
+function listOf(what: string, value: unknown): Fields[] {
+  if (Array.isArray(value) && value.every(isObject)) return value;
+  throw unknown(what, value);
+}
+
+function unknown(what: string, value: unknown): NewerDataError {
+  const shown = preview(JSON.stringify(value ?? null), 60);
+  return new NewerDataError(`something that this version does not know (${what}: ${shown})`);
+}

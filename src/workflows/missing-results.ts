@@ -1,0 +1,47 @@
+/** The results that the workflow writes itself, for calls whose activity returned none. */
+import { isCancellation, TemporalFailure } from '@temporalio/workflow';
+import { OUTCOME_UNKNOWN } from '../core/decisions/failures.js';
+import type { CallResult, Fact } from '../core/stored/journal.js';
+import { preview } from '../core/text/text.js';
+import { callsLabel } from '../core/text/ui-labels.js';
+import { causeOf } from './activities.js';
+import type { Dispatch } from './dispatch.js';
+import type { Run } from './run.js';
+
+const TEXTS = {
+  not_run: 'Not run: the delegation was cancelled first.',
+  aborted: 'The delegation was cancelled before this call had a result.',
+  error: 'This call failed, and changed nothing.',
+  unknown: OUTCOME_UNKNOWN,
+} satisfies Partial<Record<CallResult['outcome'], string>>;
+
+export function noteNotRun(run: Run, calls: Dispatch[]): Promise<void> {
+  return note(run, calls, 'not_run');
+}
+
+/** `outcome` is `error` for calls that take effect only through their result, and `unknown` for any other. */
+export function noteFailure(
+  run: Run,
+  calls: Dispatch[],
+  error: unknown,
+  outcome: 'error' | 'unknown',
+): Promise<void> {
+  // Anything else is a bug or newer data, and the run must wait for another worker.
+  if (!(error instanceof TemporalFailure)) throw error;
+  if (isCancellation(error)) return note(run, calls, 'aborted');
+  const cause = causeOf(error);
+  return note(run, calls, outcome, cause && cause.type !== 'worker_stopped' ? cause.message : undefined);
+}
+
+function note(run: Run, calls: Dispatch[], outcome: keyof typeof TEXTS, fault?: string): Promise<void> {
+  const cause = fault && preview(fault, 500);
+  const results = calls.map(({ index, tool }): Fact => ({
+    type: 'tool_ended',
+    step: run.step,
+    index,
+    outcome,
+    text: cause ? `${TEXTS[outcome]} ${cause}` : TEXTS[outcome],
+    ...(cause && { warnings: [`A call to ${tool} failed. ${cause}`] }),
+  }));
+  return run.note(`${outcome}: ${callsLabel(calls)}`, ...results);
+}

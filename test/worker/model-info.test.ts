@@ -1,0 +1,41 @@
+import { expect, it } from 'vitest';
+import { loadConfig } from '../../src/worker/config/load-config.js';
+import { modelInfoSource } from '../../src/worker/model-info.js';
+
+const load = (modelInfo: any) => loadConfig({ config: { modelInfo }, env: {}, requireModel: false });
+
+it('lays the configuration over the bundled table, key by key', async () => {
+  const { modelInfo } = await load({
+    'openai/gpt-4o-mini': { inputUsd: 0, images: false },
+    'local/org/qwen3': { contextWindow: 8192 },
+  });
+  const infoOf = modelInfoSource(modelInfo);
+  expect(await infoOf('openai', 'gpt-4o-mini')).toMatchObject({
+    context_window: 128_000,
+    images: false,
+    input_usd: 0,
+    output_usd: 0.6,
+  });
+  expect(await infoOf('local', 'org/qwen3')).toEqual({ context_window: 8192 });
+  expect(await infoOf('anthropic', 'claude-sonnet-4-5')).toMatchObject({
+    input_usd: 3,
+    cache_write_usd: 3.75,
+  });
+});
+
+it('knows nothing of a familiar name on an unfamiliar server', async () => {
+  const infoOf = modelInfoSource(new Map());
+  for (const provider of ['local', 'my-server']) {
+    expect(await infoOf(provider, 'gpt-4o-mini')).toBeUndefined();
+  }
+});
+
+it.each([
+  [{ qwen3: {} }, 'provider/model'],
+  [{ 'locl/qwen3': {} }, 'Did you mean "local"?'],
+  [{ 'local/qwen3': { contextWindow: 0 } }, 'contextWindow: must be more than 0'],
+  [{ 'local/qwen3': { context_window: 8 } }, 'Did you mean "contextWindow"?'],
+  [{ 'local/qwen3': { inputUsd: -1 } }, 'must not be negative'],
+])('refuses %j', async (modelInfo, message) => {
+  await expect(load(modelInfo)).rejects.toThrow(message);
+});
