@@ -55,23 +55,22 @@ export const TASKS = {
     return run;
   },
 
+  /** The worker is killed once in each of the first two steps. The second comes only after a tool call. */
   async 'survive a killed worker'(rig) {
-    let replies = 0;
-    let interrupted;
-    rig.recorder.beforeReply = async (exchange) => {
-      if (exchange.status !== 200 || ++replies !== 2) return;
-      interrupted = exchange;
+    const interrupted = [];
+    rig.recorder.beforeReply = async ({ status, request }) => {
+      if (status !== 200 || interrupted.length === 2 || interrupted.includes(request)) return;
+      interrupted.push(request);
       await rig.killWorker();
       await rig.startWorker();
     };
     const run = await rig.run(OFFICE).finally(() => (rig.recorder.beforeReply = () => undefined));
-    assert.ok(
-      interrupted,
-      'The model called no tool, so there was no second step in which to kill the worker.',
-    );
-    const after = run.exchanges.slice(run.exchanges.indexOf(interrupted) + 1).map(({ request }) => request);
-    assert.ok(after[0] === interrupted.request, 'The new worker did not go on with the interrupted request.');
-    assert.ok(!after.includes(run.exchanges[0].request), 'The first step was repeated.');
+    const accepted = run.exchanges.filter(({ status }) => status === 200).map(({ request }) => request);
+    assert.ok(interrupted.length > 0, 'The worker was never killed.');
+    for (const request of interrupted) {
+      const times = accepted.filter((each) => each === request).length;
+      assert.equal(times, 2, `A request that was interrupted once was sent ${times} times.`);
+    }
     return run;
   },
 };
