@@ -3,14 +3,17 @@ import { mkdir, open, readFile, rename, rm, utimes } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { DelegateError, messageOf } from '../core/errors.js';
 import { blobKey, missingBlob, refOf, writeHashed } from './blobs.js';
+import { diskFault } from './disk-fault.js';
 import { systemCode } from './error-code.js';
 import type { Store } from './store.js';
 
 /** Faults that waiting does not fix. */
-const SET_UP_WRONG = new Set(['EACCES', 'EPERM', 'EROFS', 'ENOTDIR', 'EISDIR', 'EEXIST', 'ELOOP']);
+const SET_UP_WRONG = new Set(['EACCES', 'EPERM', 'ENOTDIR', 'EISDIR', 'EEXIST', 'ELOOP']);
 
 export function folderStore(location: string): Store {
   function explain(cause: unknown): unknown {
+    const fault = diskFault(`The store ${location}`, cause);
+    if (fault) return fault;
     const code = systemCode(cause);
     if (code === undefined) return cause;
     const message = `The store ${location} cannot be used (${messageOf(cause)}).`;

@@ -1,3 +1,4 @@
+import crypto from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -8,11 +9,13 @@ import type * as Sdk from '@aws-sdk/client-s3';
 import { DelegateError, messageOf } from '../core/errors.js';
 import { KIB } from '../core/limits/limits.js';
 import { blobKey, missingBlob, refOf, writeHashed } from './blobs.js';
+import { diskFault, fullError } from './disk-fault.js';
 import type { BlobRef, Store } from './store.js';
 
 /** How long a request may go without moving a byte. With the SDK's loading, it stays under 10 s. */
 const SILENCE_MS = 7000;
 const ATTEMPTS = 3;
+const FULL = /quota|storage ?(full|limit|cap)|insufficient ?(storage|capacity)|no space left/i;
 
 type Request<Result> = (s3: Sdk.S3, abortSignal: AbortSignal, progress: () => void) => Promise<Result>;
 
@@ -25,6 +28,7 @@ export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS
 
   function explain(cause: unknown): DelegateError {
     const reason = cause instanceof Error ? `${cause.name}: ${cause.message}` : messageOf(cause);
+    if (isFull(cause)) return fullError(`The store ${location}`, reason, cause);
     const [code, advice] = isTransient(cause)
       ? ['unavailable', 'Check the endpoint and the network, then try again.']
       : ['not_configured', 'Check that the bucket exists, and the AWS_* credentials and region.'];
@@ -44,7 +48,9 @@ export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS
         try {
           return await Promise.race([gaveUp, request(s3, abort.signal, () => timer.refresh())]);
         } catch (error) {
-          if (abort.signal.aborted || attempt === ATTEMPTS || !isTransient(error)) throw error;
+          if (abort.signal.aborted || attempt === ATTEMPTS || isFull(error) || !isTransient(error)) {
+            throw error;
+          }
           await sleep(100 * attempt);
         }
       }
@@ -63,7 +69,11 @@ export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS
 
   /** A blob that is there already is sent again: that renews its age for a lifecycle rule. */
   async function upload(blob: BlobRef, source: Uint8Array | string): Promise<BlobRef> {
-    const object = { ...objectOf(blob.sha256), ContentLength: blob.size_bytes };
+    const object = {
+      ...objectOf(blob.sha256),
+      ContentLength: blob.size_bytes,
+      ...(await checksumOf(blob, source)),
+    };
     await send(async (s3, abortSignal, progress) => {
       const Body = Readable.from(reporting(source, progress), { objectMode: false });
       return s3.putObject({ ...object, Body }, { abortSignal }).finally(() => Body.destroy());
@@ -94,12 +104,15 @@ export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS
     async put(content) {
       if (content instanceof Uint8Array) return uploadOnce(refOf(content), content);
       // An object's key is its hash, which is known only at the end: the stream waits on disk till then.
-      const folder = await mkdtemp(join(tmpdir(), 'delegate-upload-'));
+      let folder: string | undefined;
       try {
+        folder = await mkdtemp(join(tmpdir(), 'delegate-upload-'));
         const file = join(folder, 'blob');
         return await uploadOnce(await writeHashed(file, content), file);
+      } catch (error) {
+        throw diskFault(`The temporary folder ${tmpdir()} (TMPDIR), where uploads wait,`, error) ?? error;
       } finally {
-        await rm(folder, { recursive: true, force: true });
+        if (folder !== undefined) await rm(folder, { recursive: true, force: true });
       }
     },
 
@@ -130,7 +143,7 @@ async function createClient(): Promise<Sdk.S3> {
     forcePathStyle: customEndpoint,
     maxAttempts: 1,
     expectContinueHeader: false,
-    // Many S3-compatible servers reject the SDK's trailing checksums, and readers check the SHA-256 anyway.
+    // Many S3-compatible servers reject the SDK's trailing checksums, so an upload brings its own in a header.
     requestChecksumCalculation: 'WHEN_REQUIRED',
     responseChecksumValidation: 'WHEN_REQUIRED',
     // Each failure is thrown with its cause; the SDK would also print those of streamed uploads.
@@ -139,6 +152,17 @@ async function createClient(): Promise<Sdk.S3> {
 }
 
 const ignore = (): void => undefined;
+
+/** A bucket with Object Lock refuses an upload with no checksum. Every server knows MD5, but FIPS mode forbids it. */
+async function checksumOf(
+  blob: BlobRef,
+  source: Uint8Array | string,
+): Promise<Pick<Sdk.PutObjectRequest, 'ContentMD5' | 'ChecksumSHA256'>> {
+  if (crypto.getFips()) return { ChecksumSHA256: Buffer.from(blob.sha256, 'hex').toString('base64') };
+  const hash = crypto.createHash('md5');
+  for await (const chunk of reporting(source, ignore)) hash.update(chunk);
+  return { ContentMD5: hash.digest('base64') };
+}
 
 /** Bytes, or the file of that name, in chunks: each one taken shows that a slow upload is alive. */
 async function* reporting(source: Uint8Array | string, progress: () => void): AsyncGenerator<Uint8Array> {
@@ -150,6 +174,15 @@ async function* reporting(source: Uint8Array | string, progress: () => void): As
 
 function* slices(bytes: Uint8Array): Generator<Uint8Array> {
   for (let from = 0; from < bytes.length; from += 64 * KIB) yield bytes.subarray(from, from + 64 * KIB);
+}
+
+/** S3 itself has no quota, so each compatible server has its own code for one, under a status from 400 to 507. */
+function isFull(error: unknown): boolean {
+  const { name = '', message = '', $metadata } = error as Partial<Sdk.S3ServiceException>;
+  const status = $metadata?.httpStatusCode;
+  // A quota on the rate of requests is not one on space.
+  if (status === undefined || status === 429 || name === 'SlowDown') return false;
+  return status === 507 || FULL.test(`${name} ${message}`);
 }
 
 function isTransient(error: unknown): boolean {

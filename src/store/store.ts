@@ -6,8 +6,8 @@ export interface BlobRef {
 }
 
 /**
- * Blobs named by the SHA-256 of their content. A store that cannot be reached throws the DelegateError
- * `unavailable` within 10 s; one that is not set up, or lacks a blob, throws `not_configured`.
+ * Blobs named by the SHA-256 of their content. A store that is full or cannot be reached throws the DelegateError
+ * `unavailable` within 10 s. One that is not set up, is read-only or lacks a blob throws `not_configured`.
  */
 export interface Store {
   /** A folder's absolute path, or `s3://bucket/prefix`. */

@@ -1,3 +1,5 @@
+import crypto from 'node:crypto';
+import { Readable } from 'node:stream';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { blobKey, readBlob, refOf } from '../../src/store/blobs.js';
 import { openStore } from '../../src/store/open-store.js';
@@ -85,6 +87,45 @@ describe('an S3 store on a failing server', () => {
   it('is unavailable when connections drop', async () => {
     const store = await storeOn((request) => request.socket.destroy());
     await expect(store.put(bytes)).rejects.toMatchObject(unavailable);
+  });
+
+  it.each([
+    [507, 'XMinioStorageFull', 'Storage backend has reached its minimum free drive threshold.'],
+    [400, 'XMinioAdminBucketQuotaExceeded', 'Bucket quota exceeded'],
+    [403, 'QuotaExceeded', ''],
+    [403, 'AccessDenied', 'Cannot upload files, storage cap exceeded.'],
+    [507, 'Unheard', ''],
+  ])('says that it is full after one %i %s', async (status, code, message) => {
+    let requests = 0;
+    const store = await storeOn(async (request, response) => {
+      requests++;
+      await request.toArray();
+      response.writeHead(status).end(`<Error><Code>${code}</Code><Message>${message}</Message></Error>`);
+    });
+    await expect(store.put(bytes)).rejects.toMatchObject({
+      ...unavailable,
+      message: expect.stringMatching(`^The store s3://bucket is full \\(${code}.*Free some space`),
+    });
+    expect(requests).toBe(1);
+  });
+
+  it.each([
+    ['content-md5', 'md5', 0],
+    ['x-amz-checksum-sha256', 'sha256', 1],
+  ] as const)('sends the %s that Object Lock requires', async (header, algorithm, fips) => {
+    const getFips = vi.spyOn(crypto, 'getFips').mockReturnValue(fips);
+    onTestFinished(() => getFips.mockRestore());
+    const checksums: unknown[] = [];
+    const store = await storeOn(async (request, response) => {
+      checksums.push(request.headers[header]);
+      await request.toArray();
+      response.end();
+    });
+    const large = Buffer.alloc(200_000, 'abc');
+    await store.put(large);
+    await store.put(Readable.from([large]));
+    const expected = crypto.createHash(algorithm).update(large).digest('base64');
+    expect(checksums).toEqual([expected, expected]);
   });
 
   it('sends the whole content again after a 503', async () => {
