@@ -1,11 +1,10 @@
 import { fileURLToPath } from 'node:url';
-import { Client, Connection } from '@temporalio/client';
+import { Client } from '@temporalio/client';
 import type { DataConverter } from '@temporalio/common';
 import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
 import { DelegateError, messageOf } from '../core/errors.js';
-import { MIB } from '../core/limits/limits.js';
 import { DEFAULT_TASK_QUEUE } from '../core/stored/names.js';
-import { RETRY_INTERCEPTORS } from '../temporal/grpc-retry.js';
+import { openConnection } from '../temporal/open-connection.js';
 import type { TemporalOptions } from './types.js';
 
 export interface TemporalSettings {
@@ -38,19 +37,18 @@ export function temporalIsConfigured(): boolean {
 }
 
 /** Connects at the first call, so that a host can start while Temporal is away. */
-export function openClient({ connection, namespace, dataConverter }: TemporalSettings): Client {
+export function openClient({
+  connection,
+  namespace,
+  dataConverter,
+}: Omit<TemporalSettings, 'taskQueue'>): Client {
   const { address, tls, apiKey, metadata } = connection;
   try {
-    const lazy = Connection.lazy({
-      address,
-      tls,
-      apiKey,
-      metadata,
-      interceptors: RETRY_INTERCEPTORS,
-      // A server that is back is noticed within two seconds.
-      channelArgs: { 'grpc.max_reconnect_backoff_ms': 2000, 'grpc.max_receive_message_length': 128 * MIB },
+    return new Client({
+      connection: openConnection({ address, tls, apiKey, metadata }),
+      namespace,
+      dataConverter,
     });
-    return new Client({ connection: lazy, namespace, dataConverter });
   } catch (error) {
     throw new DelegateError('invalid_argument', `Temporal’s settings cannot be used: ${messageOf(error)}`);
   }
@@ -76,7 +74,7 @@ function fromEnvironment(disableFile = false): ClientConnectConfig {
   }
 }
 
-/** Temporal passes a failure's message by a payload codec, unless the failure converter moves it. */
+/** A payload codec does not see a failure's message, unless a failure converter moves the message into a payload. */
 function sealed(converter: DataConverter): DataConverter {
   if (converter.externalStorage) {
     throw new DelegateError(

@@ -10,6 +10,7 @@ import { addressOf } from './sdk-internals.js';
 
 /** Under the 10 s within which an outage must be reported. */
 const DEADLINE_MS = 8000;
+const NO_ANSWER = 'no answer in time';
 
 export interface RpcOptions {
   deadlineMs?: number;
@@ -22,17 +23,22 @@ export async function rpc<Result>(
   call: () => Promise<Result>,
   { deadlineMs = DEADLINE_MS, signal }: RpcOptions = {},
 ): Promise<Result> {
+  // The SDK never removes its listener from a signal, so it is given one that lasts for this call only.
+  const controller = signal && new AbortController();
   let timer: NodeJS.Timeout | undefined;
   let stop = (): void => undefined;
   // The SDK's own back-off between retries heeds neither the deadline nor the signal.
   const givenUp = new Promise<never>((_, reject) => {
-    stop = () => reject(new Error('no answer in time'));
+    stop = () => {
+      reject(new Error(NO_ANSWER));
+      controller?.abort();
+    };
     timer = setTimeout(stop, deadlineMs + 250);
     signal?.addEventListener('abort', stop);
   });
   try {
     signal?.throwIfAborted();
-    const abortable = signal ? () => client.withAbortSignal(signal, call) : call;
+    const abortable = controller ? () => client.withAbortSignal(controller.signal, call) : call;
     return await Promise.race([client.withDeadline(Date.now() + deadlineMs, abortable), givenUp]);
   } catch (error) {
     throw translate(error, client);
@@ -40,6 +46,13 @@ export async function rpc<Result>(
     clearTimeout(timer);
     signal?.removeEventListener('abort', stop);
   }
+}
+
+/** Temporal was reached, and refused the call because of a limit on its rate or on calls at once. */
+class LimitError extends DelegateError {}
+
+export function isLimitError(error: unknown): boolean {
+  return error instanceof LimitError;
 }
 
 /** `undefined` where the workflow does not exist, or is closed and the call needs it open. */
@@ -84,14 +97,22 @@ function translate(error: unknown, client: Client): DelegateError {
     const advice = 'Check TEMPORAL_API_KEY or the TLS certificate.';
     return fail('not_configured', `Temporal denies access to namespace "${namespace}". ${advice}`);
   }
+  if (code === GRPC.resourceExhausted) {
+    const advice = 'Try again shortly. If it lasts, make fewer calls or raise that limit on the server.';
+    const message = `Temporal is limiting calls to namespace "${namespace}" (${detail}). ${advice}`;
+    return new LimitError('unavailable', message, { cause: error });
+  }
   const address = addressOf(client);
   const where = address ? ` at ${address}` : '';
-  const cause = /ECONNREFUSED/.test(detail)
-    ? 'connection refused'
-    : detail
-        .replace(/Resolution note:\s*$/, '')
-        .replace(/\s+/g, ' ')
-        .trim();
+  const cause = code === GRPC.deadlineExceeded ? NO_ANSWER : inShort(detail);
   const advice = 'Check that it is running and that the address (TEMPORAL_ADDRESS) is right, then try again.';
   return fail('unavailable', `Cannot reach Temporal${where} (${cause}). ${advice}`);
+}
+
+function inShort(detail: string): string {
+  if (detail.includes('ECONNREFUSED')) return 'connection refused';
+  return detail
+    .replace(/Resolution note:\s*$/, '')
+    .replace(/\s+/g, ' ')
+    .trim();
 }

@@ -2,8 +2,10 @@
  * Everything that this package uses of Temporal's SDK beyond its public API. The SDK's version is pinned,
  * and this module's test fails if an upgrade changes any of these.
  */
-import type { Client, ConnectionOptions } from '@temporalio/client';
+import type { Socket } from 'node:net';
+import { type Client, Connection } from '@temporalio/client';
 import type { Runtime, RuntimeOptions } from '@temporalio/worker';
+import type { ChannelOptions, Credentials, GrpcClient } from './grpc-types.js';
 
 /** Decodes one payload through a client's codecs and converter. */
 export { decodeFromPayloadsAtIndex } from '@temporalio/common/lib/internal-non-workflow/index.js';
@@ -16,8 +18,36 @@ export function addressOf({ connection }: Client): string | undefined {
   return (connection as { options?: { address?: string } }).options?.address;
 }
 
-export function usesTls(credentials: ConnectionOptions['credentials']): boolean {
+export function usesTls(credentials: Credentials | undefined): boolean {
   return credentials?._isSecure() ?? false;
+}
+
+/** A bare gRPC client with a channel of its own, from the copy of grpc-js that the SDK loads. */
+export function newGrpcClient(
+  address: string,
+  credentials: Credentials,
+  options: ChannelOptions,
+): GrpcClient {
+  return new Connection.Client(address, credentials, options);
+}
+
+/**
+ * Reports each socket that is opened with these credentials. Closing a channel leaves a socket open if its
+ * handshake is stuck, and grpc-js has no public way to reach it.
+ */
+export function onSocket(credentials: Credentials, listener: (socket: Socket) => void): void {
+  // The SDK allows versions of grpc-js that are older than this method.
+  if (typeof credentials._createSecureConnector !== 'function') return;
+  const createConnector = credentials._createSecureConnector.bind(credentials);
+  credentials._createSecureConnector = (...args) => {
+    const connector = createConnector(...args);
+    const connect = connector.connect.bind(connector);
+    connector.connect = (socket) => {
+      listener(socket);
+      return connect(socket);
+    };
+    return connector;
+  };
 }
 
 /**

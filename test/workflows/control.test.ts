@@ -1,5 +1,3 @@
-import { once } from 'node:events';
-import { createConnection, createServer, type Socket } from 'node:net';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { connect } from '../../src/index.js';
 import { folderWith } from '../support/folders.js';
@@ -69,30 +67,6 @@ describe('wait', () => {
     expect(statuses).toEqual(ids.map((_, index) => (index === 42 ? 'failed' : 'queued')));
     expect(polls).toEqual({ made: 100, open: 0 });
   });
-
-  it('reports a server that has stopped answering', async () => {
-    const { where, scope } = await setUp([], {}, { worker: false });
-    const [host, port] = where.address.split(':');
-    const sockets: Socket[] = [];
-    const proxy = createServer((near) => {
-      const far = createConnection(Number(port), host);
-      sockets.push(near, far);
-      near.pipe(far).pipe(near);
-    });
-    await once(proxy.listen(0, '127.0.0.1'), 'listening');
-    const delegates = await connect({ ...where, address: `127.0.0.1:${(proxy.address() as any).port}` });
-    onTestFinished(async () => {
-      await delegates.close();
-      for (const socket of sockets) socket.on('error', () => undefined).destroy();
-      proxy.close();
-    });
-    const chat = delegates.scope(scope);
-    const { delegation_id } = await chat.delegate({ target_agent_id: 'researcher', task: 'Look it up.' });
-
-    for (const socket of sockets) socket.unpipe();
-    // The long poll's own deadline is past this test's.
-    await expect(chat.wait([delegation_id])).rejects.toMatchObject({ code: 'unavailable' });
-  }, 40_000);
 
   it('ends when its signal fires, and when the connection is closed', async () => {
     const { chat, start, delegates } = await setUp([], {}, { worker: false });

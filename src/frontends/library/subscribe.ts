@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ApplicationFailure } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
 import { withHeartbeat } from '../../activities/context.js';
@@ -9,9 +10,13 @@ import { toOutcome } from '../../core/fold/closing.js';
 import { isFinished } from '../../core/fold/delegation.js';
 import { toScope } from '../../core/scope.js';
 import { deliveryId, deliveryQueue, rosterId } from '../../core/stored/names.js';
-import { failureMessage } from '../../core/text/text.js';
+import { failureMessage, quote } from '../../core/text/text.js';
 import { readJournal } from '../../history/read.js';
-import { startPolling } from '../../worker/polling.js';
+import { type Polling, startPolling } from '../../worker/polling.js';
+import { log } from '../../worker/runtime.js';
+
+const RESTART_FIRST_MS = 1000;
+const RESTART_MOST_MS = 30_000;
 
 /** Polls the task queue that carries one name's deliveries. Replicas share it, so each goes to one of them. */
 export async function serveResults(
@@ -35,20 +40,53 @@ export async function serveResults(
     }
   }
 
-  const polling = await startPolling(settings, {
-    taskQueue: deliveryQueue(host.taskQueue, name),
-    activities: { deliver },
-    // As long as one attempt may take: a shorter grace would deliver again what is still being handled.
-    shutdownGraceTime: '10 minutes',
-    maxHeartbeatThrottleInterval: '2 seconds',
-  });
-  return { close: () => polling.stop() };
+  return keepPolling(name, () =>
+    startPolling(settings, {
+      taskQueue: deliveryQueue(host.taskQueue, name),
+      activities: { deliver },
+      // As long as one attempt may take: a shorter grace would deliver again what is still being handled.
+      shutdownGraceTime: '10 minutes',
+      maxHeartbeatThrottleInterval: '2 seconds',
+    }),
+  );
+}
+
+/** Throws if the first start fails. After that nobody is there to catch a fault, so polling is started again. */
+async function keepPolling(name: string, start: () => Promise<Polling>): Promise<Subscription> {
+  const closing = new AbortController();
+  let polling = start();
+  await polling;
+
+  async function restartAfterFaults(): Promise<void> {
+    for (let delayMs = RESTART_FIRST_MS; ; delayMs = Math.min(2 * delayMs, RESTART_MOST_MS)) {
+      try {
+        const { ended } = await polling;
+        delayMs = RESTART_FIRST_MS;
+        await ended;
+        return;
+      } catch (error) {
+        closing.signal.throwIfAborted();
+        log('WARN', `The subscription ${quote(name)} has stopped, and will start again: ${messageOf(error)}`);
+      }
+      await sleep(delayMs, undefined, { signal: closing.signal });
+      polling = start();
+    }
+  }
+  // It rejects only because the subscription was closed.
+  restartAfterFaults().catch(() => undefined);
+
+  return {
+    async close() {
+      closing.abort();
+      await (await polling.catch(() => undefined))?.stop();
+    },
+  };
 }
 
 async function readDelivery(client: Client, workflowId: string): Promise<Delivery> {
   const journal = await readJournal(client, { workflowId });
   const outcome = toOutcome(journal);
-  // A reset, or an operator who cancels the delivery itself, gives the cue too early.
+  // A reset, or an operator who cancels the delivery workflow, starts the delivery before the delegation has ended.
   if (!isFinished(outcome.delegation)) throw new Error('The delegation has not finished yet.');
   const { scope, metadata } = journal.request;
   return { delivery_id: deliveryId(workflowId), scope: toScope(scope), metadata, ...outcome };

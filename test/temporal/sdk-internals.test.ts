@@ -1,0 +1,68 @@
+import type { Socket } from 'node:net';
+import { Client, Connection } from '@temporalio/client';
+import { defaultPayloadConverter } from '@temporalio/common';
+import { DefaultLogger, Runtime } from '@temporalio/worker';
+import { expect, inject, it, onTestFinished, vi } from 'vitest';
+import { fetchEvents } from '../../src/history/events.js';
+import {
+  addressOf,
+  decodeFromPayloadsAtIndex,
+  LOCAL_ACTIVITY_MARKER,
+  newGrpcClient,
+  onSocket,
+  runtimeState,
+  usesTls,
+} from '../../src/temporal/sdk-internals.js';
+import { setUp } from '../support/harness.js';
+
+function lazy(options = {}): Connection {
+  const connection = Connection.lazy({ address: inject('temporalAddress'), ...options });
+  onTestFinished(() => connection.close());
+  return connection;
+}
+
+// This comes first, because the process has no runtime yet.
+it('tells whether a runtime is running, and with which options', async () => {
+  expect(runtimeState(Runtime)).toEqual({ running: false, options: {} });
+  const options = { logger: new DefaultLogger('ERROR'), shutdownSignals: [] };
+  const runtime = Runtime.install(options);
+  expect(runtimeState(Runtime).running).toBe(true);
+  await runtime.shutdown();
+  expect(runtimeState(Runtime).running).toBe(false);
+  expect(runtimeState(Runtime).options).toBe(options);
+});
+
+it('decodes one payload through the codecs, which are given the context', async () => {
+  const decode = vi.fn(async () => [defaultPayloadConverter.toPayload('decoded')]);
+  const dataConverter = { payloadCodecs: [{ encode: vi.fn(), decode }] };
+  const { loadedDataConverter } = new Client({ connection: lazy(), dataConverter }).options;
+  const context = { type: 'workflow', namespace: 'default', workflowId: 'id' } as const;
+  const payloads = [defaultPayloadConverter.toPayload('encoded')];
+
+  expect(await decodeFromPayloadsAtIndex(loadedDataConverter, 0, payloads, context)).toBe('decoded');
+  expect(decode).toHaveBeenCalledWith(payloads, context);
+  expect(await decodeFromPayloadsAtIndex(loadedDataConverter, 0, undefined, context)).toBeUndefined();
+});
+
+it('knows the name of the marker that a local activity leaves', async () => {
+  const { run, temporal } = await setUp();
+  const events = await fetchEvents(temporal, { workflowId: (await run()).delegation_id });
+  const markers = events.map((event) => event.markerRecordedEventAttributes?.markerName);
+  expect(markers).toContain(LOCAL_ACTIVITY_MARKER);
+});
+
+it('tells a client’s address, and whether it uses TLS', () => {
+  expect(addressOf(new Client({ connection: lazy() }))).toBe(inject('temporalAddress'));
+  expect([true, false].map((tls) => usesTls(lazy({ tls }).options.credentials))).toEqual([true, false]);
+});
+
+it('makes a bare gRPC client, and reports its socket', async () => {
+  const { address, credentials } = lazy().options;
+  const sockets: Socket[] = [];
+  onSocket(credentials, (socket) => sockets.push(socket));
+  const client = newGrpcClient(address, credentials, { 'grpc.use_local_subchannel_pool': 1 });
+  onTestFinished(() => client.close());
+
+  expect(await new Promise((ready) => client.waitForReady(Infinity, ready))).toBeUndefined();
+  expect(sockets.map(({ remotePort }) => `127.0.0.1:${remotePort}`)).toEqual([address]);
+});
