@@ -39,7 +39,7 @@ export const listOptionsSchema = z.strictObject({
 });
 
 export const waitSchema = z.strictObject({
-  ids: z.array(z.string()).max(1000).default([]),
+  ids: z.array(z.string()).max(10_000).default([]),
   until: z.enum(['all', 'any']).default('all'),
   timeoutSeconds: z.union([z.number().nonnegative(), z.literal(Infinity)]).default(Infinity),
   signal: z.instanceof(AbortSignal).optional(),

@@ -3,6 +3,7 @@ import { DelegateError } from '../core/errors.js';
 import type { Scope } from '../core/scope.js';
 import type { ScopeKeys } from '../core/stored/request.js';
 import type { Store } from '../store/store.js';
+import type { EndingWatcher } from './ending-watcher.js';
 import type { RecentRows } from './recent-rows.js';
 import type { RosterCache } from './roster-cache.js';
 
@@ -12,6 +13,7 @@ export interface Host {
   taskQueue: string;
   idSecret: string | undefined;
   recentRows: RecentRows;
+  endings: EndingWatcher;
   rosters: RosterCache;
   /** Throws `not_configured` when the host has none. */
   store(): Promise<Store>;

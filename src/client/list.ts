@@ -27,6 +27,8 @@ export const STATUS_FILTERS: Record<Status | 'unfinished', string> = {
 
 /** Asked for beyond the limit, so that a few dropped rows cost no second call. */
 const SPARE_ROWS = 10;
+/** The most that Temporal returns in one call. */
+const INDEX_PAGE_ROWS = 1000;
 
 /** One page of a chat: the index's rows, corrected and completed by what this client has seen itself. */
 export async function listChat(caller: Caller, query: ListQuery): Promise<{ page: Located[]; next?: Place }> {
@@ -36,8 +38,10 @@ export async function listChat(caller: Caller, query: ListQuery): Promise<{ page
   const indexed: Located[] = [];
   let rows: Located[] = [];
 
-  for await (const { found, more } of indexPages(caller.client, filter, limit + SPARE_ROWS)) {
+  const pageSize = Math.min(limit + SPARE_ROWS, INDEX_PAGE_ROWS);
+  for await (const { found, more } of indexPages(caller.client, filter, pageSize)) {
     indexed.push(...found.map((listed) => caller.recentRows.reconcile(listed)));
+    if (more && indexed.length <= limit) continue;
     const partial = more || status !== undefined || after !== undefined;
     const candidates = [...indexed, ...(await unlisted(caller, indexed, partial))];
     // Past the last row that the index gave, there may be rows that we have not seen.
@@ -71,8 +75,8 @@ export async function* indexPages(
 }
 
 /**
- * The rows that this client has seen and the index did not return. An ending is final, so it stands as it is. A start that
- * is missing from a whole list is not indexed yet; missing from part of one, it may have ended: so we ask.
+ * The rows that this client has seen and the index did not return. An ended row is final, and is used as it is. An open
+ * row that a whole list lacks is not indexed yet. If a partial list lacks it, it may have ended, so it is looked up.
  */
 async function unlisted(caller: Caller, indexed: Located[], partial: boolean): Promise<Located[]> {
   const listed = new Set(indexed.map(({ execution }) => execution.workflowId));

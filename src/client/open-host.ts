@@ -4,6 +4,8 @@ import { DelegateError } from '../core/errors.js';
 import type { Store } from '../store/store.js';
 import { usesTls } from '../temporal/sdk-internals.js';
 import type { Host } from './caller.js';
+import { EndingWatcher } from './ending-watcher.js';
+import { PollBudget } from './poll-budget.js';
 import { RecentRows } from './recent-rows.js';
 import { rosterCache } from './roster-cache.js';
 import { openClient, type TemporalSettings, temporalSettings, variable } from './temporal.js';
@@ -30,6 +32,7 @@ export function openHost(options: ConnectOptions): OpenHost {
     taskQueue: settings.taskQueue,
     idSecret: options.idSecret ?? variable('DELEGATE_ID_SECRET'),
     recentRows: new RecentRows(),
+    endings: new EndingWatcher(client, new PollBudget()),
     rosters: rosterCache(client, settings.taskQueue),
     closed: closing.signal,
     async store() {

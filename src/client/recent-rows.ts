@@ -31,7 +31,7 @@ export class RecentRows {
     return this.byId.get(id)?.located;
   }
 
-  /** The further along of an index row and our own sighting of the same run. */
+  /** Of an index row and this client's own row for the same run, returns the one that is further along. */
   reconcile(listed: Located): Located {
     const id = listed.execution.workflowId;
     const known = this.byId.get(id);

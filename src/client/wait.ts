@@ -1,13 +1,10 @@
-import { setMaxListeners } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { DelegateError } from '../core/errors.js';
 import { isFinished } from '../core/fold/delegation.js';
 import { LONGEST_TIMER_MS } from '../core/limits/limits.js';
 import type { Delegation } from '../core/public-data.js';
-import { fetchCloseEvent, type HistoryEvent, toIsoTime, toMicros } from '../history/events.js';
+import { type HistoryEvent, toIsoTime, toMicros } from '../history/events.js';
 import { readOutcome } from '../history/read.js';
-import { rpc } from '../temporal/rpc.js';
 import type { Caller } from './caller.js';
 import { find, inReach } from './find.js';
 import { listChat } from './list.js';
@@ -21,18 +18,15 @@ export interface Wait {
   signal?: AbortSignal | undefined;
 }
 
-/** The server ends a long poll by itself well before this. */
-const POLL_DEADLINE_MS = 70_000;
-const PROBE_AFTER_MS = 1000;
 const READS_AT_ONCE = 100;
 
-/** Holds one long poll for each unfinished delegation, and leaves none open when it returns. */
+/** Returns the delegations as they stand when enough have ended, the time is up or the signal fires. */
 export async function wait(caller: Caller, options: Wait): Promise<Delegation[]> {
   const limit = pLimit(READS_AT_ONCE);
   const targets =
     options.ids.length > 0
       ? await limit.map(options.ids, (id) => recall(caller, id))
-      : (await listChat(caller, { limit: 1000, status: 'unfinished' })).page;
+      : (await listChat(caller, { limit: Infinity, status: 'unfinished' })).page;
 
   const endings = await awaitEndings(caller, targets, options);
   if (caller.closed.aborted) {
@@ -62,38 +56,30 @@ async function awaitEndings(
   const satisfied = options.until === 'any' && unfinished.length < targets.length;
   if (satisfied || options.timeoutSeconds === 0 || options.signal?.aborted) return endings;
 
-  const controller = new AbortController();
-  const { signal } = controller;
-  const stop = (): void => controller.abort();
-  setMaxListeners(0, signal);
-  const timer = setTimeout(stop, Math.min(options.timeoutSeconds * 1000, LONGEST_TIMER_MS));
-  for (const outer of [options.signal, caller.closed]) outer?.addEventListener('abort', stop, { signal });
+  const ids = new Set(unfinished.map(({ row }) => row.delegation_id));
+  if (ids.size === 0 || caller.closed.aborted) return endings;
 
-  // With no run ID, a poll made after a reset follows the new run.
-  const polls = [...new Set(unfinished.map(({ row }) => row.delegation_id))].map(async (workflowId) => {
-    let event: HistoryEvent | undefined;
-    while (!event) {
-      event = await fetchCloseEvent(caller.client, { workflowId }, { signal, deadlineMs: POLL_DEADLINE_MS });
-    }
-    endings.set(workflowId, event);
-    if (options.until === 'any') stop();
-  });
+  const cleanUps: (() => void)[] = [];
   try {
-    await Promise.race([Promise.all(polls), failIfStalled(caller, signal)]);
-  } catch (error) {
-    if (!signal.aborted) throw error;
+    await new Promise<void>((resolve, failed) => {
+      const stop = (): void => resolve();
+      const timer = setTimeout(stop, Math.min(options.timeoutSeconds * 1000, LONGEST_TIMER_MS));
+      cleanUps.push(() => clearTimeout(timer));
+      // Removed by hand: on Node 20, the `signal` option of addEventListener keeps memory for good.
+      for (const signal of [options.signal, caller.closed]) {
+        signal?.addEventListener('abort', stop);
+        cleanUps.push(() => signal?.removeEventListener('abort', stop));
+      }
+      const ended = (id: string, event: HistoryEvent): void => {
+        endings.set(id, event);
+        if (options.until === 'any' || endings.size === ids.size) stop();
+      };
+      for (const id of ids) cleanUps.push(caller.endings.listen(id, caller.keys, { ended, failed }));
+    });
   } finally {
-    clearTimeout(timer);
-    stop();
+    for (const cleanUp of cleanUps) cleanUp();
   }
   return endings;
-}
-
-/** To a long poll, a server that has stopped answering looks like work that takes its time. So we ask, once. */
-async function failIfStalled({ client }: Caller, signal: AbortSignal): Promise<never> {
-  await sleep(PROBE_AFTER_MS, undefined, { signal });
-  await rpc(client, () => client.workflowService.getSystemInfo({}), { signal });
-  return new Promise(() => undefined);
 }
 
 async function fromEnding(
