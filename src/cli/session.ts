@@ -60,7 +60,9 @@ export async function findServer(flags: TemporalFlags & ConfigFlag, needs: Needs
   const { address } = connection;
   const dev = own ?? (await devAt(address));
 
-  const taskQueue = flags.taskQueue ?? variable('DELEGATE_TASK_QUEUE') ?? dev?.worker?.task_queue;
+  // A background `dev` has just chosen the queue whose worker has this command's configuration.
+  const chosen = needs.worker && own?.background ? own.worker?.task_queue : undefined;
+  const taskQueue = chosen ?? flags.taskQueue ?? variable('DELEGATE_TASK_QUEUE') ?? dev?.worker?.task_queue;
   const store = needs.store ? (dev?.worker?.store ?? (await storeOfConfig(flags.config))) : undefined;
   const uiUrl = dev?.ui_url ?? process.env.DELEGATE_UI_URL;
   return {

@@ -8,6 +8,7 @@ import type { IncomingMessage } from 'node:http';
 import { createServer, request as httpRequest } from 'node:http';
 import { connect } from 'node:net';
 import { join } from 'node:path';
+import { createInterface } from 'node:readline';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DelegateError, messageOf } from '../../core/errors.js';
@@ -23,13 +24,18 @@ export interface WorkerSpec {
   fingerprint: string;
 }
 
-export type DevRequest = { type: 'status' } | { type: 'stop' } | { type: 'serve'; spec: WorkerSpec };
+export type DevRequest =
+  | { type: 'status' }
+  | { type: 'stop' }
+  /** With `hold`, the connection stays open after the answer. It closes when the command ends, however that happens. */
+  | { type: 'serve'; spec: WorkerSpec; hold?: boolean };
 
 export interface DevStatus {
   pid: number;
   address: string;
   ui_url: string;
   background: boolean;
+  /** In answer to `serve`, the worker for that command. */
   worker: { pid: number; task_queue: string; store: string; warnings: string[] } | null;
 }
 
@@ -40,7 +46,7 @@ interface Answer {
 }
 
 export interface Control {
-  onRequest(handle: (request: DevRequest) => Promise<DevStatus | undefined>): void;
+  onRequest(handle: (request: DevRequest, commandEnded: AbortSignal) => Promise<DevStatus | undefined>): void;
   /** False once the socket has been deleted, as with its folder: nobody could stop this `dev` any more. */
   isReachable(): boolean;
   release(): void;
@@ -60,17 +66,25 @@ function socketPath(): string {
 
 /** `undefined` when no `dev` runs here. One that is starting or stopping answers when that is over. */
 export async function askDev(request: DevRequest): Promise<DevStatus | undefined> {
-  const signal = AbortSignal.timeout(ANSWER_TIMEOUT_MS);
+  const late = new AbortController();
+  const timer = setTimeout(() => late.abort(), ANSWER_TIMEOUT_MS);
   let answer: Answer;
   try {
-    const call = httpRequest({ socketPath: socketPath(), method: 'POST', agent: false, signal });
+    const call = httpRequest({ socketPath: socketPath(), method: 'POST', agent: false, signal: late.signal });
     const [response] = (await once(call.end(JSON.stringify(request)), 'response')) as [IncomingMessage];
-    answer = (await json(response)) as Answer;
+    // The connection may outlast this call. It must neither keep the command alive nor crash it when it breaks.
+    call.on('error', () => undefined);
+    const lines = createInterface(response).on('error', () => undefined);
+    const [line] = (await once(lines, 'line')) as [string];
+    call.socket?.unref();
+    answer = JSON.parse(line) as Answer;
   } catch (cause) {
     if (NOBODY_THERE.has((cause as NodeJS.ErrnoException).code ?? '')) return undefined;
     throw new DelegateError('unavailable', `This folder's dev server does not answer: ${messageOf(cause)}`, {
       cause,
     });
+  } finally {
+    clearTimeout(timer);
   }
   if (answer.error !== undefined) throw new DelegateError('not_configured', answer.error);
   return answer.status;
@@ -106,10 +120,17 @@ export async function claimControl(): Promise<Control | undefined> {
     },
     onRequest(handle) {
       server.on('request', (request, response) => {
-        void json(request)
-          .then(async (body): Promise<Answer> => ({ status: await handle(body as DevRequest) }))
-          .catch((error: unknown): Answer => ({ error: messageOf(error) }))
-          .then((answer) => response.end(JSON.stringify(answer)));
+        const closed = new AbortController();
+        response.once('close', () => closed.abort());
+        const send = (answer: Answer, hold = false): void => {
+          response.write(`${JSON.stringify(answer)}\n`);
+          if (!hold) response.end();
+        };
+        (json(request) as Promise<DevRequest>)
+          .then(async (body) =>
+            send({ status: await handle(body, closed.signal) }, body.type === 'serve' && body.hold),
+          )
+          .catch((error: unknown) => send({ error: messageOf(error) }));
       });
     },
   };

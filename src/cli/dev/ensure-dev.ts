@@ -32,8 +32,9 @@ export async function ensureDev(flags: SpecFlags & PortFlags): Promise<DevStatus
 
   const spec = await workerSpec(flags);
   const started = !before && (await startInBackground(flags));
-  const dev = await askDev({ type: 'serve', spec }).catch(async (error: unknown) => {
-    if (started) await askDev({ type: 'stop' });
+  const dev = await askDev({ type: 'serve', spec, hold: true }).catch(async (error: unknown) => {
+    // Another command may have begun to use it meanwhile.
+    if (started && !(await askDev({ type: 'status' }))?.worker) await askDev({ type: 'stop' });
     throw error;
   });
   if (!dev) {
@@ -43,7 +44,9 @@ export async function ensureDev(flags: SpecFlags & PortFlags): Promise<DevStatus
   const where = `this folder's dev server in the background, at ${dev.address}`;
   note(`${started ? 'Started' : 'Using'} ${where}. \`delegate dev --stop\` stops it.`, 'dim');
   if (dev.worker && dev.worker.pid !== before?.worker?.pid) {
-    if (before?.worker) {
+    if (dev.worker.task_queue !== spec.taskQueue) {
+      note('Its worker is busy with another configuration, so this one has a worker of its own.', 'dim');
+    } else if (before?.worker) {
       note('Restarted its worker: the configuration or the environment has changed.', 'dim');
     }
     warn(dev.worker.warnings);

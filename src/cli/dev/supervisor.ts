@@ -7,7 +7,7 @@ import { claimControl } from './control.js';
 import { createDevFolder, DATABASE, rememberPorts } from './folder.js';
 import type { PortFlags } from './ports.js';
 import { choosePorts } from './ports.js';
-import { WorkerSlot } from './worker-slot.js';
+import { WorkerPool } from './worker-pool.js';
 
 export interface DevOptions extends PortFlags {
   background: boolean;
@@ -17,7 +17,7 @@ export interface DevOptions extends PortFlags {
 
 export interface Dev {
   status(): DevStatus;
-  answer(request: DevRequest): Promise<DevStatus | undefined>;
+  answer(request: DevRequest, commandEnded: AbortSignal): Promise<DevStatus | undefined>;
   stop(): void;
   /** Resolves when everything has stopped: to the fault that was the cause, if one was. */
   stopped: Promise<{ fault?: unknown }>;
@@ -31,7 +31,7 @@ export async function startDev(options: DevOptions): Promise<Dev | undefined> {
   const control = await claimControl();
   if (!control) return undefined;
   const starting = supervise(control, options);
-  control.onRequest(async (request) => (await starting).answer(request));
+  control.onRequest(async (request, commandEnded) => (await starting).answer(request, commandEnded));
   try {
     return await starting;
   } catch (error) {
@@ -50,7 +50,7 @@ async function supervise(control: Control, options: DevOptions): Promise<Dev> {
   let end: (ending: { fault?: unknown }) => void;
   const stopped = new Promise<{ fault?: unknown }>((resolve) => (end = resolve));
   // In the background, the next `run` brings a worker. In the foreground nothing would.
-  const workers = new WorkerSlot(server.address, background ? reportError : stop);
+  const workers = new WorkerPool(server.address, background ? reportError : stop);
   const watch = setInterval(() => {
     if (!control.isReachable()) {
       stop(new DelegateError('unavailable', 'The .delegate folder has been deleted.'));
@@ -74,10 +74,13 @@ async function supervise(control: Control, options: DevOptions): Promise<Dev> {
     return { pid: process.pid, address, ui_url: uiUrl, background, worker: workers.status };
   }
 
-  async function answer(request: DevRequest): Promise<DevStatus | undefined> {
+  async function answer(request: DevRequest, commandEnded: AbortSignal): Promise<DevStatus | undefined> {
     if (request.type === 'stop') stop();
-    if (request.type === 'serve' && background) await workers.serve(request.spec);
-    return stopping ? stopped.then(() => undefined) : status();
+    const worker =
+      request.type === 'serve' && background
+        ? await workers.serve(request.spec, commandEnded)
+        : workers.status;
+    return stopping ? stopped.then(() => undefined) : { ...status(), worker };
   }
 
   void server.exited.then(() => stop(new DelegateError('unavailable', 'The Temporal server has ended.')));

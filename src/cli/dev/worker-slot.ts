@@ -9,8 +9,10 @@ import type { DevStatus, WorkerSpec } from './control.js';
 const ENTRY = new URL('./worker-main.js', import.meta.url);
 const RESTART_DELAY_MS = 1000;
 
-/** Keeps one up-to-date worker polling. */
+/** Keeps one up-to-date worker polling one task queue. */
 export class WorkerSlot {
+  /** That of its worker's configuration. It stays set while a worker that has died is being replaced. */
+  fingerprint: string | undefined;
   private current: { worker: WorkerProcess; spec: WorkerSpec } | undefined;
   /** The current worker, and replaced ones that are finishing their calls. */
   private readonly alive = new Set<WorkerProcess>();
@@ -47,12 +49,16 @@ export class WorkerSlot {
     if (this.closed) return;
     void this.current?.worker.stop();
     this.current = undefined;
+    this.fingerprint = spec.fingerprint;
 
     const { configFile, taskQueue } = spec;
     const options = { address: this.address, namespace: 'default', taskQueue, configFile };
     const env = { ...spec.env };
     forgetTemporalSettings(env);
-    const worker = await startWorkerProcess(ENTRY, options, { env });
+    const worker = await startWorkerProcess(ENTRY, options, { env }).catch((error: unknown) => {
+      this.fingerprint = undefined;
+      throw error;
+    });
     this.current = { worker, spec };
     this.alive.add(worker);
     this.restartOnExit(worker, spec).catch(this.onLost);
