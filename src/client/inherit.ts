@@ -5,7 +5,9 @@ import { isFinished } from '../core/fold/delegation.js';
 import { agentOf, isTainted, refusedOf, workspaceOf } from '../core/fold/state.js';
 import { toTranscript } from '../core/fold/transcript.js';
 import { INHERITED_BYTES, KIB } from '../core/limits/limits.js';
+import { FIRST_FORMAT } from '../core/stored/format.js';
 import { first, type Journal } from '../core/stored/journal.js';
+import { imagesOf } from '../core/stored/message.js';
 import type { InheritedContext, Predecessor } from '../core/stored/request.js';
 import { byteLength, quote } from '../core/text/text.js';
 import { readJournal } from '../history/read.js';
@@ -16,6 +18,8 @@ import { find } from './find.js';
 export interface Inheritance {
   predecessor: Predecessor;
   chunks: string[];
+  /** The oldest format that may read the chunks. */
+  format: number;
 }
 
 /** At up to three bytes a character, a chunk stays well within a payload. */
@@ -62,6 +66,7 @@ export async function inherit(
   return {
     predecessor: { delegation_id, tainted, workspace, chunks: chunks.length, context: contextOf(journal) },
     chunks,
+    format: transcript.some((message) => imagesOf(message).length > 0) ? 2 : FIRST_FORMAT,
   };
 }
 

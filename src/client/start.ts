@@ -112,7 +112,7 @@ function hostPart(
 ): Omit<DelegationRequest, 'target_agent_id' | 'task' | 'context'> {
   const { tenantId: tenant_id, agentId: agent_id, chatId: chat_id = '', sessionId: session_id } = scope;
   return {
-    format: FIRST_FORMAT,
+    format: inheritance?.format ?? FIRST_FORMAT,
     created_at: new Date().toISOString(),
     scope: { tenant_id, agent_id, chat_id, session_id },
     keys,

@@ -35,7 +35,9 @@ function opening(journal: Journal): Message[] {
 
 function resultMessage(call: Call): Message {
   const { call_id, tool } = call.part;
-  return { role: 'tool', call_id, tool, text: resultText(call), is_error: call.result?.outcome !== 'ok' };
+  const { outcome, images } = call.result ?? {};
+  const is_error = outcome !== 'ok';
+  return { role: 'tool', call_id, tool, text: resultText(call), is_error, ...(images && { images }) };
 }
 
 function resultText({ decision, denial, result }: Call): string {

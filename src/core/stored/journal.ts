@@ -8,7 +8,7 @@ import type { Permission } from '../capabilities.js';
 import type { Failure, Refusal } from '../errors.js';
 import type { Grant, GrantReplay, Output, UnattendedDenial, Usage } from '../public-data.js';
 import type { Json } from '../text/json.js';
-import type { Message, ReplyPart } from './message.js';
+import type { ImageRef, Message, ReplyPart } from './message.js';
 import type { Ask, DelegationRequest, Refused, SteerMessage } from './request.js';
 import type { WorkspaceRef } from './workspace.js';
 
@@ -106,6 +106,8 @@ export interface ModelCall {
 export interface CallResult extends CallPosition {
   outcome: 'ok' | 'error' | 'aborted' | 'unknown' | 'denied' | 'not_run';
   text: string;
+  /** Absent when there are none. An entry that has some has format 2. */
+  images?: ImageRef[];
   /** With `denied`: the gate let the call through, but that no longer held when it came to run. */
   denial?: Denial;
 }

@@ -17,10 +17,32 @@ export interface ToolCallPart extends WithMetadata {
 
 export type ReplyPart = ({ type: 'text' | 'reasoning'; text: string } & WithMetadata) | ToolCallPart;
 
+/** A picture in the store. History holds this reference, and never the bytes. */
+export interface ImageRef {
+  sha256: string;
+  size_bytes: number;
+  mime_type: string;
+  width: number;
+  height: number;
+}
+
 export type Message =
   | { role: 'system' | 'user'; text: string }
   | { role: 'assistant'; parts: ReplyPart[] }
-  | { role: 'tool'; call_id: string; tool: string; text: string; is_error: boolean };
+  | {
+      role: 'tool';
+      call_id: string;
+      tool: string;
+      /** It says what each picture is, so that it reads well without them. */
+      text: string;
+      is_error: boolean;
+      /** Absent when there are none. */
+      images?: ImageRef[];
+    };
+
+export function imagesOf(message: Message): ImageRef[] {
+  return (message.role === 'tool' ? message.images : undefined) ?? [];
+}
 
 export function callsOf(parts: ReplyPart[]): ToolCallPart[] {
   return parts.filter((part) => part.type === 'tool_call');
