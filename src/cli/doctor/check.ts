@@ -2,7 +2,7 @@ import { messageOf } from '../../core/errors.js';
 
 export interface Verdict {
   status: 'ok' | 'warning' | 'problem' | 'skipped';
-  /** Unless all is well, each says how to fix it. */
+  /** The message of a warning or a problem says how to fix it. */
   messages: string[];
 }
 
@@ -14,12 +14,12 @@ export const ok = (message: string): Verdict => ({ status: 'ok', messages: [mess
 export const problem = (message: string): Verdict => ({ status: 'problem', messages: [message] });
 export const skipped = (message: string): Verdict => ({ status: 'skipped', messages: [message] });
 
-/** `undefined` when there is nothing to tell. */
+/** Returns `undefined` when there are no messages. */
 export function ifAny(status: 'warning' | 'problem', messages: string[]): Verdict | undefined {
   return messages.length > 0 ? { status, messages } : undefined;
 }
 
-/** This package's errors name their remedy, so one that is thrown is the finding. */
+/** An error that is thrown becomes a problem. This package's errors already say what to do. */
 export async function check(name: string, judge: () => Verdict | Promise<Verdict>): Promise<Check> {
   try {
     return { name, ...(await judge()) };

@@ -7,7 +7,7 @@ import { type Check, check, skipped, type Verdict } from './check.js';
 import { checkConfiguration, checkKeys, checkStore } from './local-checks.js';
 import { checkAttributes, checkRetention, checkRoster, checkServer, checkWorkers } from './server-checks.js';
 
-/** Every check, always in the same order. One that rests on another's success is skipped, so a cause is told once. */
+/** Runs every check, in a fixed order. One that depends on a failed check is skipped, so each cause is reported once. */
 export async function examine(flags: ConfigFlag & TemporalFlags): Promise<Check[]> {
   let config: LoadedConfig | undefined;
   const configuration = await check('configuration', async () => {

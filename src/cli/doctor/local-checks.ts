@@ -1,4 +1,4 @@
-/** What a worker that was started here would have. No provider and no MCP server is contacted. */
+/** Checks what a worker in this folder would use. No provider and no MCP server is contacted. */
 import { readBlob } from '../../store/blobs.js';
 import { openStore } from '../../store/open-store.js';
 import type { LoadedConfig } from '../../worker/config/load-config.js';
@@ -16,7 +16,7 @@ export function checkConfiguration({ agents, warnings, missing, file }: LoadedCo
 export function checkKeys({ agents, missing, providers }: LoadedConfig): Verdict {
   if (agents.length === 0) return skipped('No agent is defined here.');
   const used = [...new Set(agents.map(({ provider }) => provider))].filter(Boolean);
-  // What only some agent files lack does not stop a worker.
+  // A key that only some agent files need does not stop a worker, so it is a warning.
   const needs = used.flatMap((name) => {
     const entry = providers.get(name);
     return entry && 'needs' in entry ? [entry.needs] : [];

@@ -1,4 +1,4 @@
-/** What Temporal has. Nothing there is changed. */
+/** Checks the Temporal server, and changes nothing there. */
 import type { Client } from '@temporalio/client';
 import proto from '@temporalio/proto';
 import { describe } from '../../client/located.js';
