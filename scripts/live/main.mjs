@@ -17,7 +17,7 @@ const list = new Checklist(1500);
 
 try {
   await withCleanUp(async (defer) => {
-    const target = process.env.DELEGATE_MODEL ? namedModel(process.env) : await startLlamaServer();
+    const target = await (process.env.DELEGATE_MODEL ? namedModel(process.env) : startLlamaServer());
     defer(() => target.stop?.());
     console.log(`Running on ${target.description}.\n`);
     await runTasks(await openRig(target, defer));

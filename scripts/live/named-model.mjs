@@ -6,7 +6,7 @@ const BASE_URLS = {
 };
 
 /** The model that `DELEGATE_MODEL` names, and the address at which a worker would look for it. */
-export function namedModel(env) {
+export async function namedModel(env) {
   const model = env.DELEGATE_MODEL.trim();
   const provider = /^(\w+)\/./.exec(model)?.[1];
   if (!Object.hasOwn(BASE_URLS, provider)) {
@@ -17,5 +17,11 @@ export function namedModel(env) {
   if (!URL.canParse(baseUrl)) {
     throw new Error(`${model} needs its server's URL. For a local one, set DELEGATE_BASE_URL.`);
   }
-  return { description: `${model} at ${new URL(baseUrl).host}`, model, baseUrl };
+  const { host } = new URL(baseUrl);
+  // A worker would try a server that is down until each run's deadline. Any status shows that it is up.
+  await fetch(baseUrl, { method: 'HEAD', signal: AbortSignal.timeout(30_000) }).catch((cause) => {
+    const advice = 'Start the server, or correct its URL. This check uses no HTTP proxy.';
+    throw new Error(`${host} cannot be reached. ${advice}`, { cause });
+  });
+  return { description: `${model} at ${host}`, model, baseUrl };
 }
