@@ -1,16 +1,17 @@
 import { activityInfo } from '@temporalio/activity';
-import { judge, mayAskAgain } from '../core/decisions/verdict.js';
+import { judge, mayAskAgain, type VerdictInput } from '../core/decisions/verdict.js';
 import { messageOf } from '../core/errors.js';
 import { deadlineOf, discardedAttempt, modelCallsOf } from '../core/fold/state.js';
 import { toScope } from '../core/scope.js';
 import { type Fact, type Journal, last, resolvedOf } from '../core/stored/journal.js';
+import { textOf } from '../core/stored/message.js';
 import { isObject } from '../core/text/json.js';
 import { quote } from '../core/text/text.js';
 import { sumUsage, tokensOf } from '../core/usage.js';
 import { addNotes, attemptNotes } from './attempt-notes.js';
 import { judgeBroken } from './broken-attempt.js';
 import { untilAborted, watched } from './context.js';
-import { answerReader, gateFor } from './decide.js';
+import { decidersFor } from './decide.js';
 import type { JournalPointer } from './journal-cache.js';
 import { type Answer, askModel } from './model/ask-model.js';
 import type { ModelRequest } from './model/call-options.js';
@@ -52,10 +53,10 @@ export async function callModel(
   // A model that thinks in silence for longer than the limit would otherwise never finish.
   const silenceSeconds =
     services.deployment.limits.streamSilenceSeconds * 2 ** (state.setbacks?.silences ?? 0);
-  const { answer, watch } = await watched(state.deadline, async (watch) => ({
-    answer: await tryModel(services, journal, request, { signal: watch.signal, silenceSeconds }),
-    watch,
-  }));
+  const { answer, watch } = await watched(state.deadline, async (watch) => {
+    const answer = await tryModel(services, journal, request, { signal: watch.signal, silenceSeconds });
+    return { answer: await withDeciders(journal, answer, purpose, watch.signal), watch };
+  });
   const verdict =
     answer.kind === 'reply'
       ? judge(answer, {
@@ -66,8 +67,7 @@ export async function callModel(
           mayAskAgain:
             step < agent.limits.max_turns &&
             mayAskAgain(modelCallsOf(journal).filter((call) => call.step < step)),
-          decide: gateFor(journal, agent),
-          readAnswer: answerReader(journal.request.result_schema),
+          ...answer.deciders,
         })
       : judgeBroken(answer, { ...state, watch }, services.deployment);
 
@@ -101,6 +101,23 @@ function movedDeadline(journal: Journal): string | undefined {
   const { parent } = journal.request;
   const latest = parent ? Date.parse(parent.deadline) : Infinity;
   return new Date(Math.min(Date.parse(deadline) + waited_ms, latest)).toISOString();
+}
+
+/** A reply whose checks are stopped before they finish counts as an aborted attempt, with its text and usage. */
+async function withDeciders(
+  journal: Journal,
+  answer: Answer,
+  purpose: VerdictInput['purpose'],
+  signal: AbortSignal,
+) {
+  if (answer.kind !== 'reply') return answer;
+  try {
+    return { ...answer, deciders: await decidersFor(journal, answer.parts, purpose, signal) };
+  } catch (error) {
+    if (!signal.aborted) throw error;
+    const text = textOf(answer.parts);
+    return { ...answer, kind: 'aborted' as const, parts: text ? [{ type: 'text' as const, text }] : [] };
+  }
 }
 
 async function tryModel(

@@ -1,48 +1,93 @@
 /** Binds core's pure decisions to a journal, the clock and the schema checker. */
-import { argumentsOf, gate } from '../core/decisions/gate.js';
+import { setImmediate } from 'node:timers/promises';
+import { argumentsOf, gate, type GateState } from '../core/decisions/gate.js';
 import type { VerdictInput } from '../core/decisions/verdict.js';
 import { isTainted } from '../core/fold/state.js';
 import { PAYLOAD_BYTES } from '../core/limits/limits.js';
 import type { Grant } from '../core/public-data.js';
-import type { Decision, Journal, ResolvedAgent } from '../core/stored/journal.js';
-import type { ToolCallPart } from '../core/stored/message.js';
+import { type Decision, type Journal, resolvedOf } from '../core/stored/journal.js';
+import { callsOf, type ReplyPart, textOf, type ToolCallPart } from '../core/stored/message.js';
 import type { DelegationRequest } from '../core/stored/request.js';
-import type { JsonObject } from '../core/text/json.js';
 import { jsonBytes } from '../core/text/text.js';
-import { compileSchema } from '../json-schema/compile-schema.js';
-import { readAnswer } from '../json-schema/read-answer.js';
+import { runSchemaTask } from '../json-schema/run-schema-task.js';
+import type { SchemaOutcome, SchemaTask } from '../json-schema/schema-task.js';
 import { sha256 } from '../store/sha256.js';
+
+type Check = (task: SchemaTask) => Promise<SchemaOutcome>;
 
 const TOO_LARGE: Decision = {
   gate: 'not_run',
   reason: 'The calls of this reply are too large together. Send fewer, or smaller ones.',
 };
 
-export function gateFor(journal: Journal, agent: ResolvedAgent): VerdictInput['decide'] {
+/**
+ * What `judge` needs to decide on this reply. Schemas are checked here, beforehand, because a check may have
+ * to wait for a thread and the decisions are synchronous. Rejects if the signal aborts meanwhile.
+ */
+export async function decidersFor(
+  journal: Journal,
+  parts: ReplyPart[],
+  purpose: VerdictInput['purpose'],
+  signal: AbortSignal,
+): Promise<Pick<VerdictInput, 'decide' | 'readAnswer'>> {
+  const { result_schema: schema, scope } = journal.request;
+  const check: Check = (task) => runSchemaTask(task, { tenantId: scope.tenant_id, signal });
+  const calls = purpose === 'work' ? callsOf(parts) : [];
+  const decisions = calls.length > 0 ? await decideCalls(journal, calls, check) : [];
+  const decide = () => decisions;
+  if (!schema || calls.length > 0 || purpose === 'report') return { decide };
+
+  const { structured, violations } = await check({ schema, answer: textOf(parts) });
+  return { decide, readAnswer: () => (structured === undefined ? { violations } : { structured }) };
+}
+
+async function decideCalls(journal: Journal, calls: ToolCallPart[], check: Check): Promise<Decision[]> {
   const { request } = journal;
+  const { agent } = resolvedOf(journal);
   const state = {
     agent: agent.name,
     tools: agent.tools,
     tainted: isTainted(journal),
     grants: [...request.grants, ...agent.grants],
     trustedText: request.tainted ? [] : [request.task, request.context],
-    now: Date.now(),
-    conforms: (schema: JsonObject, args: JsonObject) => violations(schema, args).length === 0,
     sha256,
   };
-  return (calls) => {
-    let room = PAYLOAD_BYTES;
-    return calls.slice(0, agent.limits.tool_calls_per_reply).map((call) => {
-      const decision = gate(call, state);
-      if (decision.gate === 'denied' || decision.gate === 'not_run') return decision;
-      room -= dispatchBytes(
-        request,
-        call,
-        decision.gate === 'granted' ? state.grants[decision.grant] : undefined,
-      );
-      return room >= 0 ? decision : TOO_LARGE;
-    });
-  };
+  const decisions: Decision[] = [];
+  let room = PAYLOAD_BYTES;
+  for (const call of calls.slice(0, agent.limits.tool_calls_per_reply)) {
+    const decision = await gateChecked(call, state, check);
+    const runs = decision.gate !== 'denied' && decision.gate !== 'not_run';
+    const grant = decision.gate === 'granted' ? state.grants[decision.grant] : undefined;
+    if (runs) room -= dispatchBytes(request, call, grant);
+    decisions.push(runs && room < 0 ? TOO_LARGE : decision);
+  }
+  return decisions;
+}
+
+/** A first pass finds the grants' schemas that matter to this call, and a second decides with their results. */
+async function gateChecked(
+  call: ToolCallPart,
+  state: Omit<GateState, 'now' | 'conforms'>,
+  check: Check,
+): Promise<Decision> {
+  const needed: SchemaTask[] = [];
+  const decision = gate(call, {
+    ...state,
+    now: Date.now(),
+    conforms(schema, value) {
+      needed.push({ schema, value });
+      return false;
+    },
+  });
+  if (needed.length === 0) return decision;
+
+  const met = new Set<unknown>();
+  for (const task of needed) {
+    if ((await check(task)).violations.length === 0) met.add(task.schema);
+    // Hundreds of grants, each checked at once, would together hold up the event loop.
+    await setImmediate();
+  }
+  return gate(call, { ...state, now: Date.now(), conforms: (schema) => met.has(schema) });
 }
 
 /** About what a call adds to the one message that dispatches them all. A child's arguments are stored twice. */
@@ -53,13 +98,4 @@ function dispatchBytes(
 ): number {
   const args = argumentsOf(call);
   return jsonBytes([scope, metadata, args, call.tool === 'delegate' ? [args, grants] : grant]);
-}
-
-export function answerReader(schema: JsonObject | undefined): VerdictInput['readAnswer'] {
-  return schema && ((text) => readAnswer(text, (value) => violations(schema, value)));
-}
-
-function violations(schema: JsonObject, value: unknown): string[] {
-  const compiled = compileSchema(schema);
-  return 'error' in compiled ? [compiled.error] : compiled.check(value);
 }

@@ -14,7 +14,8 @@ import type { DelegationRequest } from '../core/stored/request.js';
 import type { WorkspaceRef } from '../core/stored/workspace.js';
 import { jsonBytes, quote } from '../core/text/text.js';
 import { checkSeed, overlay, shareFromWorkspace } from '../files/workspace.js';
-import { refuseSchema } from '../json-schema/refuse-schema.js';
+import { invalidSchema } from '../json-schema/refuse-schema.js';
+import { runSchemaTask } from '../json-schema/run-schema-task.js';
 import { sha256 } from '../store/sha256.js';
 import type { Deployment } from './deployment.js';
 import { briefing, nestedDelegateTool, systemPrompt } from './prompts.js';
@@ -68,7 +69,7 @@ async function resolveHere(deployment: Deployment, request: DelegationRequest): 
   if (request.refused?.agent) return { type: 'refused', ...request.refused };
   if (request.refused) return refuse(request.refused.refusal);
   if (!agent) return refuse(unknownTarget(request.target_agent_id, candidates));
-  const refusal = refuseOverLimit(request, deployment.limits) ?? refuseSchema(request.result_schema);
+  const refusal = refuseOverLimit(request, deployment.limits) ?? (await refuseSchema(request));
   if (refusal) return refuse(refusal);
   const files = await takeFiles(deployment, request, agent);
   if ('error_code' in files) return refuse(files);
@@ -101,6 +102,14 @@ function refuseOverLimit(request: DelegationRequest, limits: Limits): Refusal | 
     ? `Delegations may nest ${limits.maxDepth} deep, and no further. Do the task yourself.`
     : whyTooLarge(request, limits);
   return error === undefined ? undefined : { error_code: 'limit_exceeded', error };
+}
+
+async function refuseSchema({
+  result_schema: schema,
+  scope,
+}: DelegationRequest): Promise<Refusal | undefined> {
+  const error = schema && (await runSchemaTask({ schema }, { tenantId: scope.tenant_id })).error;
+  return error ? invalidSchema(error) : undefined;
 }
 
 async function takeFiles(

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { gateFor } from '../../../src/activities/decide.js';
+import { decidersFor } from '../../../src/activities/decide.js';
 import { CAPABILITIES, classify } from '../../../src/core/capabilities.js';
 import { denyIfStricter } from '../../../src/core/decisions/gate.js';
 import { toRecord } from '../../../src/core/fold/record.js';
@@ -22,16 +22,20 @@ function begin({ tools = TOOLS, grants = [], standing = [], ...request }: any) {
   const limits = { tool_calls_per_reply: 32, args_json_bytes: 4096 };
   const agent: any = { name: 'worker', tools, grants: standing, limits };
   const journal: any = {
-    request: { task: '', context: '', tainted: false, grants, ...request },
+    request: { scope: { tenant_id: 't' }, task: '', context: '', tainted: false, grants, ...request },
     entries: [{ type: 'resolved', agent, seeded_paths: [] }],
   };
-  return { journal, agent };
+  return journal;
 }
 
-function decide(tool: string, args: unknown, state: object = {}) {
-  const { journal, agent } = begin(state);
+async function decideAll(journal: any, calls: any[]): Promise<any[]> {
+  return (await decidersFor(journal, calls, 'work', new AbortController().signal)).decide(calls);
+}
+
+async function decide(tool: string, args: unknown, state: object = {}) {
+  const journal = begin(state);
   const args_json = typeof args === 'string' ? args : JSON.stringify(args);
-  return gateFor(journal, agent)([{ type: 'tool_call', call_id: 'c', tool, args_json }])[0] as any;
+  return (await decideAll(journal, [{ type: 'tool_call', call_id: 'c', tool, args_json }]))[0];
 }
 
 const grant = (more: object = {}) => ({
@@ -72,50 +76,47 @@ describe('the gate', () => {
       { tainted: true, grants: [grant({ covered: ['approval'] }), grant({ covered: ['mutate-external'] })] },
       'denied',
     ],
-  ])('%s', (_, tool, state, expected) => {
-    expect(decide(tool, { to: 'eve' }, state).gate).toBe(expected);
+  ])('%s', async (_, tool, state, expected) => {
+    expect((await decide(tool, { to: 'eve' }, state)).gate).toBe(expected);
   });
 
-  it('names the tools that the agent has', () => {
-    expect(decide('shell', {}).reason).toContain('read, post, mail, WebFetch, undeclared');
+  it('names the tools that the agent has', async () => {
+    expect((await decide('shell', {})).reason).toContain('read, post, mail, WebFetch, undeclared');
   });
 
   it.each(['{"to":', '[]', 'null'])(
     'runs no call with the arguments %s, and still denies a gated one',
-    (args) => {
-      expect(decide('read', args).gate).toBe('not_run');
-      expect(decide('mail', args).gate).toBe('denied');
+    async (args) => {
+      expect((await decide('read', args)).gate).toBe('not_run');
+      expect((await decide('mail', args)).gate).toBe('denied');
     },
   );
 
-  it('runs no call whose arguments Temporal could not carry', () => {
+  it('runs no call whose arguments Temporal could not carry', async () => {
     const nested = (depth: number) => `${'{"a":'.repeat(depth)}1${'}'.repeat(depth)}`;
-    expect([100, 101, 20_000].map((depth) => decide('read', nested(depth)).gate)).toEqual([
-      'allowed',
-      'not_run',
-      'not_run',
-    ]);
+    const decisions = await Promise.all([100, 101, 20_000].map((depth) => decide('read', nested(depth))));
+    expect(decisions.map(({ gate }) => gate)).toEqual(['allowed', 'not_run', 'not_run']);
     // 700 KB as the model wrote it, and 3 MB once parsed and written again.
-    expect(decide('read', `{"a":[${Array(140_000).fill('1e20')}]}`).gate).toBe('not_run');
+    expect((await decide('read', `{"a":[${Array(140_000).fill('1e20')}]}`)).gate).toBe('not_run');
 
-    const { journal, agent } = begin({
+    const journal = begin({
       grants: [grant({ args_schema: { description: 'x'.repeat(60_000) } })],
     });
     const calls: any = Array(32).fill({ type: 'tool_call', tool: 'mail', args_json: '{}' });
-    expect(gateFor(journal, agent)(calls).map(({ gate }) => gate)).toEqual([
+    expect((await decideAll(journal, calls)).map(({ gate }) => gate)).toEqual([
       ...Array(26).fill('granted'),
       ...Array(6).fill('not_run'),
     ]);
   });
 
-  it('hashes a grant’s coverage, and neither its order, reference nor expiry', () => {
-    const hash = (more: object) =>
-      decide('mail', { to: 'bob' }, { grants: [grant(more)] }).replay.coverage_hash;
-    expect(hash({ covered: ['mutate-external', 'approval'], grant_ref: 'h', expires_at: FUTURE })).toBe(
-      hash({}),
+  it('hashes a grant’s coverage, and neither its order, reference nor expiry', async () => {
+    const hash = async (more: object) =>
+      (await decide('mail', { to: 'bob' }, { grants: [grant(more)] })).replay.coverage_hash;
+    expect(await hash({ covered: ['mutate-external', 'approval'], grant_ref: 'h', expires_at: FUTURE })).toBe(
+      await hash({}),
     );
     const different = [{}, { agent: 'worker' }, { args_schema: toBob }, { covered: ['approval'] }];
-    expect(new Set(different.map(hash)).size).toBe(4);
+    expect(new Set(await Promise.all(different.map(hash))).size).toBe(4);
   });
 
   const URL = 'https://a.example/p?q=1';
@@ -136,10 +137,12 @@ describe('the gate', () => {
     ['Read https://a.example:8443/', 'https://a.example', false],
     ['Read https://b.example/?next=https://a.example', 'https://a.example', false],
     ['Read a.example', 'a.example', false],
-  ])('after a taint, the task %j lets %s be fetched: %s', (task, url, allowed) => {
+  ])('after a taint, the task %j lets %s be fetched: %s', async (task, url, allowed) => {
     const tainted = { continues: { tainted: true } };
-    expect(decide('WebFetch', { url }, { task, ...tainted }).gate).toBe(allowed ? 'allowed' : 'denied');
-    expect(decide('WebFetch', { url }, { context: task, tainted: true }).gate).toBe('denied');
+    expect((await decide('WebFetch', { url }, { task, ...tainted })).gate).toBe(
+      allowed ? 'allowed' : 'denied',
+    );
+    expect((await decide('WebFetch', { url }, { context: task, tainted: true })).gate).toBe('denied');
   });
 
   it.each([
@@ -180,11 +183,11 @@ describe('over random tools, grants and calls', () => {
     replies: fc.array(fc.array(call, { maxLength: 4 }), { maxLength: 6 }),
   });
 
-  it('runs no gated call uncovered, records each denial and replay once, and never clears taint', () => {
+  it('runs no gated call uncovered, records each denial and replay once, and never clears taint', async () => {
     const seen = { allowed: 0, granted: 0, denied: 0, not_run: 0 };
-    const property = fc.property(scenario, ({ declarations, grants, tainted, replies }) => {
+    const property = fc.asyncProperty(scenario, async ({ declarations, grants, tainted, replies }) => {
       const tools = declarations.map((each, index) => spec(NAMES[index], each));
-      const { journal, agent } = begin({ tools, grants, tainted });
+      const journal = begin({ tools, grants, tainted });
       const [denials, replays]: unknown[][] = [[], []];
 
       for (const [step, calls] of replies.entries()) {
@@ -193,7 +196,7 @@ describe('over random tools, grants and calls', () => {
           tool,
           args_json: `{"to":"${to}"}`,
         }));
-        const decisions = gateFor(journal, agent)(parts);
+        const decisions = await decideAll(journal, parts);
         const before = tainted;
         for (const [index, { tool, to }] of calls.entries()) {
           seen[decisions[index].gate]++;
@@ -233,7 +236,7 @@ describe('over random tools, grants and calls', () => {
         first_party: !tainted,
       });
     });
-    fc.assert(property, { seed: 20_260_101, numRuns: 500 });
+    await fc.assert(property, { seed: 20_260_101, numRuns: 500 });
     expect(Math.min(...Object.values(seen))).toBeGreaterThan(50);
   });
 });
