@@ -1,10 +1,13 @@
 import type { LanguageModelV3 } from '@ai-sdk/provider';
 import type { AgentDefinition, ModelInfo, ToolSpec } from '../core/agent.js';
 import type { Limits } from '../core/limits/limits.js';
+import type { ResultBound } from '../core/limits/result-bound.js';
 import type { Grant } from '../core/public-data.js';
 import type { Scope } from '../core/scope.js';
 import type { Json, JsonObject } from '../core/text/json.js';
 import type { Store } from '../store/store.js';
+import type { OpenWorkspace } from './tools/open-workspace.js';
+import type { ToolWorkspace } from './tools/tool-workspace.js';
 
 /** Whom a model call or tool call is made for. */
 export interface CallerContext {
@@ -21,13 +24,24 @@ export interface ToolContext extends CallerContext {
   /** The grant that let the call through, when it needed one. */
   grant?: Grant;
   delegationId: string;
+  /** The delegation's files, for a tool with `workspace: true`. */
+  workspace?: ToolWorkspace;
 }
 
-/** A tool that acts outside the workspace: configured, from an MCP server, or `WebFetch`. */
+/** What a tool of the kind `workspace` works on. Its changes are recorded with its result, even if it throws. */
+export interface CallFiles {
+  workspace: OpenWorkspace;
+  bound: ResultBound;
+  /** The agent's `shareIn.ignore`. */
+  ignore: string[];
+  hideSecrets: (text: string) => string;
+}
+
+/** A tool whose every call is an activity: `Bash`, `WebFetch`, a configured one, or one from an MCP server. */
 export interface ExternalTool {
   spec: ToolSpec;
   /** Checks the arguments against the tool's schema, then runs it. What it throws goes back to the model. */
-  run(args: JsonObject, context: ToolContext): Promise<string>;
+  run(args: JsonObject, context: ToolContext, files?: CallFiles): Promise<string>;
 }
 
 /** A checked configuration, ready to serve activities. */

@@ -1,13 +1,12 @@
 import type { Classification } from '../core/capabilities.js';
 import { OUTCOME_UNKNOWN } from '../core/decisions/failures.js';
 import { denyIfStricter, hasExpired } from '../core/decisions/gate.js';
-import { messageOf } from '../core/errors.js';
+import { DelegateError, messageOf } from '../core/errors.js';
 import { attemptsAllowed } from '../core/limits/limits.js';
 import { type ResultBound, withinBound } from '../core/limits/result-bound.js';
 import type { Grant } from '../core/public-data.js';
 import { type StoredScope, toScope } from '../core/scope.js';
 import type { CallPosition, CallResult, Denial, Fact } from '../core/stored/journal.js';
-import type { WorkspaceRef } from '../core/stored/workspace.js';
 import type { Json, JsonObject } from '../core/text/json.js';
 import { sha256 } from '../store/sha256.js';
 import { confirmTask } from './confirm-task.js';
@@ -15,6 +14,7 @@ import { currentRun, untilAborted, type Watch, watched } from './context.js';
 import type { ExternalTool } from './deployment.js';
 import { attemptsBegun, isHandedOn } from './hand-on.js';
 import type { Services } from './services.js';
+import { type CallWorkspace, openCallFiles } from './workspace-call.js';
 
 export interface ExternalCall extends CallPosition {
   tool: string;
@@ -26,22 +26,22 @@ export interface ExternalCall extends CallPosition {
   scope: StoredScope;
   metadata: Record<string, Json>;
   deadline: string;
-  /** For a tool of the kind `workspace`: the files as they are, and the limits on what it may write. */
-  workspace?: { ref: WorkspaceRef | null; max_files: number; max_bytes: number };
+  /** For a tool of the kind `workspace`. */
+  workspace?: CallWorkspace;
   /** Set once the call has been handed on: how many attempts may have begun before that. */
   attempts_begun?: number;
 }
 
-type Result = Pick<CallResult, 'outcome' | 'text' | 'denial'>;
+type Result = Pick<CallResult, 'outcome' | 'text' | 'denial'> & { changes?: Fact[] };
 
 /** Runs one call that the gate let through. Whatever goes wrong in the tool is a result, for the model. */
 export async function runTool(services: Services, call: ExternalCall): Promise<Fact[]> {
   const { deployment } = services;
-  const result = await watched(call.deadline, (watch) => execute(services, call, watch));
+  const { changes = [], ...result } = await watched(call.deadline, (watch) => execute(services, call, watch));
   const shown =
     result.outcome === 'ok' ? deployment.hideSecrets(result.text) : deployment.redact(result.text);
   const text = withinBound(shown, call.bound);
-  return [{ type: 'tool_ended', step: call.step, index: call.index, ...result, text }];
+  return [{ type: 'tool_ended', step: call.step, index: call.index, ...result, text }, ...changes];
 }
 
 export function abortedResult(watch: Watch): Result {
@@ -75,6 +75,8 @@ async function execute(services: Services, call: ExternalCall, watch: Watch): Pr
       };
     }
     if (denial) return { outcome: 'denied', text: '', denial };
+    const files =
+      call.workspace && (await openCallFiles(services.deployment, call.workspace, call.bound, signal));
     if (!call.classification.idempotent && (await confirmTask(services.client)) === 'cancelled') {
       return { outcome: 'not_run', text: 'Not run: the delegation was cancelled first.' };
     }
@@ -86,11 +88,25 @@ async function execute(services: Services, call: ExternalCall, watch: Watch): Pr
     );
     const { grant, metadata } = call;
     const context = { signal, idempotencyKey, delegationId, scope: toScope(call.scope), metadata, grant };
-    return { outcome: 'ok', text: await untilAborted(signal, () => tool.run(call.args, context)) };
+    const result = await untilAborted(signal, () => tool.run(call.args, context, files)).then(
+      (text): Result => ({ outcome: 'ok', text }),
+      (error: unknown): Result => {
+        if (signal.aborted || isWorthRetrying(call, error)) throw error;
+        return { outcome: 'error', text: messageOf(error) };
+      },
+    );
+    return files ? { ...result, changes: await files.save() } : result;
   } catch (error) {
-    if (isHandedOn(error)) throw error;
+    if (isHandedOn(error) || (!signal.aborted && isWorthRetrying(call, error))) throw error;
     return signal.aborted ? abortedResult(watch) : { outcome: 'error', text: messageOf(error) };
   }
+}
+
+/** An outage of the store is no result of the tool's, so a call that may run again does. */
+function isWorthRetrying({ workspace, classification }: ExternalCall, error: unknown): boolean {
+  return (
+    workspace !== undefined && classification.idempotent && error instanceof DelegateError && error.retryable
+  );
 }
 
 /** Days may lie between a decision and its call, and a deploy too. */

@@ -48,6 +48,8 @@ export interface ModelInfo {
 /** The most that an agent may be given by `share_in`. */
 export interface Ceiling {
   allow: string[];
+  /** Globs of paths that are not shared, and that are scratch space for `Bash`. */
+  ignore?: string[];
   max_files: number;
   max_bytes: number;
 }

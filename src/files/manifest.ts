@@ -38,13 +38,13 @@ const storedSchema = z.object({
 });
 
 /** The empty workspace is never stored, so that a delegation without files needs no store. */
-const EMPTY_HASH = refOf(serialize(new Map())).sha256;
+const EMPTY_HASH = refOf(serialize([])).sha256;
 
 const cache = new LRUCache<string, Manifest>({ max: 1000, maxSize: 16 * MIB });
 
 export async function loadManifest(store: Store, workspace: WorkspaceRef | null): Promise<Manifest> {
   if (workspace === null || workspace.hash === EMPTY_HASH) return new Map();
-  const key = `${workspace.hash} ${store.location}`;
+  const key = cacheKey(store, workspace.hash);
   const cached = cache.get(key);
   if (cached) return cached;
 
@@ -61,14 +61,26 @@ export async function loadManifest(store: Store, workspace: WorkspaceRef | null)
   return manifest;
 }
 
-export async function saveManifest(store: Store, manifest: Manifest): Promise<WorkspaceRef> {
-  const hash = manifest.size === 0 ? EMPTY_HASH : (await store.put(serialize(manifest))).sha256;
+/** With `cached`, this process expects to load it next, and keeps it so as not to parse it again. */
+export async function saveManifest(
+  store: Store,
+  manifest: Manifest,
+  { cached = false } = {},
+): Promise<WorkspaceRef> {
+  const files = sorted([...manifest]);
+  const bytes = serialize(files);
+  const hash = manifest.size === 0 ? EMPTY_HASH : (await store.put(bytes)).sha256;
+  if (cached) cache.set(cacheKey(store, hash), new Map(files), { size: bytes.length });
   return { hash, files: manifest.size, bytes: totalBytes([...manifest.values()]) };
 }
 
-/** Equal workspaces give equal bytes, whatever order their files came in. A flag that is not set takes no bytes. */
-function serialize(manifest: Manifest): Buffer {
-  const files = sorted([...manifest]).map(([path, { sha256, size_bytes, written, executable }]) => {
+function cacheKey(store: Store, hash: string): string {
+  return `${hash} ${store.location}`;
+}
+
+/** The files come sorted, so that equal workspaces give equal bytes. A flag that is not set takes no bytes. */
+function serialize(entries: [string, ManifestEntry][]): Buffer {
+  const files = entries.map(([path, { sha256, size_bytes, written, executable }]) => {
     return { path, sha256, size_bytes, written, executable };
   });
   return Buffer.from(JSON.stringify({ format: MANIFEST_FORMAT, files }));

@@ -1,18 +1,12 @@
 import { createHash } from 'node:crypto';
-import { KIB } from '../core/limits/limits.js';
 import { takeWithin } from '../core/limits/take-within.js';
-import { jsonBytes } from '../core/text/text.js';
+import { CHANGE_LIST_BYTES, deletionBytes, writeBytes } from '../files/change-list.js';
 import type { Manifest, ManifestEntry, OutputLimits } from '../files/manifest.js';
 import { mapEach } from '../files/map-each.js';
 import { cleanPath, pathFault } from '../files/paths.js';
 import type { Store } from '../store/store.js';
 import type { SandboxEntry, SandboxSession } from './sandbox.js';
 import { withoutScratch } from './scratch.js';
-
-/** The list of one command's changes is stored beside its result, in one payload. */
-const LIST_BYTES = 900 * KIB;
-/** What a written file takes in that list besides its path. */
-const WRITTEN_BYTES = 128;
 
 export interface Recording {
   store: Store;
@@ -106,11 +100,11 @@ function admit(
   candidates: File[],
   { manifest, limits }: Recording,
 ): { deleted: string[]; files: File[]; leftOut: LeftOut[] } {
-  const listed = (path: string): number => jsonBytes(path) + 1;
-  const deleted = takeWithin(missing, LIST_BYTES, listed);
+  const deleted = takeWithin(missing, CHANGE_LIST_BYTES, deletionBytes);
   const leftOut = missing.slice(deleted.length).map((path): LeftOut => ({ path, why: 'count' }));
   // While a deletion is left out, a new file could clash with the file that stays.
-  let room = leftOut.length > 0 ? 0 : deleted.reduce((rest, path) => rest - listed(path), LIST_BYTES);
+  let room =
+    leftOut.length > 0 ? 0 : deleted.reduce((rest, path) => rest - deletionBytes(path), CHANGE_LIST_BYTES);
 
   const sizes = new Map<string, number>();
   for (const [path, { written, size_bytes }] of manifest) if (written) sizes.set(path, size_bytes);
@@ -123,13 +117,13 @@ function admit(
     const growth = sizeBytes - (sizes.get(path) ?? 0);
     if (bytes + growth > limits.maxBytes || (!sizes.has(path) && sizes.size >= limits.maxFiles)) {
       leftOut.push({ path, why: 'limits' });
-    } else if (room < listed(path) + WRITTEN_BYTES) {
+    } else if (room < writeBytes(path)) {
       leftOut.push({ path, why: 'count' });
     } else {
       files.push(file);
       sizes.set(path, sizeBytes);
       bytes += growth;
-      room -= listed(path) + WRITTEN_BYTES;
+      room -= writeBytes(path);
     }
   }
   return { deleted, files, leftOut };

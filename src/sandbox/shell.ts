@@ -39,7 +39,8 @@ interface Copy {
  * before each command. So a command can run again from the same manifest, here or on another worker.
  */
 export class Shell {
-  private readonly closing = new Set<Promise<void>>();
+  /** The commands that are running and the sessions that are closing. */
+  private readonly pending = new Set<Promise<unknown>>();
   private isClosed = false;
   /** A session is taken out while it is in use, so two attempts at one call never share it. */
   private readonly idle = new LRUCache<string, Copy>({
@@ -57,7 +58,21 @@ export class Shell {
   ) {}
 
   /** Throws a DelegateError, or the signal's reason. Nothing has changed then. */
-  async run(request: ShellRequest): Promise<ShellResult> {
+  run(request: ShellRequest): Promise<ShellResult> {
+    const result = this.runInSession(request);
+    this.track(result.catch(() => undefined));
+    return result;
+  }
+
+  /** Waits for commands that were aborted to end, and closes every session. */
+  async close(): Promise<void> {
+    this.isClosed = true;
+    for (const { session } of this.idle.values()) this.discard(session);
+    this.idle.clear();
+    while (this.pending.size > 0) await Promise.all(this.pending);
+  }
+
+  private async runInSession(request: ShellRequest): Promise<ShellResult> {
     const { owner, signal } = request;
     const key = JSON.stringify([owner.delegationId, owner.scope]);
     let copy = this.idle.get(key);
@@ -88,20 +103,17 @@ export class Shell {
     }
   }
 
-  async close(): Promise<void> {
-    this.isClosed = true;
-    for (const { session } of this.idle.values()) this.discard(session);
-    this.idle.clear();
-    await Promise.all(this.closing);
-  }
-
   /** Closes a session in the background. */
   private discard(session: SandboxSession): void {
     const closed = Promise.resolve()
       .then(() => session.close())
-      .catch((error: unknown) => this.warn(`A sandbox session could not be closed: ${messageOf(error)}`))
-      .finally(() => this.closing.delete(closed));
-    this.closing.add(closed);
+      .catch((error: unknown) => this.warn(`A sandbox session could not be closed: ${messageOf(error)}`));
+    this.track(closed);
+  }
+
+  private track(work: Promise<unknown>): void {
+    const tracked = work.finally(() => this.pending.delete(tracked));
+    this.pending.add(tracked);
   }
 }
 

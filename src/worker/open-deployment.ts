@@ -9,15 +9,18 @@ import type { LoadedConfig } from './config/load-config.js';
 import { modelInfoSource } from './model-info.js';
 import { modelSource } from './providers.js';
 
-/** Starts the MCP servers that agents use. One that is down is told to `warn`, and tried again. */
+/** Probes the sandbox, and starts the MCP servers that agents use. One that is down is told to `warn`, and tried again. */
 export async function openDeployment(
   config: LoadedConfig,
   warn: (message: string) => void,
 ): Promise<Deployment> {
   const redact = (text: string): string => config.secrets.redact(text);
+  const bash =
+    config.sandbox && (await (await import('../activities/tools/bash.js')).openBash(config.sandbox, warn));
   const store = openStore(config.store);
   const webFetch = webFetchTool({ allowHosts: config.allowHosts });
   const fixed = new Map<string, ExternalTool>([[webFetch.spec.name, webFetch], ...config.tools]);
+  if (bash) fixed.set(bash.spec.name, bash);
 
   const listed = config.agents.flatMap(({ tools }) => tools);
   const servers = config.mcpServers.map((entry) => {
@@ -51,7 +54,7 @@ export async function openDeployment(
     redact,
     hideSecrets: (text) => config.secrets.hide(text),
     async close() {
-      await Promise.all(servers.map((server) => server.close()));
+      await Promise.all([bash?.close(), ...servers.map((server) => server.close())]);
       store.close();
     },
   };

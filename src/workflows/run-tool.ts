@@ -73,6 +73,8 @@ function toArgument(
     scope,
     metadata,
     deadline: run.deadline,
-    ...(spec.kind === 'workspace' && { workspace: { ref: run.workspace, max_files, max_bytes } }),
+    ...(spec.kind === 'workspace' && {
+      workspace: { ref: run.workspace, max_files, max_bytes, agent: run.resolved.agent.name },
+    }),
   };
 }

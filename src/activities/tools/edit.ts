@@ -3,7 +3,8 @@ import { z } from 'zod';
 import { MIB } from '../../core/limits/limits.js';
 import { quote, REDACTED } from '../../core/text/text.js';
 import { flag, readArguments, text } from './arguments.js';
-import { decodeUtf16, detectEncoding, encodeWindows1252 } from './encoding.js';
+import { decodeBytes, decodeUtf16, detectEncoding, encodeWindows1252 } from './encoding.js';
+import { explainLookAlike } from './look-alike.js';
 import { checkMarkers, hiddenSecretError } from './secret-guard.js';
 import { BinaryFile } from './text-stream.js';
 import { type Job, runOnThread } from './thread.js';
@@ -46,15 +47,16 @@ export const edit: WorkspaceTool = {
       throw hiddenSecretError(file);
     }
 
-    const { content, spell, encode } = editable(await workspace.bytes(file));
+    const { content, spell, encode, decode } = editable(await workspace.bytes(file));
     const [before, after] = [spell(old_string), spell(new_string)];
     const input = { content, before, after, all: replace_all, longest: 2 * EDIT_BYTES };
     const { found, edited } = await runOnThread(REPLACE, null, input, signal);
     if (found === 0) {
       await checkMarkers(file, old_string, context);
-      throw new ToolError(
-        `old_string was not found in ${quote(file.path)}. Read the file, and copy the text with its exact spaces and tabs.`,
-      );
+      const advice =
+        (await explainLookAlike(decode(), old_string, signal)) ??
+        'Read the file, and copy the text with its exact spaces and tabs.';
+      throw new ToolError(`old_string was not found in ${quote(file.path)}. ${advice}`);
     }
     if (found > 1 && !replace_all) {
       throw new ToolError(
@@ -72,6 +74,8 @@ interface Editable {
   /** A model's text, as it would stand in `content`. */
   spell: (text: string) => string;
   encode: (content: string) => Buffer;
+  /** The file as a model reads it. */
+  decode: () => string;
 }
 
 function editable(bytes: Buffer): Editable {
@@ -80,6 +84,7 @@ function editable(bytes: Buffer): Editable {
   if (encoding !== 'bytes') {
     return {
       content: decodeUtf16(bytes, encoding),
+      decode: () => decodeUtf16(bytes, encoding),
       // By way of UTF-8, half a character becomes U+FFFD and so cannot match half of one in the file.
       spell: (text) => Buffer.from(text).toString(),
       encode: (content) => {
@@ -93,6 +98,7 @@ function editable(bytes: Buffer): Editable {
   const inUtf8 = isUtf8(bytes) || hasUtf8Line(content);
   return {
     content,
+    decode: () => decodeBytes(bytes),
     spell(text) {
       const spelt = inUtf8 ? Buffer.from(text) : encodeWindows1252(text);
       if (spelt) return spelt.toString('latin1');

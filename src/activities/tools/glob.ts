@@ -2,6 +2,7 @@ import type picomatch from 'picomatch';
 import { z } from 'zod';
 import { spelling } from '../../files/paths.js';
 import { count, pattern, readArguments, text } from './arguments.js';
+import { withoutMountPoint } from './open-workspace.js';
 import { Page } from './page.js';
 import { type Job, runOnThread } from './thread.js';
 import { workspaceSpec, type WorkspaceTool } from './tool-shape.js';
@@ -38,7 +39,7 @@ export async function matching<File extends { name: string; path: string }>(
   signal: AbortSignal,
 ): Promise<File[]> {
   const negated = /^!(?!\()/.test(glob);
-  const positive = spelling(glob.slice(negated ? 1 : 0))
+  const positive = withoutMountPoint(spelling(glob.slice(negated ? 1 : 0)))
     .replace(/^\.?\/+/, '')
     .replace(/(^|\/)$/, '$1**');
   const names = files.map(({ name, path }) => [spelling(name), spelling(path)]);

@@ -2,6 +2,7 @@ import { posix } from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { KIB, MIB } from '../../core/limits/limits.js';
 import type { Output } from '../../core/public-data.js';
+import type { WorkspaceRef } from '../../core/stored/workspace.js';
 import { quote } from '../../core/text/text.js';
 import {
   clashWith,
@@ -10,6 +11,7 @@ import {
   fitsOutputLimits,
   type Manifest,
   type OutputLimits,
+  saveManifest,
 } from '../../files/manifest.js';
 import { cleanPath, parentsOf, pathFault, spelling } from '../../files/paths.js';
 import { readBlob, refOf, streamBlob } from '../../store/blobs.js';
@@ -21,6 +23,18 @@ const FETCH_AHEAD = 16;
 /** A small file is fetched whole, and once for all the calls of a reply. */
 const isSmall = (file: File): boolean => file.size_bytes <= 256 * KIB;
 
+export interface WorkspaceChange {
+  workspace: WorkspaceRef;
+  /** Each file that was written, once, as it was left. */
+  written: Output[];
+  deleted: string[];
+}
+
+/** A path or a glob without the `/workspace` that commands know the workspace by. */
+export function withoutMountPoint(path: string): string {
+  return path.replace(/^\/+workspace(\/|$)/, '/');
+}
+
 export interface File extends ManifestEntry {
   path: string;
 }
@@ -28,16 +42,17 @@ export interface File extends ManifestEntry {
 /** A workspace for the length of one reply's calls. Paths are as a model wrote them; mistakes throw `ToolError`. */
 export class OpenWorkspace {
   readonly manifest: Map<string, ManifestEntry>;
-  readonly written = new Map<string, Output>();
+  private readonly written = new Map<string, Output>();
+  private readonly deleted = new Set<string>();
   private readonly small = new LRUCache<string, Buffer>({ maxSize: 16 * MIB });
 
   constructor(
-    private readonly store: Store,
-    manifest: Manifest,
-    private readonly limits: OutputLimits,
+    readonly store: Store,
+    private readonly before: Manifest,
+    readonly limits: OutputLimits,
     private readonly signal: AbortSignal,
   ) {
-    this.manifest = new Map(manifest);
+    this.manifest = new Map(before);
   }
 
   find(asked: string): File | undefined {
@@ -49,6 +64,9 @@ export class OpenWorkspace {
   file(asked: string): File {
     const found = this.find(asked);
     if (found) return found;
+    // Release 0.1 took `/workspace/a` for `workspace/a`, and a run may have written it so.
+    const nested = asked.startsWith('/workspace/') ? this.find(asked.slice(1)) : undefined;
+    if (nested) return nested;
     const path = this.resolve(asked);
     if (path === '' || filesAt(this.manifest, path).length > 0) {
       throw new ToolError(`${quote(asked)} is a folder. List its files with Glob.`);
@@ -97,8 +115,8 @@ export class OpenWorkspace {
   async write(asked: string, bytes: Buffer): Promise<string> {
     const path = this.resolve(asked);
     if (!this.manifest.has(path)) this.checkNewName(asked, path);
-    const blob = refOf(bytes);
-    const entry: ManifestEntry = { ...blob, written: true };
+    const { executable } = this.manifest.get(path) ?? {};
+    const entry: ManifestEntry = { ...refOf(bytes), written: true, ...(executable && { executable }) };
     const others = [...this.manifest].filter(([name]) => name !== path).map(([, other]) => other);
     if (!fitsOutputLimits([...others, entry], this.limits)) {
       const { maxFiles, maxBytes } = this.limits;
@@ -107,9 +125,33 @@ export class OpenWorkspace {
       );
     }
     await this.store.put(bytes);
-    this.manifest.set(path, entry);
-    this.written.set(path, { path, ...blob });
+    this.takeIn({ written: new Map([[path, entry]]), deleted: [] });
     return path;
+  }
+
+  delete(asked: string): void {
+    this.takeIn({ written: new Map(), deleted: [this.file(asked).path] });
+  }
+
+  /** Notes changes that have been checked, and whose content is in the store. */
+  takeIn({ written, deleted }: { written: Manifest; deleted: string[] }): void {
+    for (const path of deleted) {
+      this.manifest.delete(path);
+      this.written.delete(path);
+      if (this.before.has(path)) this.deleted.add(path);
+    }
+    for (const [path, entry] of written) {
+      this.manifest.set(path, entry);
+      this.written.set(path, { path, sha256: entry.sha256, size_bytes: entry.size_bytes });
+      this.deleted.delete(path);
+    }
+  }
+
+  /** Stores the manifest, unless nothing has changed. */
+  async save(): Promise<WorkspaceChange | undefined> {
+    if (this.written.size === 0 && this.deleted.size === 0) return undefined;
+    const workspace = await saveManifest(this.store, this.manifest, { cached: true });
+    return { workspace, written: [...this.written.values()], deleted: [...this.deleted] };
   }
 
   private checkNewName(asked: string, path: string): void {
@@ -128,7 +170,7 @@ export class OpenWorkspace {
   /** The workspace's own spelling of a path, or of as much of it as exists. */
   private resolve(asked: string): string {
     if (this.manifest.has(asked)) return asked;
-    const relative = asked.replaceAll('\\', '/').replace(/^\/+/, '') || '.';
+    const relative = withoutMountPoint(asked.replaceAll('\\', '/')).replace(/^\/+/, '') || '.';
     const fault = pathFault(relative);
     if (fault !== undefined) throw new ToolError(`${quote(asked)} ${fault}.`);
     const path = cleanPath(relative);

@@ -5,7 +5,7 @@ import type { Output } from '../../core/public-data.js';
 import type { WorkspaceRef } from '../../core/stored/workspace.js';
 import type { JsonObject } from '../../core/text/json.js';
 import { cutToBytes, quote } from '../../core/text/text.js';
-import { loadManifest, type OutputLimits, saveManifest } from '../../files/manifest.js';
+import { loadManifest, type OutputLimits } from '../../files/manifest.js';
 import type { Store } from '../../store/store.js';
 import { edit } from './edit.js';
 import { glob } from './glob.js';
@@ -68,9 +68,8 @@ export async function runWorkspaceCalls(request: WorkspaceCalls): Promise<Worksp
       signal.throwIfAborted();
       results.push(bounded(await run(call, { workspace, resultBytes, signal, hideSecrets }).catch(asResult)));
     }
-    const written = [...workspace.written.values()];
-    const saved = written.length > 0 ? await saveManifest(store, workspace.manifest) : request.workspace;
-    return { results, workspace: saved, written };
+    const change = await workspace.save();
+    return { results, workspace: change?.workspace ?? request.workspace, written: change?.written ?? [] };
   } catch (error) {
     // With no manifest to read or to save, none of the calls has had any effect.
     const result = bounded(asResult(error));

@@ -1,9 +1,11 @@
 import type { DataConverter } from '@temporalio/common';
 import type { CallerContext, ToolContext } from '../../activities/deployment.js';
+import type { ToolWorkspace } from '../../activities/tools/tool-workspace.js';
 import type { Declaration } from '../../core/capabilities.js';
 import type { Limits } from '../../core/limits/limits.js';
 import type { Grant } from '../../core/public-data.js';
 import type { JsonObject } from '../../core/text/json.js';
+import type { Sandbox } from '../../sandbox/sandbox.js';
 
 /** A server reached by address. Its values may hold `${VAR}` and `${VAR:-default}`. */
 export interface Endpoint {
@@ -82,6 +84,8 @@ export interface ToolConfig<Args = Record<string, unknown>> extends Declaration 
   description: string;
   /** Describes an object. Without it the tool takes no arguments. */
   inputSchema?: StandardSchema<Args> | JsonSchema;
+  /** Gives `execute` the delegation's files as `context.workspace`, and runs it in order with the file tools. */
+  workspace?: boolean;
   /** Gets checked arguments. A result that is no string is sent as JSON; what it throws goes back to the model. */
   execute(args: Args, context: ToolContext): unknown;
 }
@@ -114,6 +118,21 @@ export interface ModelInfoConfig {
   cacheWriteUsd?: number;
 }
 
+/** A built-in sandbox. The values of `mounts` and `env` may hold `${VAR}` and `${VAR:-default}`. */
+export interface SandboxConfig {
+  kind: 'bubblewrap' | 'just-bash';
+  /** Folders of this machine that commands can read, by their place in the workspace. */
+  mounts?: Record<string, string>;
+  /** Variables for commands, which get none of the worker's. */
+  env?: Record<string, string>;
+  /** For one command's processes together. 2 GiB by default. */
+  memoryBytes?: number;
+  /** Processes and threads of one command. 512 by default. */
+  maxProcesses?: number;
+  /** What a delegation's commands may hold on disk beyond its recorded files. 1 GiB by default. */
+  diskBytes?: number;
+}
+
 export interface Config {
   providers?: Record<string, ProviderConfig>;
   /** `provider/model`; `DELEGATE_MODEL` when absent. */
@@ -132,6 +151,8 @@ export interface Config {
   shareIn?: ShareInConfig | undefined;
   /** Hosts that `WebFetch` may reach although their addresses are private. */
   webFetch?: { allowHosts?: readonly string[] };
+  /** Where `Bash` runs. Without it there is no `Bash`. */
+  sandbox?: SandboxConfig | Sandbox | undefined;
   /** A folder, or `s3://bucket/prefix`; `DELEGATE_STORE` when absent. */
   store?: string | undefined;
   limits?: Partial<Limits>;
@@ -144,7 +165,16 @@ export function defineConfig(config: Config): Config {
   return config;
 }
 
+/** Types the arguments of `execute` from a zod `inputSchema`, and its `context.workspace` as present. */
+export function defineTool<Args = Record<string, unknown>>(
+  tool: Omit<ToolConfig<Args>, 'execute'> & {
+    workspace: true;
+    execute(args: Args, context: ToolContext & { workspace: ToolWorkspace }): unknown;
+  },
+): ToolConfig<Args>;
 /** Types the arguments of `execute` from a zod `inputSchema`. */
-export function defineTool<Args = Record<string, unknown>>(tool: ToolConfig<Args>): ToolConfig<Args> {
+// eslint-disable-next-line @typescript-eslint/unified-signatures -- A union would leave `execute` untyped.
+export function defineTool<Args = Record<string, unknown>>(tool: ToolConfig<Args>): ToolConfig<Args>;
+export function defineTool<Args>(tool: ToolConfig<Args>): ToolConfig<Args> {
   return tool;
 }

@@ -6,6 +6,8 @@ import type { ModelInfo } from '../../core/agent.js';
 import { DelegateError } from '../../core/errors.js';
 import { DEFAULT_LIMITS, type Limits } from '../../core/limits/limits.js';
 import { isObject } from '../../core/text/json.js';
+import type { Sandbox } from '../../sandbox/sandbox.js';
+import type { SandboxSettings } from '../../sandbox/settings.js';
 import { Secrets } from '../secrets.js';
 import { readAgents } from './agent-sources.js';
 import { readDataConverter } from './data-converter.js';
@@ -18,10 +20,11 @@ import { readCeiling, readGrants } from './permissions.js';
 import { checkFields, type Findings, placeIn } from './place.js';
 import { type ProviderEntry, readProviders } from './provider-entries.js';
 import { type LoadedAgent, resolveAgents } from './resolve-agents.js';
+import { readSandbox } from './sandbox-entry.js';
 import { CONFIG, LIMITS } from './shapes.js';
 import { readSource, type Source } from './source.js';
 import { readTools } from './tool-entries.js';
-import { BUILT_IN_TOOLS } from './tool-selection.js';
+import { builtInTools } from './tool-selection.js';
 
 export interface LoadOptions {
   /** Used in place of any file. It gets no agents or MCP servers but those that it lists. */
@@ -49,6 +52,7 @@ export interface LoadedConfig {
   /** Only those that some agent uses. */
   mcpServers: McpEntry[];
   allowHosts: string[];
+  sandbox: SandboxSettings | Sandbox | undefined;
   secrets: Secrets;
   dataConverter: DataConverter | undefined;
 }
@@ -66,12 +70,15 @@ export async function loadConfig(options: LoadOptions = {}): Promise<LoadedConfi
   const providers = readProviders(config.providers ?? {}, root.at('providers'), env, secrets);
   const chooseModel = readModels(config, providers, root, env);
   const modelInfo = readModelInfo(config.modelInfo ?? {}, [...providers.keys()], root.at('modelInfo'));
-  const tools = readTools(config.tools ?? {}, root.at('tools'));
+  const sandbox = readSandbox(config.sandbox, source.file ? [store, source.file] : [store], loading);
+  const builtIn = builtInTools(sandbox !== undefined);
+  const tools = readTools(config.tools ?? {}, builtIn, root.at('tools'));
   const servers = await readMcpServers(config.mcpServers ?? (isObjectConfig ? {} : undefined), loading);
   const drafts = await readAgents(config.agents ?? (isObjectConfig ? [] : undefined), loading);
 
   const known = {
-    tools: [...BUILT_IN_TOOLS, ...Object.keys(config.tools ?? {})],
+    builtIn,
+    tools: [...builtIn, ...Object.keys(config.tools ?? {})],
     agents: drafts.map(({ name }) => name),
   };
   const grants = readGrants(config.grants ?? [], root.at('grants'), known);
@@ -94,6 +101,7 @@ export async function loadConfig(options: LoadOptions = {}): Promise<LoadedConfi
     tools,
     mcpServers: servers.used(),
     allowHosts: config.webFetch?.allowHosts ?? [],
+    sandbox,
     secrets,
     dataConverter,
   };

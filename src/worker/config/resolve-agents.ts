@@ -16,7 +16,7 @@ export type LoadedAgent = AgentDefinition & Pick<ToolSelection, 'tools' | 'disal
 /** The rest of the configuration, as far as agents draw on it. */
 export interface Surroundings {
   chooseModel: ChooseModel;
-  known: { tools: string[]; agents: string[] };
+  known: { tools: string[]; builtIn: string[]; agents: string[] };
   servers: McpServers;
   limits: Limits;
   grants: Grant[];
@@ -30,7 +30,7 @@ export function resolveAgents(drafts: AgentDraft[], around: Surroundings, loadin
 
   return runnable.map(({ draft, choice: { provider, model } }) => {
     const { name, fields } = draft;
-    const { delegates, ...tools } = selectTools(draft, known.tools, around.servers);
+    const { delegates, ...tools } = selectTools(draft, known, around.servers);
     const children = delegates.flatMap(({ name: written, key }) => {
       const child = findAgent(drafts, written);
       if (!child) {

@@ -42,6 +42,7 @@ export const CONFIG = {
   grants: parts,
   shareIn: partsByName.nullable().transform((ceiling) => ceiling ?? undefined),
   webFetch: z.strictObject({ allowHosts: texts.optional() }),
+  sandbox: z.unknown(),
   store: z.string(),
   limits: partsByName,
   dataConverter: partsByName,
@@ -99,6 +100,7 @@ export const DECLARATION = {
 export const TOOL = {
   description: z.string(),
   inputSchema: z.unknown(),
+  workspace: z.boolean(),
   execute: z.custom((value) => typeof value === 'function', 'expected a function'),
   ...DECLARATION,
 };

@@ -1,5 +1,6 @@
 import type { ExternalTool, ToolContext } from '../../activities/deployment.js';
 import { invalidArguments } from '../../activities/tools/mcp/invalid-arguments.js';
+import { withToolWorkspace } from '../../activities/tools/tool-workspace.js';
 import { classify } from '../../core/capabilities.js';
 import { messageOf } from '../../core/errors.js';
 import { isObject, type JsonObject } from '../../core/text/json.js';
@@ -8,7 +9,6 @@ import { runSchemaTask } from '../../json-schema/run-schema-task.js';
 import type { StandardSchema, ToolConfig } from './define.js';
 import { checkFields, type Place } from './place.js';
 import { jsonObject, TOOL } from './shapes.js';
-import { BUILT_IN_TOOLS } from './tool-selection.js';
 
 /** What Anthropic, OpenAI and Google all accept. */
 const TOOL_NAME = /^[A-Za-z_][\w-]{0,63}$/;
@@ -19,32 +19,42 @@ interface Input {
   parse(args: JsonObject, context: ToolContext): Promise<unknown>;
 }
 
-export function readTools(entries: Record<string, unknown>, place: Place): Map<string, ExternalTool> {
+export function readTools(
+  entries: Record<string, unknown>,
+  builtIn: string[],
+  place: Place,
+): Map<string, ExternalTool> {
   const tools = new Map<string, ExternalTool>();
   for (const [name, entry] of Object.entries(entries)) {
-    const tool = readTool(name, entry, place.at(name));
+    const tool = readTool(name, entry, builtIn, place.at(name));
     if (tool) tools.set(name, tool);
   }
   return tools;
 }
 
-function readTool(name: string, entry: unknown, place: Place): ExternalTool | undefined {
+function readTool(name: string, entry: unknown, builtIn: string[], place: Place): ExternalTool | undefined {
   if (!TOOL_NAME.test(name)) {
     place.error(
       'providers take only names of up to 64 letters, digits, _ and -, which start with a letter or _.',
     );
-  } else if ([...BUILT_IN_TOOLS, 'delegate'].includes(name) || name.startsWith('mcp__')) {
+  } else if ([...builtIn, 'delegate'].includes(name) || name.startsWith('mcp__')) {
     place.error('this name belongs to a built-in tool or to MCP servers. Choose another.');
   }
   const {
     description = '',
     inputSchema = { properties: {} },
+    workspace = false,
     ...declaration
   } = checkFields(TOOL, entry, place);
   if (!isObject(entry)) return undefined;
   if (entry.description === undefined) place.at('description').error('is missing.');
   if (entry.execute === undefined) {
     place.at('execute').error('is missing. It is a function, so a tool needs a .mjs or .ts configuration.');
+  }
+  const classification = classify(declaration);
+  const { capabilities } = classification;
+  if (workspace && !capabilities.includes('local-read') && !capabilities.includes('local-write')) {
+    place.at('capabilities').error('a tool with workspace: true needs local-read, local-write or both.');
   }
 
   let input: Input;
@@ -60,14 +70,21 @@ function readTool(name: string, entry: unknown, place: Place): ExternalTool | un
     return undefined;
   }
 
+  async function execute(args: JsonObject, context: ToolContext): Promise<string> {
+    const result = await (entry as ToolConfig<unknown>).execute(await input.parse(args, context), context);
+    return typeof result === 'string' ? result : asJson(result);
+  }
+
+  const spec = { name, description, input_schema: input.schema, ...classification };
+  if (!workspace) return { spec: { ...spec, kind: 'external' }, run: execute };
   return {
-    spec: { name, description, input_schema: input.schema, kind: 'external', ...classify(declaration) },
-    async run(args, context) {
-      const result = await (entry as unknown as ToolConfig<unknown>).execute(
-        await input.parse(args, context),
-        context,
+    spec: { ...spec, kind: 'workspace', alone: true },
+    async run(args, context, files) {
+      if (!files)
+        {throw new Error(`${name} did not use the workspace when this delegation began, so it was not run.`);}
+      return withToolWorkspace(files.workspace, capabilities, (lent) =>
+        execute(args, { ...context, workspace: lent }),
       );
-      return typeof result === 'string' ? result : asJson(result);
     },
   };
 }

@@ -8,9 +8,13 @@ import { readNames } from './tool-list.js';
 
 export const BUILT_IN_TOOLS = ['Read', 'Write', 'Edit', 'Glob', 'Grep', 'WebFetch'];
 
-/** By `nameKey`, with Claude Code's tools whose work one of ours does. */
-const BUILT_IN_BY_KEY = new Map([
-  ...BUILT_IN_TOOLS.map((name) => [nameKey(name), name] as const),
+/** Without a sandbox there is no `Bash`, and its name is free for a configured tool. */
+export function builtInTools(hasSandbox: boolean): string[] {
+  return hasSandbox ? [...BUILT_IN_TOOLS, 'Bash'] : BUILT_IN_TOOLS;
+}
+
+/** Claude Code's tools whose work one of ours does, by `nameKey`. */
+const EQUIVALENTS = new Map([
   ['multiedit', 'Edit'],
   ['ls', 'Glob'],
 ]);
@@ -25,11 +29,17 @@ export interface ToolSelection {
   delegates: { name: string; key: 'delegates' | 'tools' }[];
 }
 
-export function selectTools(draft: AgentDraft, known: string[], servers: McpServers): ToolSelection {
+export function selectTools(
+  draft: AgentDraft,
+  { tools: known, builtIn }: { tools: string[]; builtIn: string[] },
+  servers: McpServers,
+): ToolSelection {
   const { fields } = draft;
 
   const exact = (name: string): string | undefined =>
-    known.includes(name) ? name : BUILT_IN_BY_KEY.get(nameKey(name));
+    known.includes(name)
+      ? name
+      : (builtIn.find((tool) => nameKey(tool) === nameKey(name)) ?? EQUIVALENTS.get(nameKey(name)));
 
   const denials = (fields.disallowedTools ?? []).map(split);
   const denied = denials.map(({ name }) => {
@@ -57,7 +67,11 @@ export function selectTools(draft: AgentDraft, known: string[], servers: McpServ
       }
     } else if (name !== '*' && !tool && !selector) {
       const names = [...known, ...servers.names.map((server) => `mcp__${server}`)];
-      place.error(`the tool ${quote(written)} is not available. ${alternatives(name, names)}`);
+      const advice =
+        nameKey(name) === 'bash' && !known.includes('Bash')
+          ? 'It needs a sandbox in the configuration.'
+          : alternatives(name, names);
+      place.error(`the tool ${quote(written)} is not available. ${advice}`);
     } else if (scope) {
       place.error(
         `${quote(written)} is left out: a tool cannot be narrowed by arguments. List ${name} to allow all.`,
@@ -65,7 +79,7 @@ export function selectTools(draft: AgentDraft, known: string[], servers: McpServ
     } else if (selector) {
       if (!isDenied(selector.pattern) && servers.use(selector.server, place)) tools.push(selector.pattern);
     } else {
-      tools.push(...(tool ? [tool] : BUILT_IN_TOOLS));
+      tools.push(...(tool ? [tool] : builtIn));
     }
   }
 

@@ -53,3 +53,26 @@ it('takes a file of 16 MiB, and none larger', async () => {
     /^error: Edit takes/,
   );
 });
+
+it.each([
+  [
+    'a\r\nb\u00A0c',
+    'a\nb c',
+    'line 2 has a no-break space (U+00A0) where old_string has a plain space (U+0020)',
+  ],
+  ['… 😀 it’s', "it's", 'a right curly quote (U+2019) where old_string has a straight quote (U+0027)'],
+  [
+    'say "hi"',
+    'say “hi”',
+    'a straight double quote (U+0022) where old_string has a left curly double quote (U+201C)',
+  ],
+  ['\uFEFFuser\u200Bname', 'username', 'a zero-width space (U+200B) where old_string has nothing'],
+  ['p\u0430ss', 'pass', 'a Cyrillic letter (U+0430) where old_string has "a" (U+0061)'],
+  ['cafe\u0301', 'caf\u00E9', '"e" (U+0065) where old_string has "é" (U+00E9)'],
+  [latin1('1\x962'), '1-2', 'an en dash (U+2013)'],
+  [utf16le('\uFEFF1\u20092'), '1 2', 'a special space (U+2009)'],
+  ['b\u00A0c', 'b d', 'Read the file'],
+])('names the look-alike character in %j, given %j', async (a, old_string, expected) => {
+  const { call } = await workspaceWith({ a });
+  expect(await call('Edit', { file_path: 'a', old_string, new_string: 'x' })).toContain(expected);
+});

@@ -152,3 +152,18 @@ describe('Write', () => {
     expect(await put('a', 'abc')).toMatch(/^Wrote/);
   });
 });
+
+it('takes paths and globs under /workspace', async () => {
+  const { call } = await workspaceWith({ 'src/a.ts': 'one', 'workspace/old': 'kept' });
+  expect(await call('Write', { file_path: '/workspace/workspace/b', content: 'two' })).toContain(
+    '"workspace/b"',
+  );
+  expect(
+    await call('Edit', { file_path: '/workspace/src/a.ts', old_string: 'one', new_string: '1' }),
+  ).toMatch(/^Replaced/);
+  expect(await call('Read', { file_path: '/workspace/src/a.ts' })).toBe('1\t1');
+  expect(await call('Glob', { pattern: '/workspace/src/*.ts' })).toBe('src/a.ts');
+  expect(await call('Grep', { pattern: '1', path: '/workspace' })).toBe('src/a.ts');
+  expect(await call('Read', { file_path: '/workspace/old' })).toBe('1\tkept');
+  expect(await call('Read', { file_path: '/workspace/../etc/passwd' })).toContain('leaves the workspace');
+});

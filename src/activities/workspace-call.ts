@@ -1,0 +1,56 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { DelegateError } from '../core/errors.js';
+import type { ResultBound } from '../core/limits/result-bound.js';
+import type { Fact } from '../core/stored/journal.js';
+import type { WorkspaceRef } from '../core/stored/workspace.js';
+import { loadManifest } from '../files/manifest.js';
+import { backOffMs } from './context.js';
+import type { CallFiles, Deployment } from './deployment.js';
+import { OpenWorkspace, type WorkspaceChange } from './tools/open-workspace.js';
+
+/** The files as they are before a call, and the limits on what it may write. */
+export interface CallWorkspace {
+  ref: WorkspaceRef | null;
+  max_files: number;
+  max_bytes: number;
+  /** The worker agent, whose ceiling says which paths are scratch space. */
+  agent: string;
+}
+
+/**
+ * The workspace of one call of `Bash` or of a configured tool. An outage of the store is waited out here,
+ * because a tool that is not idempotent gets no second attempt.
+ */
+export async function openCallFiles(
+  deployment: Deployment,
+  { ref, max_files, max_bytes, agent }: CallWorkspace,
+  bound: ResultBound,
+  signal: AbortSignal,
+): Promise<CallFiles & { save(): Promise<Fact[]> }> {
+  const { store, agents, limits, hideSecrets } = deployment;
+  async function patiently<Result>(work: () => Promise<Result>): Promise<Result> {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await work();
+      } catch (error) {
+        if (!(error instanceof DelegateError && error.retryable)) throw error;
+        await sleep(backOffMs(limits, attempt), undefined, { signal });
+      }
+    }
+  }
+
+  const manifest = await patiently(() => loadManifest(store, ref));
+  const workspace = new OpenWorkspace(store, manifest, { maxFiles: max_files, maxBytes: max_bytes }, signal);
+  const ignore = agents.find(({ name }) => name === agent)?.share_in?.ignore ?? [];
+  const save = async (): Promise<Fact[]> => toFileFacts(await patiently(() => workspace.save()));
+  return { workspace, bound, ignore, hideSecrets, save };
+}
+
+/** Release 0.1 can read `files_written`, so the newer entry is used only where something was deleted. */
+function toFileFacts(change: WorkspaceChange | undefined): Fact[] {
+  if (!change) return [];
+  const { workspace, written, deleted } = change;
+  return [
+    deleted.length > 0 ? { type: 'files_changed', ...change } : { type: 'files_written', workspace, written },
+  ];
+}

@@ -1,0 +1,79 @@
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import type { Config } from '../../../src/worker/config/define.js';
+import { loadConfig } from '../../../src/worker/config/load-config.js';
+import { tool } from '../../support/tools.js';
+import { agentFile, deploy, MODEL_ENV, project, refusal } from './project.js';
+
+const sandbox = { kind: 'bubblewrap' } as const;
+const load = (config: unknown, files = {}) =>
+  loadConfig({ config: config as Config, cwd: project(files), env: MODEL_ENV });
+
+test.each([
+  ['', true, undefined],
+  ['tools: Read, bash', true, undefined],
+  ['tools: Bash(*)', true, undefined],
+  ['tools: Read', false, undefined],
+  ['tools: Read, Bash(git diff:*), Bash(npm test)', false, 'cannot be narrowed'],
+  ['disallowedTools: Bash(rm:*)', false, undefined],
+  ['tools:\n  bash: false', false, undefined],
+])('with a sandbox, an agent file with %j has Bash: %s', async (keys, hasBash, warning) => {
+  const { agents, warnings } = await load({ sandbox, agents: ['a.md'] }, { 'a.md': agentFile('a', keys) });
+  expect(agents[0].tools.includes('Bash')).toBe(hasBash);
+  expect(warnings[0]).toEqual(warning && expect.stringContaining(warning));
+});
+
+test('without a sandbox there is no Bash, and a configured tool may have that name', async () => {
+  const files = { 'a.md': agentFile('a', 'tools: Bash'), 'b.md': agentFile('b') };
+  const without = await load({ agents: ['.'] }, files);
+  expect(without.agents.flatMap(({ tools }) => tools)).not.toContain('Bash');
+  expect(without.warnings).toEqual([expect.stringContaining('It needs a sandbox')]);
+
+  const own = await load({ agents: ['.'], tools: { Bash: tool() } }, files);
+  expect(own.agents.map(({ tools }) => tools.includes('Bash'))).toEqual([true, false]);
+  expect(await refusal(load({ sandbox, tools: { Bash: tool() } }))).toContain('belongs to a built-in tool');
+});
+
+test('resolves mounts and variables, and hides the project and the store', async () => {
+  const written = {
+    ...sandbox,
+    mounts: { './node_modules/': 'deps' },
+    env: { CI: 1, MODE: '${MODE:-test}' },
+  };
+  const cwd = project({
+    'delegate.config.json': { sandbox: written, store: '/usr/share/store' },
+    'deps/a': '',
+  });
+  expect((await loadConfig({ cwd, env: MODEL_ENV })).sandbox).toMatchObject({
+    mounts: { node_modules: join(cwd, 'deps') },
+    env: { CI: '1', MODE: 'test' },
+    hidden: expect.arrayContaining([
+      cwd,
+      join(cwd, 'delegate.config.json'),
+      join(cwd, '.env'),
+      '/usr/share/store',
+    ]),
+  });
+});
+
+test.each([
+  [{ sandbox: 'bubblewrap' }, 'expected an object'],
+  [{ sandbox: {} }, 'sandbox.kind: is missing'],
+  [{ sandbox: { kind: 'none' } }, 'must be "bubblewrap" or "just-bash"'],
+  [{ sandbox: { ...sandbox, network: true } }, 'unknown key'],
+  [{ sandbox: { ...sandbox, memoryBytes: 512 } }, 'must be at least'],
+  [{ sandbox: { ...sandbox, env: { 'A=B': '' } } }, 'cannot be an environment variable'],
+  [{ sandbox: { ...sandbox, mounts: { '../up': '.' } } }, 'leaves the workspace'],
+  [{ sandbox: { ...sandbox, mounts: { '.': '.' } } }, 'is the workspace itself'],
+  [{ sandbox: { ...sandbox, mounts: { a: '.', 'a/b': '.' } } }, 'overlaps'],
+  [{ sandbox: { ...sandbox, mounts: { a: 'missing' } } }, 'is not a folder'],
+  [{ sandbox: { open: () => undefined } }, 'probe and open'],
+  [{ tools: { a: tool({ workspace: true }) } }, 'needs local-read, local-write or both'],
+])('refuses %j', async (config, message) => {
+  expect(await refusal(load(config))).toContain(message);
+});
+
+test('a worker does not start when its sandbox fails the probe', async () => {
+  const fail = () => Promise.reject(new Error('It cannot isolate.'));
+  await expect(deploy({ sandbox: { probe: fail, open: fail } })).rejects.toThrow('It cannot isolate.');
+});
