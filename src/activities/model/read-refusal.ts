@@ -95,8 +95,9 @@ function namedIn(text: string, tools: Tool[]): Tool[] {
   return introduced.length > 0 ? introduced : after('[\'"`]');
 }
 
-/** Whether two refusals say the same, apart from a request ID. */
+/** Whether two refusals say the same, apart from a request ID or a time. */
 export function isSameRefusal(a: Refusal, b: Refusal): boolean {
-  const withoutIds = (text: string) => text.replace(/[\w-]{16,}/g, (word) => (/\d/.test(word) ? '' : word));
+  const withoutIds = (text: string) =>
+    text.replace(/[\w-]{16,}|\d{6,}|\d\d:\d\d:[\d.]+/g, (word) => (/\d/.test(word) ? '' : word));
   return withoutIds(a.text) === withoutIds(b.text);
 }

@@ -162,7 +162,8 @@ describe('a schema that the server refuses', () => {
   ])('is found from the words: %s', async (words) => {
     let requests = 0;
     const rule = ({ tools }: { tools: string[] }) =>
-      tools.includes('ship') && `${words} (request req_0000000000000${requests++})`;
+      tools.includes('ship') &&
+      `${words} (req_0000000000000${requests}, at 10:00:0${requests}.5, ${1_700_000_000 + requests++})`;
     const { model, accepted } = await strictServer('chat', undefined, { rule });
     const { warnings } = await ask(model, { tools: [READ, toolWith(object({})), toolWith(bySea, 'sail')] });
     expect(warnings).toEqual([expect.stringContaining('"ship" was left out')]);
