@@ -1,7 +1,7 @@
 /** A host that shares one file, and reports its peak memory in bytes. */
-import { readFileSync } from 'node:fs';
 import { connect } from 'durable-delegate';
 import { joinParent } from '../support/child.js';
+import { peakResidentBytes } from '../support/memory.js';
 import { scopeOf } from './contenders.js';
 
 const { settings, callParent } = joinParent({});
@@ -12,6 +12,4 @@ const { error } = await chat.delegate(
   { workspace },
 );
 if (error) throw new Error(error);
-// `resourceUsage().maxRSS` would be the parent's, which a process inherits across a fork.
-const [, kibibytes] = /VmHWM:\s*(\d+)/.exec(readFileSync('/proc/self/status', 'utf8'));
-await callParent('ready', kibibytes * 1024);
+await callParent('ready', peakResidentBytes());

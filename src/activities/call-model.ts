@@ -1,4 +1,3 @@
-import { activityInfo } from '@temporalio/activity';
 import { judge, mayAskAgain, type VerdictInput } from '../core/decisions/verdict.js';
 import { messageOf } from '../core/errors.js';
 import { deadlineOf, discardedAttempt, modelCallsOf } from '../core/fold/state.js';
@@ -12,6 +11,7 @@ import { addNotes, attemptNotes } from './attempt-notes.js';
 import { judgeBroken } from './broken-attempt.js';
 import { untilAborted, watched } from './context.js';
 import { decidersFor } from './decide.js';
+import { attemptsBegun } from './hand-on.js';
 import type { JournalPointer } from './journal-cache.js';
 import { type Answer, askModel } from './model/ask-model.js';
 import type { ModelRequest } from './model/call-options.js';
@@ -45,7 +45,7 @@ export async function callModel(
   const discarded = discardedAttempt(journal);
   const state = {
     clock: new Date().toISOString(),
-    attempts: (discarded?.attempts ?? 0) + activityInfo().attempt,
+    attempts: (discarded?.attempts ?? 0) + attemptsBegun() + 1,
     deadline: moved ?? deadlineOf(journal),
     setbacks: attemptNotes().setbacks ?? discarded?.verdict.setbacks,
   };

@@ -1,5 +1,6 @@
 /** Leaving an activity that has not begun for another worker, or for later. */
 import { activityInfo, ApplicationFailure } from '@temporalio/activity';
+import { ApplicationFailureCategory } from '@temporalio/common';
 import { HANDED_ON } from '../core/stored/names.js';
 import { attemptNotes, sendNotes } from './attempt-notes.js';
 
@@ -12,8 +13,14 @@ export function attemptsBegun(): number {
 export function handOn(reason: string, delayMs = 250): ApplicationFailure {
   const begun = attemptsBegun();
   if (!activityInfo().isLocal) sendNotes({ not_begun: (attemptNotes().not_begun ?? 0) + 1 });
-  const nextRetryDelay = Math.ceil(delayMs);
-  return ApplicationFailure.create({ message: reason, type: HANDED_ON, details: [begun], nextRetryDelay });
+  return ApplicationFailure.create({
+    message: reason,
+    type: HANDED_ON,
+    details: [begun],
+    nextRetryDelay: Math.ceil(delayMs),
+    // The SDK then neither logs a warning nor counts a failed activity.
+    category: ApplicationFailureCategory.BENIGN,
+  });
 }
 
 export function isHandedOn(error: unknown): boolean {

@@ -5,11 +5,13 @@ import type { DelegationRequest } from '../core/stored/request.js';
 import { callModel, type ModelStep } from './call-model.js';
 import { type ChildCall, type ChildEnd, type ChildReach, nameChildren, reportChild } from './children.js';
 import { currentRun, withHeartbeat, withRetryPolicy } from './context.js';
+import { batchNeed, inSlot, modelNeed, toolNeed } from './in-slot.js';
 import { JournalCache } from './journal-cache.js';
 import { resolveAgent } from './resolve-agent.js';
 import { runTool, type ExternalCall } from './run-tool.js';
 import { runWorkspaceTools, type WorkspaceBatch } from './run-workspace-tools.js';
 import type { Services } from './services.js';
+import type { Slots } from './slots.js';
 
 /** Every activity of a delegation returns journal entries and nothing else: history readers rely on it. */
 export interface Activities {
@@ -40,15 +42,15 @@ export type ModelCallHook = <Reply extends ModelCall>(
 type Stamped<Facts> = { [Index in keyof Facts]: Facts[Index] & { id: string; at: string } };
 
 /** Each activity, under its name in every format that this release reads. */
-export function createActivities(services: Services, around: ModelCallHook): object {
-  const activities = Object.entries(implement(services, around));
+export function createActivities(services: Services, slots: Slots, around: ModelCallHook): object {
+  const activities = Object.entries(implement(services, slots, around));
   const formats = Array.from({ length: LATEST_FORMAT }, (_, index) => index + 1);
   return Object.fromEntries(
     formats.flatMap((format) => activities.map(([name, run]) => [activityName(name, format), run])),
   );
 }
 
-function implement(services: Services, around: ModelCallHook): Activities {
+function implement(services: Services, slots: Slots, around: ModelCallHook): Activities {
   const { deployment, client } = services;
   const journals = new JournalCache(client);
   const { limits } = deployment;
@@ -64,19 +66,29 @@ function implement(services: Services, around: ModelCallHook): Activities {
 
   return {
     resolveAgent: (request) => {
+      slots.meet(request.scope.tenant_id);
       journals.open(currentRun(), request);
       return journaled(async () => [await resolveAgent(services, request)]);
     },
     callModel: (step) =>
-      journaled(async () => [
-        await around(
-          step.step,
-          () => journals.read(currentRun(), activityInfo().activityId, step),
-          (read) => callModel(services, read, step),
-        ),
-      ]),
-    runTool: (call) => journaled(() => runTool(services, call), call.deadline),
-    runWorkspaceTools: (calls) => journaled(() => runWorkspaceTools(deployment, calls), calls.deadline),
+      journaled(async () => {
+        const known = await journals.read(currentRun(), activityInfo().activityId, step);
+        const reply = await inSlot(slots, modelNeed(known), () =>
+          around(
+            step.step,
+            () => Promise.resolve(known.journal),
+            (read) => callModel(services, read, step),
+          ),
+        );
+        return [reply];
+      }),
+    runTool: (call) =>
+      journaled(() => inSlot(slots, toolNeed(call), () => runTool(services, call)), call.deadline),
+    runWorkspaceTools: (calls) =>
+      journaled(
+        () => inSlot(slots, batchNeed(calls), () => runWorkspaceTools(deployment, calls)),
+        calls.deadline,
+      ),
     nameChildren: (step, calls, reach) => journaled(() => nameChildren(deployment, step, calls, reach)),
     reportChild: (child) => journaled(() => reportChild(deployment, client, child)),
     note: (facts) => journaled(() => facts),

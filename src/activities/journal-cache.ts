@@ -1,14 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import type { Client } from '@temporalio/client';
 import { LRUCache } from 'lru-cache';
+import pLimit, { type LimitFunction } from 'p-limit';
 import { DelegateError } from '../core/errors.js';
-import { MIB } from '../core/limits/limits.js';
 import type { Entry, Fact, Journal } from '../core/stored/journal.js';
 import { parseEntries } from '../core/stored/parse-entries.js';
 import type { DelegationRequest } from '../core/stored/request.js';
 import { type Execution, fetchEventsSince } from '../history/events.js';
 import { entriesFromEvents } from '../history/journal-from-events.js';
 import { readJournal } from '../history/read.js';
+import { heapShares } from './heap.js';
 
 /** The workflow's journal, told by its length and by the IDs of its entries from the last reply on. */
 export interface JournalPointer {
@@ -16,13 +17,17 @@ export interface JournalPointer {
   delta: string[];
 }
 
-interface Cached {
-  /** Known to be the workflow's own journal as it stood when the model call `activityId` was scheduled. */
+export interface SizedJournal {
   journal: Journal;
+  /** In bytes of memory. */
+  size: number;
+}
+
+/** The workflow's own journal as it stood when the model call `activityId` was scheduled. */
+interface Cached extends SizedJournal {
   activityId: string | undefined;
   /** Results that this worker has produced since. Not all were recorded: an attempt can time out. */
   unconfirmed: Map<string, Entry>;
-  size: number;
 }
 
 /**
@@ -30,15 +35,22 @@ interface Cached {
  * cache: on another machine, or after a restart or a reset, what is missing is read from history.
  */
 export class JournalCache {
-  private readonly runs = new LRUCache<string, Cached>({
-    maxSize: 128 * MIB,
-    sizeCalculation: ({ size }) => size,
-    // Runs that end on another worker, or by termination, never tell this one.
-    ttl: 15 * 60_000,
-    ttlAutopurge: true,
-  });
+  private readonly runs: LRUCache<string, Cached>;
+  private readonly inTurn: LimitFunction;
 
-  constructor(private readonly client: Client) {}
+  constructor(
+    private readonly client: Client,
+    { cacheBytes, historyReads } = heapShares(),
+  ) {
+    this.inTurn = pLimit(historyReads);
+    this.runs = new LRUCache({
+      maxSize: cacheBytes,
+      sizeCalculation: ({ size }) => size,
+      // Runs that end on another worker, or by termination, never tell this one.
+      ttl: 15 * 60_000,
+      ttlAutopurge: true,
+    });
+  }
 
   open({ workflowId, runId }: Required<Execution>, request: DelegationRequest): void {
     // A predecessor's transcript is in history alone.
@@ -62,9 +74,9 @@ export class JournalCache {
     return entries;
   }
 
-  async read(run: Required<Execution>, activityId: string, pointer: JournalPointer): Promise<Journal> {
+  async read(run: Required<Execution>, activityId: string, pointer: JournalPointer): Promise<SizedJournal> {
     const cached = this.runs.get(run.runId);
-    if (cached?.activityId === activityId) return cached.journal;
+    if (cached?.activityId === activityId) return cached;
     const { journal, size } =
       (cached && fromMemory(cached, pointer)) ?? (await this.fromHistory(run, cached));
     if (journal.entries.length !== pointer.entries) {
@@ -74,15 +86,12 @@ export class JournalCache {
       );
     }
     this.runs.set(run.runId, { journal, size, activityId, unconfirmed: new Map() });
-    return journal;
+    return { journal, size };
   }
 
-  private async fromHistory(
-    run: Execution,
-    cached: Cached | undefined,
-  ): Promise<Pick<Cached, 'journal' | 'size'>> {
+  private async fromHistory(run: Execution, cached: Cached | undefined): Promise<SizedJournal> {
     if (cached?.activityId === undefined) {
-      const journal = await readJournal(this.client, run);
+      const journal = await this.inTurn(() => readJournal(this.client, run));
       return { journal, size: sizeOf(journal) };
     }
     const events = await fetchEventsSince(this.client, run, cached.activityId);
@@ -92,7 +101,7 @@ export class JournalCache {
   }
 }
 
-function fromMemory(cached: Cached, pointer: JournalPointer): Pick<Cached, 'journal' | 'size'> | undefined {
+function fromMemory(cached: Cached, pointer: JournalPointer): SizedJournal | undefined {
   const added = pointer.delta.flatMap((id) => cached.unconfirmed.get(id) ?? []);
   const whole = cached.journal.entries.length + added.length === pointer.entries;
   return whole ? { journal: extended(cached.journal, added), size: cached.size } : undefined;
@@ -109,6 +118,6 @@ function isLast(entry: Entry): boolean {
 }
 
 /** In memory a character takes up to two bytes. */
-function sizeOf(value: unknown): number {
+export function sizeOf(value: unknown): number {
   return 2 * JSON.stringify(value).length;
 }

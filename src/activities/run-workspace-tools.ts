@@ -15,6 +15,8 @@ export interface WorkspaceBatch {
   max_files: number;
   max_bytes: number;
   deadline: string;
+  /** Release 0.1 did not send it. */
+  tenant_id?: string;
 }
 
 /** One reply's workspace calls, in order. They only add blobs, so running them again changes nothing. */

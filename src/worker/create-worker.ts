@@ -2,10 +2,13 @@ import { fileURLToPath } from 'node:url';
 import type { DataConverter } from '@temporalio/common';
 import type { WorkerOptions as TemporalWorkerOptions } from '@temporalio/worker';
 import type { Deployment } from '../activities/deployment.js';
+import { heapShares } from '../activities/heap.js';
 import { createActivities } from '../activities/index.js';
 import { Rollout } from '../activities/rollout.js';
+import { Slots } from '../activities/slots.js';
 import { openClient, temporalSettings, variable } from '../client/temporal.js';
 import type { TemporalOptions } from '../client/types.js';
+import { DelegateError } from '../core/errors.js';
 import type { Limits } from '../core/limits/limits.js';
 import type { Config } from './config/define.js';
 import { loadConfig } from './config/load-config.js';
@@ -14,6 +17,7 @@ import { startPolling } from './polling.js';
 import { prepareNamespace } from './prepare-namespace.js';
 import { publishRoster } from './publish-roster.js';
 import { log } from './runtime.js';
+import { SlotSupplier } from './slot-supplier.js';
 import { stopOnSignal } from './stop-on-signal.js';
 import { openTelemetry } from './telemetry/telemetry.js';
 
@@ -22,7 +26,7 @@ export interface WorkerOptions extends TemporalOptions {
   configFile?: string;
   /** What relative paths in the configuration start from. */
   cwd?: string;
-  /** Model calls and tool calls at once, on this worker. 200 by default. */
+  /** Model calls and tool calls at once, on this worker. 200 by default. Fewer run if the heap cannot hold them. */
   maxConcurrentCalls?: number;
   /** Where to serve Prometheus metrics: a port on loopback, or `host:port`. By default, `DELEGATE_METRICS_ADDRESS`. */
   metricsAddress?: string;
@@ -39,6 +43,7 @@ export interface DelegateWorker {
 
 /** Checks the configuration, prepares the namespace, publishes the roster and starts polling. */
 export async function createWorker(config?: Config, options: WorkerOptions = {}): Promise<DelegateWorker> {
+  const slots = openSlots(options);
   const loaded = await loadConfig({ config, file: options.configFile, cwd: options.cwd });
   const settings = temporalSettings({
     ...options,
@@ -67,10 +72,10 @@ export async function createWorker(config?: Config, options: WorkerOptions = {})
     const { aroundModelCall, sinks } = telemetry.start();
     const workerOptions = {
       taskQueue: settings.taskQueue,
-      activities: createActivities({ deployment, client, rollout }, aroundModelCall),
+      activities: createActivities({ deployment, client, rollout }, slots, aroundModelCall),
       sinks,
       ...workflowCode(settings.dataConverter),
-      ...tuning(deployment.limits, options),
+      ...tuning(deployment.limits, slots),
     };
     const polling = await startPolling(settings, workerOptions, release);
     stopOnSignal(() => polling.stop(), polling.ended);
@@ -90,9 +95,25 @@ function workflowCode(converter: DataConverter): Partial<TemporalWorkerOptions> 
     : { workflowBundle: { codePath: inDist('workflow-bundle.js') } };
 }
 
-function tuning(limits: Limits, options: WorkerOptions): Partial<TemporalWorkerOptions> {
+function openSlots({ maxConcurrentCalls = 200 }: WorkerOptions): Slots {
+  if (!Number.isSafeInteger(maxConcurrentCalls) || maxConcurrentCalls < 1) {
+    throw new DelegateError(
+      'invalid_argument',
+      `maxConcurrentCalls is ${String(maxConcurrentCalls)}. Give a whole number above 0.`,
+    );
+  }
+  return new Slots(maxConcurrentCalls, heapShares().callBytes);
+}
+
+function tuning(limits: Limits, slots: Slots): Partial<TemporalWorkerOptions> {
   return {
-    maxConcurrentActivityTaskExecutions: options.maxConcurrentCalls ?? 200,
+    tuner: {
+      activityTaskSlotSupplier: new SlotSupplier(slots),
+      // A tuner must name all four. These are the SDK's defaults.
+      workflowTaskSlotSupplier: { type: 'fixed-size', numSlots: 40 },
+      localActivityTaskSlotSupplier: { type: 'fixed-size', numSlots: 100 },
+      nexusTaskSlotSupplier: { type: 'fixed-size', numSlots: 100 },
+    },
     shutdownGraceTime: Math.ceil(limits.shutdownGraceSeconds * 1000),
     // A cancel reaches an activity only in answer to a heartbeat: send ten within the timeout.
     maxHeartbeatThrottleInterval: Math.ceil(limits.heartbeatTimeoutSeconds * 100),

@@ -1,7 +1,8 @@
 /** The results that the workflow writes itself, for calls whose activity returned none. */
-import { isCancellation, TemporalFailure } from '@temporalio/workflow';
+import { CancellationScope, isCancellation, TemporalFailure } from '@temporalio/workflow';
 import { OUTCOME_UNKNOWN } from '../core/decisions/failures.js';
 import type { CallResult, Fact } from '../core/stored/journal.js';
+import { HANDED_ON } from '../core/stored/names.js';
 import { preview } from '../core/text/text.js';
 import { callsLabel } from '../core/text/ui-labels.js';
 import { causeOf } from './activities.js';
@@ -28,8 +29,10 @@ export function noteFailure(
 ): Promise<void> {
   // Anything else is a bug or newer data, and the run must wait for another worker.
   if (!(error instanceof TemporalFailure)) throw error;
-  if (isCancellation(error)) return note(run, calls, 'aborted');
   const cause = causeOf(error);
+  // Temporal does not try again after a cancel, so a call that was handed on just then ends with that failure.
+  const cancelledWaiting = cause?.type === HANDED_ON && CancellationScope.current().consideredCancelled;
+  if (isCancellation(error) || cancelledWaiting) return note(run, calls, 'aborted');
   return note(run, calls, outcome, cause && cause.type !== 'worker_stopped' ? cause.message : undefined);
 }
 

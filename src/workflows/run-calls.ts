@@ -55,6 +55,7 @@ async function runOnWorkspace(run: Run, calls: Dispatch[], bound: ResultBound): 
 async function runFileTools(run: Run, calls: Dispatch[], bound: ResultBound): Promise<void> {
   const { step, workspace, deadline } = run;
   const { max_files, max_bytes } = run.resolved.agent.limits;
+  const { tenant_id } = run.journal.request.scope;
   const summary = callsLabel(calls);
   const isLight =
     calls.length <= LOCAL_CALLS &&
@@ -63,7 +64,9 @@ async function runFileTools(run: Run, calls: Dispatch[], bound: ResultBound): Pr
   const activity = isLight ? local(summary).runWorkspaceTools : remote(run, 'runWorkspaceTools', { summary });
   const batch = calls.map(({ index, tool, args }) => ({ index, tool, args }));
   try {
-    await run.record(activity({ step, calls: batch, workspace, bound, max_files, max_bytes, deadline }));
+    await run.record(
+      activity({ step, calls: batch, workspace, bound, max_files, max_bytes, deadline, tenant_id }),
+    );
   } catch (error) {
     await noteFailure(run, calls, error, 'error');
   }

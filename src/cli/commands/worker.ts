@@ -1,11 +1,12 @@
 import type { Command } from 'commander';
 import { interruption, whenAborted } from '../exit.js';
 import type { ConfigFlag, TemporalFlags } from '../flags.js';
-import { addOptions, configOption, filled, temporalOptions } from '../flags.js';
+import { addOptions, configOption, count, filled, temporalOptions } from '../flags.js';
 import { print } from '../output/terminal.js';
 
 interface WorkerFlags extends ConfigFlag, TemporalFlags {
   metrics?: string;
+  maxConcurrentCalls?: number;
 }
 
 export function addWorker(program: Command): void {
@@ -16,10 +17,12 @@ export function addWorker(program: Command): void {
       'serve Prometheus metrics on a loopback port, or at host:port (default: DELEGATE_METRICS_ADDRESS)',
       filled,
     )
+    .option('--max-concurrent-calls <number>', 'model calls and tool calls at once (default: 200)', count)
     .action(serve);
 }
 
-async function serve({ config, metrics, address, namespace, taskQueue }: WorkerFlags): Promise<void> {
+async function serve(flags: WorkerFlags): Promise<void> {
+  const { config, metrics, maxConcurrentCalls, address, namespace, taskQueue } = flags;
   const { createWorker } = await import('../../worker/index.js');
   const { log } = await import('../../worker/runtime.js');
   if (!process.env.DELEGATE_LOG_LEVEL?.trim()) process.env.DELEGATE_LOG_LEVEL = 'info';
@@ -28,6 +31,7 @@ async function serve({ config, metrics, address, namespace, taskQueue }: WorkerF
   const worker = await createWorker(undefined, {
     configFile: config,
     metricsAddress: metrics,
+    maxConcurrentCalls,
     address,
     namespace,
     taskQueue,

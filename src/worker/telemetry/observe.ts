@@ -3,9 +3,10 @@
  * Tool calls are read from the journal, once the next reply or the ending has come. So each is seen once,
  * whether it ran, was denied, was a child or lost its worker, and whichever worker ran it.
  */
-import { activityInfo, ApplicationFailure } from '@temporalio/activity';
+import { ApplicationFailure } from '@temporalio/activity';
 import type { InjectedSinks } from '@temporalio/worker';
 import { WORKER_STOPPED } from '../../activities/context.js';
+import { attemptsBegun } from '../../activities/hand-on.js';
 import type { ModelCallHook } from '../../activities/index.js';
 import { messageOf } from '../../core/errors.js';
 import { toCalls } from '../../core/fold/calls.js';
@@ -40,7 +41,7 @@ export function hooksFor(observers: Observer[]): Hooks {
     if (!journal || !agent) return;
     const subject = subjectOf(journal);
     const seconds = Math.max(Date.now() - timing.startedAt.getTime(), 0) / 1000;
-    const attempt = { agent, attempt: activityInfo().attempt, seconds, ...timing, ...result };
+    const attempt = { agent, attempt: attemptsBegun() + 1, seconds, ...timing, ...result };
     tell(journal, (observer) => {
       if (result.reply) for (const call of lastCalls(journal)) observer.toolCalled(subject, call);
       observer.modelCalled(subject, attempt);

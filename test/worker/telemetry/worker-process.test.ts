@@ -83,7 +83,7 @@ test('a worker process logs and counts what happens, tells no content, and hands
     ['tool_calls_total', { tool: 'unknown', decision: 'not_run' }, 1],
   ];
   expect(expected.map(([name, labels]) => [name, labels, sum(name, labels)])).toEqual(expected);
-  expect(page).toContain('temporal_worker_task_slots_available');
+  expect(page).toContain('temporal_worker_task_slots_used');
   expect(page).not.toContain('private');
 
   await host.run({ task: 'private large' });
