@@ -1,11 +1,15 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { check, CHECKS } from '../bench/chaos/check.js';
+import { FailingStore } from '../bench/chaos/failing-store.js';
+import { DEPLOY, FAULTS, PROVIDER_FAULTS } from '../bench/chaos/faults.js';
 import { runChaos } from '../bench/chaos/run.js';
-import { KILLS, makeSchedule, PROVIDER_FAULTS } from '../bench/chaos/schedule.js';
+import { makeSchedule } from '../bench/chaos/schedule.js';
+import { openStore } from '../src/store/open-store.js';
+import { folderWith } from './support/folders.js';
 
 let evidence: any;
 beforeAll(async () => {
-  evidence = await runChaos({ seed: 1, delegations: 16 });
+  evidence = await runChaos({ seed: 1, delegations: 12 });
 }, 600_000);
 
 describe('a run under faults', () => {
@@ -13,41 +17,112 @@ describe('a run under faults', () => {
     expect(check(evidence)).toEqual([]);
   });
 
-  test.each(KILLS)('has work in flight when the $victim gets $signal', ({ victim, signal }) => {
-    const struck = expect.arrayContaining([expect.any(String)]);
-    expect(evidence.kills).toContainEqual(expect.objectContaining({ victim, signal, struck }));
+  test.each([...FAULTS, DEPLOY])('has a $name', ({ name }) => {
+    const { struck } = evidence.faults.find((fault: any) => fault.name === name);
+    expect(struck.length === 0).toBe(name === 'freeze of an idle worker');
   });
 
-  test.each(PROVIDER_FAULTS)('meets the provider fault %s', (fault) => {
-    expect(evidence.log).toContainEqual(expect.objectContaining({ fault }));
+  test.each(PROVIDER_FAULTS)('meets the provider fault "$name"', ({ name }) => {
+    expect(evidence.log).toContainEqual(expect.objectContaining({ fault: name }));
+  });
+
+  test('has grandchildren, and children of the agent that the deploy adds', () => {
+    expect(evidence.accounts).toContainEqual(expect.objectContaining({ order: '3-1-2' }));
+    expect(evidence.accounts).toContainEqual(expect.objectContaining({ order: '11-1', provider: 'second' }));
   });
 
   test('takes its schedule from the seed alone', () => {
     expect(makeSchedule(1, 500)).toEqual(makeSchedule(1, 500));
     expect(makeSchedule(1, 500)).not.toEqual(makeSchedule(2, 500));
   });
+
+  test('has a store that refuses reads and writes in an outage, and loses nothing', async () => {
+    const failing = new FailingStore(folderWith({}));
+    const store = openStore(failing.location);
+    const { sha256 } = await store.put(Buffer.from('kept'));
+    const restore = failing.fail();
+    await expect(store.open(sha256)).rejects.toMatchObject({ code: 'unavailable' });
+    await expect(store.put(Buffer.from('new'))).rejects.toMatchObject({ code: 'unavailable' });
+    restore();
+    expect(String(await (await store.open(sha256)).toArray())).toBe('kept');
+  });
 });
 
-/** A copy of the evidence, with handles on one delegation whose charge went through. */
+/** The process behind the calls and faults that the cases below make up. */
+const PID = -1;
+
+/** A copy of the evidence, with handles on a lone delegation whose charge went through. `of` gives another's. */
 function copyOfEvidence() {
   const all = structuredClone(evidence);
-  const account = all.accounts.find(({ result }: any) => result.includes('charge-'));
-  const calls = (kind: string) => all.log.filter((call: any) => call.n === account.n && call.kind === kind);
+  const handlesOn = (account: any) => {
+    const calls = (kind: string) =>
+      all.log.filter((call: any) => call.order === account.order && call.kind === kind);
+    const activity = (kind: string) => account.activities.findLast((ended: any) => ended.kind === kind);
+    return {
+      all,
+      account,
+      calls,
+      activity,
+      row: all.listed.find(({ order }: any) => order === account.order),
+      repeat: (kind: string, changes = {}) =>
+        all.log.push({
+          ...calls(kind).findLast((call: any) => call.step === activity(kind)?.step && !call.fault),
+          serial: all.log.length,
+          ...changes,
+        }),
+      /** Adds a fault that covers the last call of this kind, from a moment relative to its last attempt's start. */
+      stall: (kind: string, stalls: string, afterStart: number) => {
+        const { started_at, at } = activity(kind);
+        all.faults.push({ stalls, pid: PID, from: started_at + afterStart, until: at + 1 });
+      },
+    };
+  };
+  const isPlain = ({ order, parent_id, children, result }: any) =>
+    !parent_id &&
+    children.length === 0 &&
+    result.includes('charge-') &&
+    !all.log.some((call: any) => call.order === order && call.step === 4 && call.fault);
   return {
-    all,
-    account,
-    calls,
-    row: all.listed.find(({ n }: any) => n === account.n),
-    repeat: (kind: string, changes = {}) =>
-      all.log.push({ ...calls(kind).at(-1), serial: all.log.length, ...changes }),
-    recordedAt: (kind: string) => account.recorded.findLast((call: any) => call.kind === kind).at,
+    ...handlesOn(all.accounts.find(isPlain)),
+    of: (order: string) => handlesOn(all.accounts.find((account: any) => account.order === order)),
   };
 }
-type Doctor = (copy: ReturnType<typeof copyOfEvidence>) => unknown;
+type Copy = ReturnType<typeof copyOfEvidence>;
+type Alteration = (copy: Copy) => unknown;
 
 const remove = (items: unknown[], item: unknown) => items.splice(items.indexOf(item), 1);
 
-const DOCTORED: Record<string, Record<string, Doctor>> = {
+const repeatLate = ({ repeat, activity }: Copy, kind: string) =>
+  repeat(kind, { pid: PID, at: activity(kind).at + 1 });
+
+const chargeLate = ({ calls, activity }: Copy) =>
+  Object.assign(calls('charge')[0], { pid: PID, at: activity('charge').at + 1 });
+
+/** Adds a failed attempt at the last step, which the provider metered and the delegation did not count. */
+function dropMeteredAttempt({ account, repeat }: Copy, previous_failure: string | undefined) {
+  const usage = { input_tokens: 7, output_tokens: 1 };
+  const steps = account.activities.filter(({ step }: any) => step === 4);
+  Object.assign(steps[0], { attempt: 2, previous_failure });
+  repeat('model', { fault: 'error after the usage', usage, at: steps[0].scheduled_at });
+}
+
+/** Takes a grandchild's files from all its ancestors, as if the store had failed when it ended. */
+function leaveFilesBehind({ all, of }: Copy, { warning = true, outage = true }) {
+  const { account, activity } = of('3-1-1');
+  for (const order of ['3', '3-1']) {
+    const { files } = of(order).account;
+    for (const path of Object.keys(files)) if (path.includes(account.delegation_id)) delete files[path];
+  }
+  const { warnings } = of('3-1').account;
+  warnings.splice(0, Infinity, ...warnings.filter((text: string) => !text.includes(account.delegation_id)));
+  if (warning) warnings.push(`The files of delegation ${account.delegation_id} were left. The store failed.`);
+  all.faults = all.faults.filter(({ name }: any) => outage || name !== 'outage of the store');
+  const { at } = activity('model');
+  if (outage) all.faults.push({ name: 'outage of the store', from: at, until: at });
+}
+
+/** For each check, ways to alter the evidence so that it alone fails. */
+const VIOLATIONS: Record<string, Record<string, Alteration>> = {
   lost: {
     'never started': ({ all, account }) => remove(all.accounts, account),
     'cannot be read': ({ account }) => (account.unreadable = 'not_found'),
@@ -55,57 +130,107 @@ const DOCTORED: Record<string, Record<string, Doctor>> = {
     'is not listed': ({ all, row }) => remove(all.listed, row),
     'is listed in another chat': ({ row }) => (row.chat = 'another'),
     'is listed as running': ({ row }) => (row.status = 'running'),
+    'lacks a grandchild': ({ all, of }) => remove(all.accounts, of('3-1-2').account),
+    'is a child that failed': ({ of }) => (of('3-2').account.status = 'failed'),
+    'names another parent': ({ of }) => (of('3-2').account.parent_id = 'another'),
   },
   doubled: {
     'got a second ID': ({ repeat }) => repeat('start', { delegation_id: 'another' }),
     'has a twin in the list': ({ all, row }) => all.listed.push({ ...row, delegation_id: 'another' }),
+    'has a twin that ran a tool': ({ of }) => (of('3-2').calls('lookup')[0].delegation_id = 'another'),
+    'has a child too many': ({ of }) => of('3').account.children.push('another'),
+    'is a child in the list': ({ all, row }) => all.listed.push({ ...row, order: '3-2' }),
   },
   'wrong answer or files': {
-    'has another’s files': ({ all, account }) =>
-      (account.files = all.accounts.find((other: any) => other !== account).files),
+    'has another’s files': ({ account, of }) => (account.files = of('3').account.files),
     'has a file too many': ({ account }) => (account.files['stray.txt'] = ''),
     'quotes a charge that never ran': ({ all, calls }) => remove(all.log, calls('charge')[0]),
-    'quotes a charge that is not recorded': ({ account }) =>
-      (account.recorded = account.recorded.filter(({ kind }: any) => kind !== 'charge')),
+    'quotes a charge that is not recorded': ({ activity }) => (activity('charge').outcome = undefined),
+    'misquotes its child': ({ of }) => (of('3-1').account.result += '!'),
+    'lacks a child’s files, with no warning': (copy) => leaveFilesBehind(copy, { warning: false }),
+    'lacks a child’s files, with no outage': (copy) => leaveFilesBehind(copy, { outage: false }),
+  },
+  'wrong provider': {
+    'is recorded under the old provider': ({ of }) => (of('11').account.provider = 'first'),
+    'asked the old provider': ({ of }) => (of('11-1').calls('model')[0].provider = 'first'),
   },
   'recorded call repeated': {
-    'asked the model again': ({ repeat, recordedAt }) => repeat('model', { at: recordedAt('model') + 1 }),
-    'ran a tool again': ({ repeat, recordedAt }) => repeat('lookup', { at: recordedAt('lookup') + 1 }),
-    'carried a reply that was not recorded': ({ calls }) => (calls('model').at(-1).carried[0] += 1),
-    'recorded a step twice': ({ account }) => account.recorded.push(account.recorded.at(-1)),
-    'has no times to check against': ({ account }) =>
-      (account.recorded = account.recorded.filter(({ kind }: any) => kind !== 'model')),
+    'asked the model again': (copy) => repeatLate(copy, 'model'),
+    'ran a tool again': (copy) => repeatLate(copy, 'lookup'),
+    'asked again from a worker that stalled only afterwards': (copy) => {
+      const { at } = Object.assign(copy.activity('model'), { attempt: 2 });
+      copy.all.faults.push({ stalls: 'frozen', pid: PID, from: at + 1, until: at + 2 });
+      repeatLate(copy, 'model');
+    },
+    'carried a reply that was not recorded': ({ repeat }) => repeat('model', { carried: [-1] }),
+    'recorded a step twice': ({ account, activity }) => account.activities.push(activity('model')),
+    'has no time to check against': ({ activity }) => (activity('model').final = false),
   },
   'non-idempotent tool run twice': { 'was charged twice': ({ repeat }) => repeat('charge') },
-  'idempotency key changed': { 'retried under a new key': ({ repeat }) => repeat('lookup', { key: 'new' }) },
+  'non-idempotent tool begun late': {
+    'was charged after the outcome was recorded': chargeLate,
+    'was charged by a worker that took the task while frozen': (copy) => {
+      copy.stall('charge', 'frozen', -1);
+      chargeLate(copy);
+    },
+    'was charged by a worker that was cut off': (copy) => {
+      copy.stall('charge', 'cut off', 0);
+      chargeLate(copy);
+    },
+    'has no time to check against': ({ activity }) => (activity('charge').final = false),
+  },
+  'idempotency key changed': {
+    'retried under a new key': ({ repeat }) => repeat('lookup', { key: 'new', at: 0 }),
+  },
   'not delivered under one ID': {
     'reached only handlers that died': ({ calls }) =>
       calls('delivery').forEach((call: any) => (call.answered = false)),
     'still reads pending': ({ account }) => (account.delivery = 'pending'),
     'came under two IDs': ({ repeat }) => repeat('delivery', { delivery_id: 'another' }),
-    'shares its delivery ID': ({ repeat }) => repeat('delivery', { n: -1 }),
+    'shares its delivery ID': ({ repeat }) => repeat('delivery', { order: 'another' }),
     'came with another result': ({ repeat }) => repeat('delivery', { result: '' }),
   },
   'usage does not add up': {
-    'has an event too few': ({ account }) => account.event_usage.pop(),
-    'counts more than the provider did': ({ account }) => {
-      account.usage.output_tokens += 1;
-      account.event_usage[0].output_tokens += 1;
+    'has an event too few': ({ account }) => account.step_usage.pop(),
+    'counts more than the provider did': ({ account: { usage, tree_usage, step_usage } }) => {
+      for (const counted of [usage, tree_usage, step_usage[0]]) counted.output_tokens += 1;
     },
+    'has a record that differs from its events': ({ account: { usage, tree_usage } }) => {
+      for (const counted of [usage, tree_usage]) counted.output_tokens += 1;
+    },
+    'dropped a failed attempt’s usage': (copy) => dropMeteredAttempt(copy, 'provider_error'),
+    'leaves out its children': ({ of }) => (of('3').account.tree_usage = of('3').account.usage),
   },
   'process crashed': { 'took a worker down': ({ all }) => all.crashes.push('The worker ended by itself.') },
 };
 
 describe.each(CHECKS)('the check "%s"', (name) => {
-  test.each(Object.entries(DOCTORED[name]!))('fails, alone, for a delegation that %s', (_, doctor) => {
+  test.each(Object.entries(VIOLATIONS[name]!))('fails, alone, for a delegation that %s', (_, alter) => {
     const copy = copyOfEvidence();
-    doctor(copy);
+    alter(copy);
     expect(new Set(check(copy.all).map((violation: any) => violation.check))).toEqual(new Set([name]));
   });
 });
 
-test('a call that is tried again before its result is recorded is no violation', () => {
-  const { all, repeat, recordedAt } = copyOfEvidence();
-  for (const kind of ['model', 'lookup', 'start', 'delivery']) repeat(kind, { at: recordedAt('lookup') });
-  expect(check(all)).toEqual([]);
+const ALLOWED: Record<string, Alteration> = {
+  'a call that is tried again before its result is recorded': ({ repeat, activity }) => {
+    for (const kind of ['model', 'lookup', 'start', 'delivery']) repeat(kind, { at: activity('lookup').at });
+  },
+  'a late request from a worker that stalled with an earlier attempt': (copy) => {
+    copy.activity('model').attempt += 1;
+    copy.stall('model', 'cut off', -1);
+    repeatLate(copy, 'model');
+  },
+  'a late charge from a worker that was frozen after it took the task': (copy) => {
+    copy.stall('charge', 'frozen', 0);
+    chargeLate(copy);
+  },
+  'usage that was lost with its attempt': (copy) => dropMeteredAttempt(copy, undefined),
+  'a child’s files left behind in an outage, with a warning': (copy) => leaveFilesBehind(copy, {}),
+};
+
+test.each(Object.entries(ALLOWED))('%s is no violation', (_, alter) => {
+  const copy = copyOfEvidence();
+  alter(copy);
+  expect(check(copy.all)).toEqual([]);
 });

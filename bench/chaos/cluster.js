@@ -1,85 +1,57 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { startChild } from '../support/child.js';
 import { startServer } from '../support/server.js';
+import { startSilentProxy } from '../support/silent-proxy.js';
+import { Member } from './member.js';
 
-/** The processes of a run. Like a supervisor, it starts each again whenever it ends. */
+/** The processes of a run. The host and each worker reach the server through a proxy of their own. */
 export class Cluster {
   address;
-  serverPid;
+  server;
+  workers = [];
+  /** The release that a worker runs when it is next started. */
+  release = 0;
   /** The last words of each process that ended without being killed. */
   crashes = [];
-  #members = new Map();
-  #supervisors = [];
-  #closed = false;
+  #members = [];
 
   async addServer(dbFile) {
-    await this.#supervise('server', async () => {
+    this.server = this.#addMember('server', async () => {
       const port = Number(this.address?.split(':')[1] ?? 0);
       const { address, pid, exited } = await startServer({ port, uiPort: false, dbFile });
       this.address = address;
-      this.serverPid = pid;
       return { pid, exited, output: () => '' };
     });
+    await this.server.open();
   }
 
-  /** `onReport` hears what the process reports, with its `pid`. */
-  async add(name, settings, onReport) {
-    await this.#supervise(name, () => {
-      const methods = { report: (fields) => onReport({ ...fields, pid: child.pid }) };
-      const child = startChild(new URL(`./${name}.js`, import.meta.url), settings, { methods });
+  /** Runs `host.js` or `worker.js`. It can call `methods`, which get its `pid` among the fields that it sends. */
+  async add(role, settings, methods) {
+    const member = this.#addMember(role, (self) => {
+      self.release = this.release;
+      const withPid = ([name, method]) => [name, (fields) => method({ ...fields, pid: child.pid })];
+      const child = startChild(
+        new URL(`./${role}.js`, import.meta.url),
+        { ...settings, address: self.proxy.address, release: self.release },
+        { methods: Object.fromEntries(Object.entries(methods).map(withPid)) },
+      );
       return child;
     });
+    if (role === 'worker') this.workers.push(member);
+    member.proxy = await startSilentProxy(this.address);
+    await member.open();
   }
 
-  isRunning(pid) {
-    return this.#members.has(pid);
-  }
-
-  /** Running, and not yet told to stop. */
-  isServing(pid) {
-    return this.#members.get(pid)?.killed === false;
-  }
-
-  /** Resolves when the process has ended, and before it is back. */
-  async kill(pid, signal) {
-    const member = this.#members.get(pid);
-    member.killed = true;
-    try {
-      process.kill(pid, signal);
-    } catch (error) {
-      if (error.code !== 'ESRCH') throw error;
-    }
-    await member.exited;
+  memberWith(pid) {
+    return this.#members.find((member) => member.pid === pid);
   }
 
   async close() {
-    this.#closed = true;
-    await Promise.all([...this.#members.keys()].map((pid) => this.kill(pid, 'SIGKILL')));
-    await Promise.all(this.#supervisors);
+    await Promise.all(this.#members.map((member) => member.close()));
   }
 
-  /** A first start must succeed. A later one may fail, since the server may be away. */
-  async #supervise(name, start) {
-    const first = await this.#launch(name, start);
-    const keepAlive = async () => {
-      await first.exited;
-      while (!this.#closed) {
-        await this.#launch(name, start).then(
-          (member) => member.exited,
-          () => sleep(250),
-        );
-      }
-    };
-    this.#supervisors.push(keepAlive());
-  }
-
-  async #launch(name, start) {
-    const { pid, ready, exited, output } = await start();
-    const member = { killed: false, exited: exited.then(() => this.#members.delete(pid)) };
-    this.#members.set(pid, member);
-    if (this.#closed) void this.kill(pid, 'SIGKILL');
-    await ready;
-    void exited.then(() => member.killed || this.crashes.push(`The ${name} ended by itself. ${output()}`));
+  #addMember(role, start) {
+    const member = new Member(start, (output) => this.crashes.push(`The ${role} ended by itself. ${output}`));
+    this.#members.push(member);
     return member;
   }
 }

@@ -2,24 +2,35 @@
 import { connect } from 'durable-delegate';
 import pLimit from 'p-limit';
 import { joinParent } from '../support/child.js';
-import { persist, range } from '../support/flow.js';
-import { orderPath, scopeOf, taskOf } from './story.js';
+import { persist } from '../support/flow.js';
+import { budgetOf, makeSchedule, rootsOf } from './schedule.js';
+import { AGENTS, callFor, releaseFor, scopeOf } from './story.js';
 
 const { settings, callParent } = joinParent();
-const { address, store, workspace } = settings;
+const { address, store, workspace, seed, delegations } = settings;
+const schedule = makeSchedule(seed, delegations);
 const delegates = await connect({ address, store, idSecret: 'chaos' });
 
-await delegates.onResult('chaos', ({ delivery_id, metadata, delegation }) => {
+await delegates.onResult('chaos', ({ delivery_id, metadata: { order }, delegation }) => {
   const { delegation_id, result } = delegation;
-  return callParent('report', { kind: 'delivery', n: metadata.n, delivery_id, delegation_id, result });
+  return callParent('report', { kind: 'delivery', order, delivery_id, delegation_id, result });
 });
 await callParent('ready');
 
-await pLimit(settings.inFlight).map(range(settings.delegations), async (n) => {
-  const chat = delegates.scope(scopeOf(n));
-  const call = { target_agent_id: 'clerk', task: taskOf(n), share_in: [orderPath(n)] };
-  const options = { turnId: `turn-${n}`, toolCallId: 'call_0', workspace, notify: 'chaos', metadata: { n } };
+await pLimit(settings.inFlight).map(rootsOf(delegations), async (order) => {
+  const release = releaseFor(order, schedule.deployAt);
+  if (release > 0) await callParent('untilReleased');
+  const chat = delegates.scope(scopeOf(order));
+  const options = {
+    turnId: `turn-${order}`,
+    toolCallId: 'call_0',
+    workspace,
+    tokenBudget: budgetOf(order, schedule),
+    notify: 'chaos',
+    metadata: { order },
+  };
+  const call = callFor(order, AGENTS[release]);
   const { delegation_id, completed_at } = await persist(() => chat.delegate(call, options));
-  await callParent('report', { kind: 'start', n, delegation_id });
+  await callParent('report', { kind: 'start', order, delegation_id });
   if (completed_at === null) await persist(() => chat.wait([delegation_id]));
 });

@@ -1,45 +1,54 @@
 import { createHash } from 'node:crypto';
 import { range } from '../support/flow.js';
-import { STEPS } from './story.js';
+import { DEPLOY, FAULTS, PROVIDER_FAULTS } from './faults.js';
+import { STEPS, TOKENS_PER_REPLY, treeOf } from './story.js';
 
-/** Each kind of kill, and the calls during which it may happen. */
-export const KILLS = [
-  { victim: 'worker', signal: 'SIGKILL', during: ['model', 'lookup', 'charge'] },
-  { victim: 'worker', signal: 'SIGTERM', during: ['model', 'lookup', 'charge'] },
-  { victim: 'host', signal: 'SIGKILL', during: ['start', 'delivery'] },
-  { victim: 'server', signal: 'SIGKILL', during: ['model', 'lookup', 'charge', 'delivery'] },
-];
-export const PROVIDER_FAULTS = [429, 500, 'cut', 'silence'];
-
-const DELEGATIONS_PER_KILL = 16;
-const FAULTS_PER_STEP = 0.15;
-/** The last delegations spring no kill, so that every kill finds work to strike. */
-const KILLING_SHARE = 0.75;
+const ROOTS_PER_ROUND = 64;
+const PROVIDER_FAULTS_PER_STEP = 0.15;
+/** No fault begins at the last roots, so that every fault finds work to strike. */
+const FAULTY_SHARE = 0.75;
 
 /**
- * What goes wrong, by progress and not by the clock. A kill happens during the first call of its kind from
- * delegation `from` on. A provider fault meets the next request for its step.
+ * What goes wrong, by progress and not by the clock. A fault begins during the first call of the kind `at` from
+ * the root `from` on. A provider fault meets the first request for its step that can be answered.
  */
 export function makeSchedule(seed, delegations) {
   let draws = 0;
   const random = () => createHash('sha256').update(`${seed}:${draws++}`).digest().readUInt32BE() / 2 ** 32;
   const below = (limit) => Math.floor(random() * limit);
+  const takeOne = (items) => items.splice(below(items.length), 1)[0];
   /** Whole rounds of the kinds, each in an order of its own. */
-  const deal = (kinds, count) =>
-    range(Math.ceil(count / kinds.length)).flatMap(() => {
+  const deal = (kinds, rounds) =>
+    range(Math.ceil(rounds)).flatMap(() => {
       const left = [...kinds];
-      return kinds.map(() => left.splice(below(left.length), 1)[0]);
+      return kinds.map(() => takeOne(left));
     });
-
-  const kills = deal(KILLS, delegations / DELEGATIONS_PER_KILL).map((kill, index, { length }) => ({
-    ...kill,
-    during: kill.during[below(kill.during.length)],
-    from: Math.floor(((index + random()) / length) * delegations * KILLING_SHARE),
-  }));
-  const faults = deal(PROVIDER_FAULTS, delegations * STEPS * FAULTS_PER_STEP).map((fault) => ({
+  const place = (fault, share) => ({
     fault,
-    n: below(delegations),
-    step: 1 + below(STEPS),
-  }));
-  return { kills, faults };
+    at: takeOne([...fault.during]),
+    from: Math.floor(share * delegations),
+  });
+
+  const deploy = place(DEPLOY, 0.2 + 0.2 * random());
+  const faults = deal(FAULTS, delegations / ROOTS_PER_ROUND).map((fault, index, { length }) =>
+    place(fault, ((index + random()) / length) * FAULTY_SHARE),
+  );
+  const steps = ordersOf(delegations).flatMap((order) => range(STEPS).map((n) => ({ order, step: n + 1 })));
+  const providerFaults = deal(
+    PROVIDER_FAULTS,
+    (steps.length * PROVIDER_FAULTS_PER_STEP) / PROVIDER_FAULTS.length,
+  )
+    .slice(0, steps.length)
+    .map((fault) => ({ fault, ...takeOne(steps) }));
+  return { delegations, deployAt: deploy.from, faults: [deploy, ...faults], providerFaults };
+}
+
+export const rootsOf = (delegations) => range(delegations).map(String);
+export const ordersOf = (delegations) => rootsOf(delegations).flatMap(treeOf);
+
+/** Just enough for the tree's replies and metered faults. If one is counted twice, the tree cannot finish. */
+export function budgetOf(root, { providerFaults }) {
+  const tree = treeOf(root);
+  const metered = providerFaults.filter(({ fault, order }) => fault.metered && tree.includes(order));
+  return (tree.length * STEPS + metered.length) * TOKENS_PER_REPLY;
 }

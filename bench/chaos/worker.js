@@ -1,44 +1,44 @@
 import { createWorker } from 'durable-delegate/worker';
 import { joinParent } from '../support/child.js';
+import { LIMITS } from './limits.js';
+import { AGENTS } from './story.js';
 
 const { settings, callParent } = joinParent();
+const agents = AGENTS.slice(0, settings.release + 1);
 
-/** A tool's effect is its entry in the parent's log, which no kill can reach. */
+/** A tool's effect is its entry in the parent's log, which no kill can reach. `at` is when the tool began. */
 const tool = (kind, declaration) => ({
   description: `Runs the ${kind} of an order.`,
-  inputSchema: { type: 'object', properties: { n: { type: 'integer' } }, required: ['n'] },
+  inputSchema: { type: 'object', properties: { order: { type: 'string' } }, required: ['order'] },
   taints: false,
   requiresApproval: false,
   ...declaration,
-  execute: ({ n }, { idempotencyKey }) => callParent('report', { kind, n, key: idempotencyKey }),
+  execute: ({ order }, { idempotencyKey: key, delegationId: delegation_id }) =>
+    callParent('report', { at: Date.now(), kind, order, key, delegation_id }),
+});
+const lookup = tool('lookup', { capabilities: ['fixed-connector-read'], idempotent: true });
+const charge = tool('charge', { capabilities: ['mutate-external'], idempotent: false });
+
+const providerEntry = (name) => ({
+  baseUrl: settings.providerUrl,
+  headers: { 'x-pid': String(process.pid), 'x-provider': name },
 });
 
 const worker = await createWorker(
   {
-    providers: { scripted: { baseUrl: settings.providerUrl, headers: { 'x-pid': String(process.pid) } } },
-    defaultModel: 'scripted/model',
-    agents: [
-      {
-        name: 'clerk',
-        description: 'Settles orders.',
-        instructions: 'Settle the order.',
-        tools: ['Read', 'Write', 'lookup', 'charge'],
-        shareIn: { allow: ['orders/**'] },
-      },
-    ],
-    tools: {
-      lookup: tool('lookup', { capabilities: ['fixed-connector-read'], idempotent: true }),
-      charge: tool('charge', { capabilities: ['mutate-external'], idempotent: false }),
-    },
+    providers: Object.fromEntries(agents.map(({ provider }) => [provider, providerEntry(provider)])),
+    agents: agents.map(({ name, provider, chargeTool }) => ({
+      name,
+      description: 'Settles orders.',
+      instructions: 'Settle the order.',
+      model: `${provider}/model`,
+      tools: ['Read', 'Write', 'lookup', chargeTool],
+      delegates: [name],
+      shareIn: { allow: ['orders/**', 'invoices/**'] },
+    })),
+    tools: { lookup, ...Object.fromEntries(agents.map(({ chargeTool }) => [chargeTool, charge])) },
     store: settings.store,
-    // Shorter than the defaults, so that a run spends its time on faults and not on waiting them out.
-    limits: {
-      heartbeatTimeoutSeconds: 5,
-      streamSilenceSeconds: 3,
-      shutdownGraceSeconds: 1,
-      retryInitialSeconds: 0.2,
-      retryMaxSeconds: 2,
-    },
+    limits: LIMITS,
   },
   { address: settings.address },
 );

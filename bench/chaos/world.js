@@ -1,26 +1,33 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { textOf } from '../support/chat-completions.js';
-import { numberIn, reply, replyIn, resultOf } from './story.js';
+import { poll, until } from '../support/flow.js';
+import { rootsOf } from './schedule.js';
+import { AGENTS, orderIn, releaseFor, reply, replyIn, resultOf, rootOf, STEPS, usageOf } from './story.js';
 
-/** Calls take a while, so that a kill finds others in flight besides the one that sprang it. */
+/** Calls take a while, so that a fault finds others in flight besides the one at which it began. */
 const CALL_MS = { model: 150, lookup: 100, charge: 100, delivery: 100, start: 0 };
 
 /**
  * All that lies outside Temporal: the provider, what the tools act on, and the host's inbox. It logs each
- * call as it arrives, and springs the scheduled faults while the call is held open.
+ * call as it arrives, and begins the scheduled faults while a call is held open.
  */
 export class World {
-  /** `{ serial, kind, n, pid, at, answered }`, and what each kind adds. */
+  /** `{ serial, kind, order, pid, at, answered }`, and what each kind adds. */
   log = [];
-  /** The kills that have happened, each with the kinds of the calls that it caught in flight. */
-  kills = [];
-  #inFlight = new Set();
+  /** The faults so far: `{ name, pid, stalls, from, until, struck }`. `struck` lists the calls in flight. */
+  faults = [];
+  /** Resolves when a worker with the new agent has started. */
+  released = new Promise((resolve) => (this.announceRelease = resolve));
+  #schedule;
   #due;
-  #cluster;
+  #inFlight = new Set();
+  #inflicted = [];
 
-  constructor(schedule, cluster) {
-    this.#due = structuredClone(schedule);
-    this.#cluster = cluster;
+  constructor(schedule, cluster, store) {
+    this.#schedule = schedule;
+    this.#due = { faults: [...schedule.faults], providerFaults: [...schedule.providerFaults] };
+    this.cluster = cluster;
+    this.store = store;
   }
 
   /** A tool's run, a start or a delivery. */
@@ -30,17 +37,42 @@ export class World {
     return resultOf(call);
   }
 
-  async complete({ task, step, messages, headers }) {
+  async complete({ task, step, messages, headers, closed }) {
     const texts = (role) => messages.filter((message) => message.role === role).map(textOf);
+    const [pid, provider] = [Number(headers['x-pid']), headers['x-provider']];
     const carried = texts('assistant').map(replyIn);
-    const call = this.#arrive({ kind: 'model', n: numberIn(task), pid: +headers['x-pid'], step, carried });
+    const call = this.#arrive({ kind: 'model', order: orderIn(task), pid, provider, step, carried });
+    let isOpen = true;
+    void closed.then(() => (isOpen = false));
     await this.#hold(call);
 
-    const due = call.answered && take(this.#due.faults, ({ n, step }) => n === call.n && step === call.step);
-    if (due) return Object.assign(call, { fault: due.fault });
-    const answer = reply(call, texts('tool'));
-    call.usage = answer.usage;
-    return answer;
+    const isDue = (due) => due.order === call.order && due.step === step;
+    const fault = call.answered && isOpen ? take(this.#due.providerFaults, isDue)?.fault : undefined;
+    if (!fault || fault.metered) call.usage = usageOf(call);
+    if (fault) {
+      call.fault = fault.name;
+      return { fault: fault.wire, usage: call.usage };
+    }
+    const agent = AGENTS.find((candidate) => candidate.provider === provider);
+    return { ...reply(call, agent, texts('tool')), usage: call.usage };
+  }
+
+  /** The calls in flight on a host or a worker. Any other target has to do with them all. */
+  inFlightOn(target) {
+    return [...this.#inFlight].filter(({ pid }) => !target.proxy || pid === target.pid);
+  }
+
+  /** Resolves when the new agent has been asked for this share of its roots' answers, or is plainly stuck. */
+  async untilNewAgentHasDone(share) {
+    const { delegations, deployAt } = this.#schedule;
+    const roots = rootsOf(delegations).filter((order) => releaseFor(order, deployAt) === 1);
+    const answering = () => new Set(this.log.filter(({ step }) => step === STEPS).map(({ order }) => order));
+    await poll(() => countIn(answering(), roots) >= share * roots.length, 180);
+  }
+
+  /** Resolves when every fault that has begun is over. */
+  async untilCalm() {
+    await Promise.all(this.#inflicted);
   }
 
   #arrive(fields) {
@@ -51,24 +83,44 @@ export class World {
 
   async #hold(call) {
     this.#inFlight.add(call);
-    await this.#springKill(call);
+    const due = this.cluster.memberWith(call.pid)?.isServing && take(this.#due.faults, this.#isDueAt(call));
+    if (due) await this.#begin(due.fault, call);
     await sleep(CALL_MS[call.kind]);
     this.#inFlight.delete(call);
-    call.answered = this.#cluster.isRunning(call.pid);
+    call.answered = this.cluster.memberWith(call.pid) !== undefined;
   }
 
-  async #springKill({ kind, n, pid }) {
-    const victimOf = ({ victim }) => (victim === 'server' ? this.#cluster.serverPid : pid);
-    const kill = take(
-      this.#due.kills,
-      (due) => due.during === kind && due.from <= n && this.#cluster.isServing(victimOf(due)),
-    );
-    if (!kill) return;
-    const struck = [...this.#inFlight].filter((call) => kill.victim === 'server' || call.pid === pid);
-    this.kills.push({ ...kill, at: Date.now(), struck: struck.map((call) => call.kind) });
-    await this.#cluster.kill(victimOf(kill), kill.signal);
+  /** At the last roots any call will do, so that no fault is left out for want of a call of its own kind. */
+  #isDueAt({ kind, order }) {
+    const root = rootOf(order);
+    const isLate = root >= this.#schedule.delegations - 2;
+    return ({ fault, at, from }) => from <= root && (isLate ? fault.during.includes(kind) : at === kind);
+  }
+
+  /** Resolves when the call may go on. A fault that cannot be carried out is reported as a crash. */
+  #begin({ name, stalls, holdsCall, target: findTarget, inflict }, call) {
+    return new Promise((letGo) => {
+      // Nothing is awaited between finding a target and striking it, so that no other fault takes it first.
+      const strike = () => {
+        const target = findTarget(call, this);
+        if (!target) return undefined;
+        const struck = this.inFlightOn(target).map(({ kind }) => kind);
+        const fault = { name, stalls, pid: target.pid, struck };
+        const over = inflict(target, this).then(() => (fault.until = Date.now()));
+        // This is read after the signal is sent, so that it is never earlier than the start of a freeze.
+        this.faults.push(Object.assign(fault, { from: Date.now() }));
+        if (!holdsCall) letGo();
+        return { over };
+      };
+      const inflicted = until('a target', strike)
+        .then(({ over }) => over)
+        .catch((error) => this.cluster.crashes.push(`The ${name} did not end. ${error.message}`));
+      this.#inflicted.push(inflicted.finally(letGo));
+    });
   }
 }
+
+const countIn = (set, items) => items.filter((item) => set.has(item)).length;
 
 function take(items, matches) {
   const index = items.findIndex(matches);

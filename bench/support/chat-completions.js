@@ -7,7 +7,8 @@ const JSON_BODY = { 'content-type': 'application/json' };
 
 /**
  * An OpenAI-compatible provider on loopback. `handler` gets `{ task, step, messages, headers, closed }`
- * and gives `{ text, calls, usage }`, or `{ fault }`: 429, 500, 'cut' or 'silence'.
+ * and gives `{ text, calls, usage }`, or `{ fault }`: 429, 500, 'cut', 'silence' or 'error'. The last three
+ * come in the middle of a stream, which first reports `usage` if that is given too.
  */
 export async function serveChatCompletions(handler) {
   async function serve(request, response) {
@@ -17,7 +18,7 @@ export async function serveChatCompletions(handler) {
     const step = 1 + messages.filter(({ role }) => role === 'assistant').length;
     const reply = await handler({ task, step, messages, headers: request.headers, closed });
 
-    if (reply.fault) fail(response, reply.fault);
+    if (reply.fault) fail(response, reply);
     else if (stream) response.writeHead(200, EVENT_STREAM).end(asStream(completion(reply, step)));
     else response.writeHead(200, JSON_BODY).end(asWhole(completion(reply, step)));
   }
@@ -47,7 +48,7 @@ function completion({ text = '', calls = [], usage }, step) {
   return {
     message: { role: 'assistant', content: text, tool_calls },
     finish_reason: calls.length > 0 ? 'tool_calls' : 'stop',
-    usage: { prompt_tokens: usage.input_tokens, completion_tokens: usage.output_tokens },
+    usage: onWire(usage),
   };
 }
 
@@ -60,10 +61,12 @@ function asStream({ message, finish_reason, usage }) {
   return `${delta(message)}${ending}data: [DONE]\n\n`;
 }
 
-function fail(response, fault) {
+function fail(response, { fault, usage }) {
   if (typeof fault === 'number') return sendError(response, fault, 'Try again.');
   const opening = delta({ role: 'assistant', content: 'The start of a reply that never' });
-  response.writeHead(200, EVENT_STREAM).write(opening, () => fault === 'cut' && response.destroy());
+  const metered = usage ? event({ choices: [], usage: onWire(usage) }) : '';
+  response.writeHead(200, EVENT_STREAM).write(opening + metered, () => fault === 'cut' && response.destroy());
+  if (fault === 'error') response.end(event({ error: { code: 500, message: 'Try again.' } }));
 }
 
 function sendError(response, status, message) {
@@ -71,5 +74,6 @@ function sendError(response, status, message) {
   response.end(JSON.stringify({ error: { message } }));
 }
 
+const onWire = (usage) => ({ prompt_tokens: usage.input_tokens, completion_tokens: usage.output_tokens });
 const event = (data) => `data: ${JSON.stringify(data)}\n\n`;
 const delta = (message) => event({ choices: [{ index: 0, delta: message }] });

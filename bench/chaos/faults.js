@@ -1,0 +1,77 @@
+/**
+ * What can go wrong. A fault begins while a call of one of the kinds in `during` is held open.
+ *
+ * - `target(call, world)` gives what the fault strikes. If it gives nothing, the call is held until it does.
+ * - `inflict(target, world)` resolves when the fault is over.
+ * - With `holdsCall`, the call is held until then. Otherwise it goes on as soon as the fault has begun.
+ * - With `stalls`, the target stays alive, and may finish its old calls after Temporal has given up on them.
+ */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../support/flow.js';
+import { LIMITS } from './limits.js';
+
+const WORKER_CALLS = ['model', 'lookup', 'charge'];
+const HOST_CALLS = ['start', 'delivery'];
+/** Long enough to time out a task that the target takes a little after the fault has begun. */
+const OUTAGE_MS = (LIMITS.heartbeatTimeoutSeconds + 3) * 1000;
+const STORE_OUTAGE_MS = 4000;
+
+const caller = ({ pid }, { cluster }) => cluster.memberWith(pid);
+const server = (_, { cluster }) => cluster.server.isServing && cluster.server;
+const store = (_, world) => !world.store.isFailing && world.store;
+const idleWorker = (_, world) =>
+  world.cluster.workers.find((worker) => worker.isServing && world.inFlightOn(worker).length === 0);
+
+const endAfter = (ms, end) => sleep(ms).then(end);
+const kill = (signal) => ({ holdsCall: true, inflict: (member) => member.kill(signal) });
+const freeze = { stalls: 'frozen', inflict: (member) => endAfter(OUTAGE_MS, member.freeze()) };
+const silence = { stalls: 'cut off', inflict: (member) => endAfter(OUTAGE_MS, member.silence()) };
+const outage = { inflict: (failing) => endAfter(STORE_OUTAGE_MS, failing.fail()) };
+
+/** Each of these comes once in every round of the schedule. */
+export const FAULTS = [
+  { name: 'SIGKILL of a worker', during: WORKER_CALLS, target: caller, ...kill('SIGKILL') },
+  { name: 'SIGTERM of a worker', during: WORKER_CALLS, target: caller, ...kill('SIGTERM') },
+  { name: 'SIGKILL of the host', during: HOST_CALLS, target: caller, ...kill('SIGKILL') },
+  {
+    name: 'SIGKILL of the server',
+    during: [...WORKER_CALLS, 'delivery'],
+    target: server,
+    ...kill('SIGKILL'),
+  },
+  { name: 'freeze of a busy worker', during: WORKER_CALLS, target: caller, ...freeze },
+  // Its open polls go on taking tasks, which it finds when it wakes.
+  { name: 'freeze of an idle worker', during: WORKER_CALLS, target: idleWorker, ...freeze },
+  { name: 'silent network of a worker', during: WORKER_CALLS, target: caller, ...silence },
+  { name: 'silent network of the host', during: HOST_CALLS, target: caller, ...silence },
+  { name: 'outage of the store', during: ['model'], target: store, ...outage },
+];
+
+/** This comes once in a run. */
+export const DEPLOY = {
+  name: 'rolling deploy',
+  during: WORKER_CALLS,
+  // The roster is that of the worker which started last, so no old worker may still be starting.
+  target: (_, { cluster }) => cluster.workers.every((worker) => worker.isReady) && cluster,
+  /** Replaces the workers one by one. Each stays until the new agent has done some work beside it. */
+  async inflict(cluster, world) {
+    cluster.release = 1;
+    for (const [index, worker] of cluster.workers.entries()) {
+      await until('a worker to serve', () => worker.isServing);
+      if (worker.release === 0) await worker.kill('SIGTERM');
+      await until('a worker to be replaced', () => worker.isReady);
+      world.announceRelease();
+      await world.untilNewAgentHasDone((index + 1) / 20);
+    }
+  },
+};
+
+/** A `metered` fault reports the attempt's usage before it fails. */
+export const PROVIDER_FAULTS = [
+  { name: '429', wire: 429 },
+  { name: '500', wire: 500 },
+  { name: 'cut stream', wire: 'cut' },
+  { name: 'silence', wire: 'silence' },
+  { name: 'error after the usage', wire: 'error', metered: true },
+  { name: 'silence after the usage', wire: 'silence', metered: true },
+];
