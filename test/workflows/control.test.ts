@@ -169,25 +169,68 @@ describe('steer', () => {
     await expect(chat.steer(id, 'Too late.')).rejects.toMatchObject({ code: 'already_finished' });
   });
 
-  it('is either refused or seen, whenever it races the end', async () => {
-    const replies = new Map<string, ReturnType<typeof latch<string>>>();
-    const { chat, start, finished, model } = await setUp(({ task, step }) =>
-      step > 1 ? 'Seen.' : replies.get(task)!.opened,
+  it('is seen when it comes between the last reply and the end', async () => {
+    const reply = latch<string>();
+    const { chat, start, finished, model, worker, startWorker, temporal } = await setUp(
+      ({ step }) => (step === 1 ? reply.opened : 'Seen.'),
+      { limits: { shutdownGraceSeconds: 60 } },
     );
-    for (let round = 0; round < 12; round++) {
-      const task = `round ${round}`;
-      replies.set(task, latch());
-      const id = await start({ task });
-      await expect.poll(() => model.requests.at(-1)?.task).toBe(task);
-      setTimeout(() => replies.get(task)!.open('Unseen.'), 0);
-      // Each read moves the steer a little later against the end.
-      for (let read = 0; read < round; read++) await chat.list();
-      const outcome = await chat.steer(id, 'Look again.').then(
-        () => 'Seen.',
-        (error) => error.code,
-      );
-      expect((await finished(id)).result).toBe(outcome === 'already_finished' ? 'Unseen.' : outcome);
-    }
+    const id = await start();
+    await expect.poll(() => model.requests.length).toBe(1);
+    // A worker that is stopping still records its reply, and no longer runs the workflow that would then close.
+    const stopped = worker.shutdown();
+    reply.open('Unseen.');
+    await stopped;
+    const { events } = await temporal.workflow.getHandle(id).fetchHistory();
+    expect(events!.some((event) => event.activityTaskCompletedEventAttributes)).toBe(true);
+
+    await chat.steer(id, 'Look again.');
+    await startWorker();
+    expect((await finished(id)).result).toBe('Seen.');
+  });
+
+  it('is refused when the end comes between its check and its signal', async () => {
+    const reply = latch<string>();
+    const { start, finished, temporal, where, scope } = await setUp(() => reply.opened);
+    const id = await start();
+    const service: any = temporal.workflowService;
+    const signal = service.signalWorkflowExecution.bind(service);
+    service.signalWorkflowExecution = async (request) => {
+      reply.open('Unseen.');
+      await finished(id);
+      return signal(request);
+    };
+    const host = await connect({ client: temporal, taskQueue: where.taskQueue });
+    onTestFinished(() => host.close());
+
+    await expect(host.scope(scope).steer(id, 'Look again.')).rejects.toMatchObject({ code: 'already_finished' });
+    expect((await finished(id)).result).toBe('Unseen.');
+  });
+
+  it.each(['cancelled', 'terminated'])('stays on record, with its taint, when the run is %s', async (ending) => {
+    const { chat, start, finished, model, temporal } = await setUp(forever);
+    const id = await start();
+    await expect.poll(() => model.requests.length).toBe(1);
+    const texts = Array.from({ length: 20 }, (_, index) => `${index}`.padEnd(64 * KIB, '.'));
+    for (const text of texts) await chat.steer(id, text, { tainted: text === texts.at(-1) });
+    await (ending === 'cancelled' ? chat.cancel(id) : temporal.workflow.getHandle(id).terminate());
+
+    expect(await finished(id)).toMatchObject({ error_code: ending, first_party: false });
+    const steers = (await chat.events(id)).filter(({ type }) => type === 'subagent_steer');
+    expect(steers.map(({ text }) => texts.indexOf(text as string))).toEqual([...texts.keys()]);
+    expect(userTexts({ messages: await chat.transcript(id) })).toHaveLength(21);
+  });
+
+  it('is refused in a flood, before the history is in danger, and those accepted are all seen', async () => {
+    const { chat, start, finished, startWorker, model } = await setUp(() => 'Done.', {}, { worker: false });
+    const id = await start();
+    const flood = Array.from({ length: 200 }, () => chat.steer(id, 'x'.repeat(64 * KIB)));
+    const outcomes = await Promise.all(flood.map((sent) => sent.then(() => 'accepted', (error) => error.code)));
+    expect(outcomes.sort()).toEqual([...Array(127).fill('accepted'), ...Array(73).fill('limit_exceeded')]);
+
+    await startWorker();
+    expect((await finished(id)).status).toBe('completed');
+    expect(userTexts(model.requests.at(-1)!)).toHaveLength(128);
   });
 
   it('taints when its host is tainted, works with no worker up, and has a size limit', async () => {
@@ -302,6 +345,21 @@ describe('continues', () => {
     for (let link = 0; link < 5; link++) continues = (await run({ continues })).delegation_id;
     const replies = model.requests[4].messages.filter(({ role }) => role === 'assistant') as any[];
     expect(replies.map(({ parts }) => parts[0].text === long)).toEqual([true, true, true, true]);
+  });
+
+  it('goes on from the last one that ran, past any that were refused', async () => {
+    const { run, model } = await setUp(() => 'Done.', { limits: { taskBytes: 100 } });
+    const first = await run({ task: 'First.' }, { tainted: true });
+    let continues = first.delegation_id;
+    // Refused by the host, as malformed and for its schema, and then by the worker.
+    for (const call of [{ task: ' ' }, { result_schema: { type: 'odd' } }, { task: 'x'.repeat(101) }]) {
+      const refused = await run({ ...call, continues });
+      expect(refused.progress.steps).toBe(0);
+      continues = refused.delegation_id;
+
+      expect(await run({ task: 'Go on.', continues })).toMatchObject({ result: 'Done.', first_party: false });
+      expect(userTexts(model.requests.at(-1)!)).toEqual(['First.', 'Go on.']);
+    }
   });
 
   it('refuses an unfinished delegation, and another agent’s', async () => {

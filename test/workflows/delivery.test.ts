@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { Client, Connection } from '@temporalio/client';
 import { ApplicationFailure } from '@temporalio/common';
 import { describe, expect, it, onTestFinished } from 'vitest';
@@ -48,6 +49,35 @@ describe('delivery', () => {
     const { delegation_id: id } = await run({}, NOTIFY);
     await expect.poll(() => chat.get(id)).toMatchObject({ status: 'completed', delivery: 'delivered' });
     expect(seen).toEqual([seen[0], seen[0]]);
+  });
+
+  it('delivers the new ending of a run that was reset, under a new delivery_id', async () => {
+    const answers = ['First.', 'Second.'];
+    const { delegates, chat, run, temporal, model } = await setUp(() => answers.shift() ?? forever());
+    const seen: Delivery[] = [];
+    await delegates.onResult('chat-host', (delivery) => seen.push(delivery));
+    const { delegation_id: workflowId } = await run({}, NOTIFY);
+    const { events } = await temporal.workflow.getHandle(workflowId).fetchHistory();
+    const firstCall = events!.find((event) => event.activityTaskScheduledEventAttributes)!;
+    const reset = () =>
+      temporal.workflowService.resetWorkflowExecution({
+        namespace: 'default',
+        workflowExecution: { workflowId },
+        workflowTaskFinishEventId: firstCall.activityTaskScheduledEventAttributes!.workflowTaskCompletedEventId,
+        requestId: randomUUID(),
+      });
+
+    await expect.poll(() => chat.get(workflowId)).toMatchObject({ delivery: 'delivered' });
+    await reset();
+    await expect.poll(() => chat.get(workflowId)).toMatchObject({ result: 'Second.', delivery: 'delivered' });
+    expect(seen.map(({ delegation }) => delegation.result)).toEqual(['First.', 'Second.']);
+    expect(seen[1].delivery_id).not.toBe(seen[0].delivery_id);
+
+    // A terminated run runs no more code, so it cannot start another delivery. It says so.
+    await reset();
+    await expect.poll(() => model.requests.length).toBe(3);
+    await temporal.workflow.getHandle(workflowId).terminate();
+    expect(await chat.get(workflowId)).toMatchObject({ error_code: 'terminated', delivery: 'undelivered' });
   });
 
   it('goes to one of three replicas, and to none under another name', async () => {
