@@ -79,7 +79,7 @@ export class TreeBudget {
     if (children > 0) this.width = children;
     if (this.parent !== undefined) this.usesLeases ||= patched('leases');
     return this.usesLeases && children === 0
-      ? this.inOrder(() => this.drawLeased())
+      ? this.inOrder(() => this.drawLeased({ wantsLease: true }))
       : this.drawExact(children);
   }
 
@@ -87,7 +87,7 @@ export class TreeBudget {
     this.ledger.report(from, spent, { keepsLease: children > 0 });
     if (wants_lease) this.usesLeases ||= patched('leases');
     const drawAndLease = async (): Promise<Allowance> => {
-      const allowance = await this.drawLeased();
+      const allowance = await this.drawLeased({ wantsLease: wants_lease });
       // Half stays behind, so that a sibling seldom has to wait for a recall.
       const share = Math.floor(this.unleased() / (2 * this.width));
       const lease = wants_lease && allowance.tokens > 0 ? Math.max(share, 0) : 0;
@@ -103,12 +103,12 @@ export class TreeBudget {
     }
   }
 
-  private async drawLeased(): Promise<Allowance> {
+  private async drawLeased(options: { wantsLease: boolean }): Promise<Allowance> {
     if (this.unleased() <= 0) await this.recallLeases();
     else if (this.parent !== undefined) {
       return { tokens: Math.min(this.budget(), this.granted.allowedUpTo) - this.spent(), children: 0 };
     }
-    return this.drawExact(0, { wantsLease: true });
+    return this.drawExact(0, options);
   }
 
   private async drawExact(children: number, { wantsLease = false } = {}): Promise<Allowance> {

@@ -25,7 +25,8 @@ it('does not begin a tool whose task timed out while the worker was frozen', asy
     limits: { heartbeatTimeoutSeconds: 3 },
   };
   const charge = tool({ execute: async (_, { delegationId }) => (appendFileSync(ledger, `${delegationId}\n`), 'charged') });
-  const { start, chat, temporal, where } = await setUp([], { ...shared, tools: { charge } });
+  // This worker's slots fill with model calls, so the oldest polls for the tools that follow are the other's.
+  const { start, chat, temporal, where } = await setUp([], { ...shared, tools: { charge } }, { maxConcurrentCalls: ORDERS });
   const ids = await Promise.all(Array.from({ length: ORDERS }, () => start()));
   await expect.poll(() => server.requests.length).toBeGreaterThanOrEqual(ORDERS);
 

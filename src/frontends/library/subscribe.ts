@@ -1,19 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ApplicationFailure } from '@temporalio/activity';
-import type { Client } from '@temporalio/client';
 import { withHeartbeat } from '../../activities/context.js';
 import { describe } from '../../client/located.js';
 import type { OpenHost } from '../../client/open-host.js';
-import type { Delivery, ResultHandler, Subscription } from '../../client/types.js';
+import type { ResultHandler, Subscription } from '../../client/types.js';
 import { DelegateError, messageOf } from '../../core/errors.js';
-import { toOutcome } from '../../core/fold/closing.js';
-import { isFinished } from '../../core/fold/delegation.js';
-import { toScope } from '../../core/scope.js';
-import { deliveryId, deliveryQueue, rosterId } from '../../core/stored/names.js';
+import { deliveryQueue, rosterId } from '../../core/stored/names.js';
 import { failureMessage, quote } from '../../core/text/text.js';
-import { readJournal } from '../../history/read.js';
 import { type Polling, startPolling } from '../../worker/polling.js';
 import { log } from '../../worker/runtime.js';
+import { handOver } from '../../client/hand-over.js';
 
 const RESTART_FIRST_MS = 1000;
 const RESTART_MOST_MS = 30_000;
@@ -33,7 +29,7 @@ export async function serveResults(
 
   async function deliver(delegationId: string): Promise<void> {
     try {
-      await withHeartbeat(async () => handler(await readDelivery(host.client, delegationId)));
+      await withHeartbeat(() => handOver(host.client, delegationId, handler));
     } catch (error) {
       // Whatever the handler throws, even a failure marked as final, it is called again.
       throw ApplicationFailure.retryable(failureMessage(messageOf(error)), 'handler_error');
@@ -81,13 +77,4 @@ async function keepPolling(name: string, start: () => Promise<Polling>): Promise
       await (await polling.catch(() => undefined))?.stop();
     },
   };
-}
-
-async function readDelivery(client: Client, workflowId: string): Promise<Delivery> {
-  const journal = await readJournal(client, { workflowId });
-  const outcome = toOutcome(journal);
-  // A reset, or an operator who cancels the delivery workflow, starts the delivery before the delegation has ended.
-  if (!isFinished(outcome.delegation)) throw new Error('The delegation has not finished yet.');
-  const { scope, metadata } = journal.request;
-  return { delivery_id: deliveryId(workflowId), scope: toScope(scope), metadata, ...outcome };
 }
