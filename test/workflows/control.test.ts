@@ -203,29 +203,41 @@ describe('steer', () => {
     const host = await connect({ client: temporal, taskQueue: where.taskQueue });
     onTestFinished(() => host.close());
 
-    await expect(host.scope(scope).steer(id, 'Look again.')).rejects.toMatchObject({ code: 'already_finished' });
+    await expect(host.scope(scope).steer(id, 'Look again.')).rejects.toMatchObject({
+      code: 'already_finished',
+    });
     expect((await finished(id)).result).toBe('Unseen.');
   });
 
-  it.each(['cancelled', 'terminated'])('stays on record, with its taint, when the run is %s', async (ending) => {
-    const { chat, start, finished, model, temporal } = await setUp(forever);
-    const id = await start();
-    await expect.poll(() => model.requests.length).toBe(1);
-    const texts = Array.from({ length: 20 }, (_, index) => `${index}`.padEnd(64 * KIB, '.'));
-    for (const text of texts) await chat.steer(id, text, { tainted: text === texts.at(-1) });
-    await (ending === 'cancelled' ? chat.cancel(id) : temporal.workflow.getHandle(id).terminate());
+  it.each(['cancelled', 'terminated'])(
+    'stays on record, with its taint, when the run is %s',
+    async (ending) => {
+      const { chat, start, finished, model, temporal } = await setUp(forever);
+      const id = await start();
+      await expect.poll(() => model.requests.length).toBe(1);
+      const texts = Array.from({ length: 20 }, (_, index) => `${index}`.padEnd(64 * KIB, '.'));
+      for (const text of texts) await chat.steer(id, text, { tainted: text === texts.at(-1) });
+      await (ending === 'cancelled' ? chat.cancel(id) : temporal.workflow.getHandle(id).terminate());
 
-    expect(await finished(id)).toMatchObject({ error_code: ending, first_party: false });
-    const steers = (await chat.events(id)).filter(({ type }) => type === 'subagent_steer');
-    expect(steers.map(({ text }) => texts.indexOf(text as string))).toEqual([...texts.keys()]);
-    expect(userTexts({ messages: await chat.transcript(id) })).toHaveLength(21);
-  });
+      expect(await finished(id)).toMatchObject({ error_code: ending, first_party: false });
+      const steers = (await chat.events(id)).filter(({ type }) => type === 'subagent_steer');
+      expect(steers.map(({ text }) => texts.indexOf(text as string))).toEqual([...texts.keys()]);
+      expect(userTexts({ messages: await chat.transcript(id) })).toHaveLength(21);
+    },
+  );
 
   it('is refused in a flood, before the history is in danger, and those accepted are all seen', async () => {
     const { chat, start, finished, startWorker, model } = await setUp(() => 'Done.', {}, { worker: false });
     const id = await start();
     const flood = Array.from({ length: 200 }, () => chat.steer(id, 'x'.repeat(64 * KIB)));
-    const outcomes = await Promise.all(flood.map((sent) => sent.then(() => 'accepted', (error) => error.code)));
+    const outcomes = await Promise.all(
+      flood.map((sent) =>
+        sent.then(
+          () => 'accepted',
+          (error) => error.code,
+        ),
+      ),
+    );
     expect(outcomes.sort()).toEqual([...Array(127).fill('accepted'), ...Array(73).fill('limit_exceeded')]);
 
     await startWorker();

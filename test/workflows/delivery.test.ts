@@ -63,7 +63,8 @@ describe('delivery', () => {
       temporal.workflowService.resetWorkflowExecution({
         namespace: 'default',
         workflowExecution: { workflowId },
-        workflowTaskFinishEventId: firstCall.activityTaskScheduledEventAttributes!.workflowTaskCompletedEventId,
+        workflowTaskFinishEventId:
+          firstCall.activityTaskScheduledEventAttributes!.workflowTaskCompletedEventId,
         requestId: randomUUID(),
       });
 

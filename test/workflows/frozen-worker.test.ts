@@ -24,9 +24,15 @@ it('does not begin a tool whose task timed out while the worker was frozen', asy
     agents: [agent('researcher', { tools: ['charge'] })],
     limits: { heartbeatTimeoutSeconds: 3 },
   };
-  const charge = tool({ execute: async (_, { delegationId }) => (appendFileSync(ledger, `${delegationId}\n`), 'charged') });
+  const charge = tool({
+    execute: async (_, { delegationId }) => (appendFileSync(ledger, `${delegationId}\n`), 'charged'),
+  });
   // This worker's slots fill with model calls, so the oldest polls for the tools that follow are the other's.
-  const { start, chat, temporal, where } = await setUp([], { ...shared, tools: { charge } }, { maxConcurrentCalls: ORDERS });
+  const { start, chat, temporal, where } = await setUp(
+    [],
+    { ...shared, tools: { charge } },
+    { maxConcurrentCalls: ORDERS },
+  );
   const ids = await Promise.all(Array.from({ length: ORDERS }, () => start()));
   await expect.poll(() => server.requests.length).toBeGreaterThanOrEqual(ORDERS);
 
@@ -34,13 +40,18 @@ it('does not begin a tool whose task timed out while the worker was frozen', asy
     import { appendFileSync } from 'node:fs';
     const execute = (_, { delegationId }) => (appendFileSync(${JSON.stringify(ledger)}, delegationId + '\\n'), 'charged');
     export default { ...${JSON.stringify(shared)}, tools: { charge: { description: '', capabilities: [], execute } } };`;
-  const { child, ended } = startCommand(['worker', '--address', where.address, '--task-queue', where.taskQueue], {
-    cwd: folderWith({ 'delegate.config.mjs': config }),
-  });
+  const { child, ended } = startCommand(
+    ['worker', '--address', where.address, '--task-queue', where.taskQueue],
+    {
+      cwd: folderWith({ 'delegate.config.mjs': config }),
+    },
+  );
   onTestFinished(() => void child.kill('SIGKILL'));
   const activityQueue = { namespace: 'default', taskQueue: { name: where.taskQueue }, taskQueueType: 2 };
   await expect
-    .poll(async () => JSON.stringify((await temporal.workflowService.describeTaskQueue(activityQueue)).pollers))
+    .poll(async () =>
+      JSON.stringify((await temporal.workflowService.describeTaskQueue(activityQueue)).pollers),
+    )
     .toContain(`"${child.pid}@`);
 
   child.kill('SIGSTOP');
@@ -54,6 +65,8 @@ it('does not begin a tool whose task timed out while the worker was frozen', asy
   await chat.wait([await start()]);
   child.kill('SIGTERM');
   await ended;
-  const charges = readFileSync(ledger, 'utf8').split('\n').filter((id) => ids.includes(id));
+  const charges = readFileSync(ledger, 'utf8')
+    .split('\n')
+    .filter((id) => ids.includes(id));
   expect(charges.sort()).toEqual(ids.sort());
 });

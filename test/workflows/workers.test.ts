@@ -28,26 +28,34 @@ describe('when a worker stops', () => {
     expect((await chat.events(id)).at(-2)).toMatchObject({ step: 2, attempts: 2, model: 'model-1' });
   });
 
-  it('leaves a long run with many calls to a worker that replays it in time', { timeout: 300_000 }, async () => {
-    const usage = { input_tokens: 1, output_tokens: 1 };
-    const reads = (step: number) =>
-      Array.from({ length: 32 }, (_, n) => ({ tool: 'Read', args: { file_path: `${step}.${n}` } }));
-    let restarted = false;
-    const { start, finished, worker, startWorker, model } = await setUp(
-      ({ step }) => {
-        model.requests.splice(0, model.requests.length - 1);
-        return step < 420 ? { calls: reads(step), usage } : restarted ? { text: 'Done.', usage } : forever();
-      },
-      { agents: [agent('researcher', { maxTurns: 500 })] },
-    );
-    const id = await start();
-    await expect.poll(() => model.requests.at(-1)?.step, { timeout: 280_000 }).toBe(420);
-    await worker.shutdown();
-    restarted = true;
-    await startWorker();
+  it(
+    'leaves a long run with many calls to a worker that replays it in time',
+    { timeout: 300_000 },
+    async () => {
+      const usage = { input_tokens: 1, output_tokens: 1 };
+      const reads = (step: number) =>
+        Array.from({ length: 32 }, (_, n) => ({ tool: 'Read', args: { file_path: `${step}.${n}` } }));
+      let restarted = false;
+      const { start, finished, worker, startWorker, model } = await setUp(
+        ({ step }) => {
+          model.requests.splice(0, model.requests.length - 1);
+          return step < 420
+            ? { calls: reads(step), usage }
+            : restarted
+              ? { text: 'Done.', usage }
+              : forever();
+        },
+        { agents: [agent('researcher', { maxTurns: 500 })] },
+      );
+      const id = await start();
+      await expect.poll(() => model.requests.at(-1)?.step, { timeout: 280_000 }).toBe(420);
+      await worker.shutdown();
+      restarted = true;
+      await startWorker();
 
-    expect(await finished(id)).toMatchObject({ result: 'Done.', progress: { tool_calls: 32 * (420 - 1) } });
-  });
+      expect(await finished(id)).toMatchObject({ result: 'Done.', progress: { tool_calls: 32 * (420 - 1) } });
+    },
+  );
 
   it('lets a call in flight end within the grace time', async () => {
     const reply = latch<string>();

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ApplicationFailure } from '@temporalio/activity';
 import { withHeartbeat } from '../../activities/context.js';
+import { handOver } from '../../client/hand-over.js';
 import { describe } from '../../client/located.js';
 import type { OpenHost } from '../../client/open-host.js';
 import type { ResultHandler, Subscription } from '../../client/types.js';
@@ -9,7 +10,6 @@ import { deliveryQueue, rosterId } from '../../core/stored/names.js';
 import { failureMessage, quote } from '../../core/text/text.js';
 import { type Polling, startPolling } from '../../worker/polling.js';
 import { log } from '../../worker/runtime.js';
-import { handOver } from '../../client/hand-over.js';
 
 const RESTART_FIRST_MS = 1000;
 const RESTART_MOST_MS = 30_000;

@@ -8,9 +8,19 @@ const usage = { ...sumUsage([]), input_tokens: 3, output_tokens: 1 };
 
 /** A step of three calls: one runs, one is denied, and one is a child. The 30th taints. */
 function entriesOf(step: number): object[] {
-  const decisions = [{ gate: 'allowed', taints: step === 30 }, { gate: 'denied' }, { gate: 'allowed', taints: false }];
+  const decisions = [
+    { gate: 'allowed', taints: step === 30 },
+    { gate: 'denied' },
+    { gate: 'allowed', taints: false },
+  ];
   return [
-    { type: 'replied', step, usage, parts: Array(3).fill({ type: 'tool_call' }), verdict: { kind: 'calls', decisions } },
+    {
+      type: 'replied',
+      step,
+      usage,
+      parts: Array(3).fill({ type: 'tool_call' }),
+      verdict: { kind: 'calls', decisions },
+    },
     { type: 'tool_ended', step, index: 0, outcome: 'ok' },
     { type: 'child_ended', step, index: 2, first_party: true, usage_by_model: { other: usage } },
   ];
