@@ -36,10 +36,10 @@ export async function steer(caller: Caller, id: string, message: SteerMessage): 
     await client.workflow.getHandle(workflowId).signal(STEER_SIGNAL, message);
     return true;
   };
-  const accepted =
-    !isFinished(located.row) &&
-    (await ifRoomForSteer(client, workflowId, message, () => unlessMissing(rpc(client, signal))));
-  if (accepted) return readDelegation(client, located);
+  // The read is part of the steer's turn, so that a flood does not read a large history many times at once.
+  const send = async () => (await unlessMissing(rpc(client, signal))) && readDelegation(client, located);
+  const accepted = !isFinished(located.row) && (await ifRoomForSteer(client, workflowId, message, send));
+  if (accepted) return accepted;
   throw new DelegateError(
     'already_finished',
     `Delegation ${workflowId} has finished. Get its result, or start a new one that continues it.`,

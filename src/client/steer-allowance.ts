@@ -1,6 +1,5 @@
 import type { Client } from '@temporalio/client';
 import { LRUCache } from 'lru-cache';
-import pLimit, { type LimitFunction } from 'p-limit';
 import { DelegateError } from '../core/errors.js';
 import { DEFAULT_LIMITS, STEERS_PER_DELEGATION } from '../core/limits/limits.js';
 import type { SteerMessage } from '../core/stored/request.js';
@@ -22,7 +21,7 @@ interface Counted {
 
 const NONE: Size = { count: 0, bytes: 0 };
 const counts = new LRUCache<string, Counted>({ max: 1000 });
-const queues = new Map<string, LimitFunction>();
+const lastSent = new Map<string, Promise<unknown>>();
 
 /**
  * Sends a steer if the delegation has room for it. Temporal accepts signals until it has to terminate the
@@ -34,24 +33,25 @@ export async function ifRoomForSteer<Result>(
   steer: SteerMessage,
   send: () => Promise<Result>,
 ): Promise<Result> {
-  const queue = queues.get(workflowId) ?? pLimit(1);
-  queues.set(workflowId, queue);
-  return queue(async () => {
-    try {
-      if (await hasRoom(client, workflowId, jsonBytes(steer))) return await send();
-      const { count, bytes } = STEERS_PER_DELEGATION;
-      throw new DelegateError(
-        'limit_exceeded',
-        `Delegation ${workflowId} has no room for this steer. One takes at most ${count} steers or ${bytes} bytes of them, and none once its history is full. Wait for it, then continue it.`,
-      );
-    } catch (error) {
-      // The steers that wait behind this one would each wait out the same outage.
-      if (error instanceof DelegateError && error.retryable) queue.concurrency = Infinity;
-      throw error;
-    } finally {
-      if (queue.pendingCount === 0 && queues.get(workflowId) === queue) queues.delete(workflowId);
-    }
+  const attempt = async (): Promise<Result> => {
+    if (await hasRoom(client, workflowId, jsonBytes(steer))) return send();
+    const { count, bytes } = STEERS_PER_DELEGATION;
+    throw new DelegateError(
+      'limit_exceeded',
+      `Delegation ${workflowId} has no room for this steer. One takes at most ${count} steers or ${bytes} bytes of them, and none once its history is full. Wait for it, then continue it.`,
+    );
+  };
+  const sent = (lastSent.get(workflowId) ?? Promise.resolve()).then(attempt, (error: unknown) => {
+    // The steers in the queue share an outage. Otherwise each would wait it out in turn.
+    if (error instanceof DelegateError && error.retryable) throw error;
+    return attempt();
   });
+  lastSent.set(workflowId, sent);
+  try {
+    return await sent;
+  } finally {
+    if (lastSent.get(workflowId) === sent) lastSent.delete(workflowId);
+  }
 }
 
 /** Counting means reading the history. That is needed only if all that it has grown by could be too many steers. */

@@ -227,8 +227,13 @@ describe('steer', () => {
   );
 
   it('is refused in a flood, before the history is in danger, and those accepted are all seen', async () => {
-    const { chat, start, finished, startWorker, model } = await setUp(() => 'Done.', {}, { worker: false });
+    const flooded = latch();
+    const usage = { input_tokens: 1, output_tokens: 1 };
+    const { chat, start, finished, model } = await setUp(
+      async () => (await flooded.opened, { text: 'Done.', usage }),
+    );
     const id = await start();
+    await expect.poll(() => model.requests.length).toBe(1);
     const flood = Array.from({ length: 200 }, () => chat.steer(id, 'x'.repeat(64 * KIB)));
     const outcomes = await Promise.all(
       flood.map((sent) =>
@@ -240,7 +245,7 @@ describe('steer', () => {
     );
     expect(outcomes.sort()).toEqual([...Array(127).fill('accepted'), ...Array(73).fill('limit_exceeded')]);
 
-    await startWorker();
+    flooded.open();
     expect((await finished(id)).status).toBe('completed');
     expect(userTexts(model.requests.at(-1)!)).toHaveLength(128);
   });

@@ -1,8 +1,8 @@
 /** The three things that a delegation needs of a model. Each throws an error that says what to do. */
 import { randomInt } from 'node:crypto';
-import { answerReader } from '../../activities/decide.js';
 import { isCallWrittenAsText } from '../../core/decisions/call-as-text.js';
 import { argumentsOf } from '../../core/decisions/gate.js';
+import { runSchemaTask } from '../../json-schema/run-schema-task.js';
 import type { Conversation } from './conversation.js';
 
 /** Returns what it has shown to work. */
@@ -69,8 +69,9 @@ async function tool(conversation: Conversation): Promise<string> {
 /** As in a delegation, an answer that does not conform gets one more try. */
 async function structured(conversation: Conversation): Promise<string> {
   const violationsAfter = async (prompt: string): Promise<string | undefined> => {
-    const reading = answerReader(CAPITAL)?.((await conversation.say(prompt)).text);
-    return reading && 'violations' in reading ? reading.violations.join(' ') : undefined;
+    const { text } = await conversation.say(prompt);
+    const { violations } = await runSchemaTask({ schema: CAPITAL, answer: text }, { tenantId: '' });
+    return violations.length > 0 ? violations.join(' ') : undefined;
   };
   const instruction = `Answer with JSON only, conforming to this JSON Schema:\n${JSON.stringify(CAPITAL)}`;
   const first = await violationsAfter(`What is the capital of France?\n\n${instruction}`);
