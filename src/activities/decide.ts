@@ -8,10 +8,9 @@ import type { Grant } from '../core/public-data.js';
 import { type Decision, type Journal, resolvedOf } from '../core/stored/journal.js';
 import { callsOf, type ReplyPart, textOf, type ToolCallPart } from '../core/stored/message.js';
 import type { DelegationRequest } from '../core/stored/request.js';
-import type { JsonObject } from '../core/text/json.js';
 import { jsonBytes } from '../core/text/text.js';
 import { runSchemaTask } from '../json-schema/run-schema-task.js';
-import { performTask, type SchemaOutcome, type SchemaTask } from '../json-schema/schema-task.js';
+import { type SchemaOutcome, type SchemaTask } from '../json-schema/schema-task.js';
 import { sha256 } from '../store/sha256.js';
 
 type Check = (task: SchemaTask) => Promise<SchemaOutcome>;
@@ -40,11 +39,6 @@ export async function decidersFor(
 
   const reading = toReading(await check({ schema, answer: textOf(parts) }));
   return { decide, readAnswer: () => reading };
-}
-
-/** Reads answers on the calling thread. It is for a schema of our own, never one that a caller wrote. */
-export function answerReader(schema: JsonObject): VerdictInput['readAnswer'] {
-  return (answer) => toReading(performTask({ schema, answer }));
 }
 
 function toReading({ structured, violations }: SchemaOutcome) {

@@ -25,6 +25,15 @@ export function modelSource(providers: Map<string, ProviderEntry>, secrets: Secr
     return made.model;
   }
 
+  // What a model has refused is remembered on its object, so each call must get the same one.
+  const ownModels = new WeakMap<ModelProvider, Map<string, unknown>>();
+  function modelOf(name: string, provider: ModelProvider, modelId: string): unknown {
+    const models = ownModels.get(provider) ?? new Map<string, unknown>();
+    if (!models.has(modelId))
+      {ownModels.set(provider, models.set(modelId, findModel(name, provider, modelId)));}
+    return models.get(modelId);
+  }
+
   return async (name, modelId, caller) => {
     const entry = providers.get(name) ?? { needs: 'Add it under providers.' };
     if ('needs' in entry) throw notConfigured(name, `is not set up on this worker. ${entry.needs}`);
@@ -34,7 +43,7 @@ export function modelSource(providers: Map<string, ProviderEntry>, secrets: Secr
       provider = await callFactory(name, provider, caller);
     }
     const model = isModelProvider(provider)
-      ? findModel(name, provider, modelId)
+      ? modelOf(name, provider, modelId)
       : await modelAt(name, provider, modelId);
     secrets.learn({ headers: await headersOf(model) });
     return asLanguageModel(model, `The model ${quote(`${name}/${modelId}`)}`);
