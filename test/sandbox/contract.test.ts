@@ -123,3 +123,10 @@ test('just-bash refuses a string that is too large for its memory, and shows not
     /hunter2|VITEST/,
   );
 });
+
+test('just-bash is stopped when many strings together fill its heap', async () => {
+  const { run } = await (
+    await shellWith({ kind: 'just-bash', memoryBytes: 48 * MIB })
+  ).workspace({ text: 'a'.repeat(2 * MIB) });
+  expect((await run('for i in {1..40}; do read v$i <text; done')).exceeded).toBe('memory');
+});

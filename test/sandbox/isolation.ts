@@ -2,8 +2,10 @@ import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { chmodSync, readdirSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { MIB } from '../../src/core/limits/limits.js';
+import { findProgram } from '../../src/programs/find-program.js';
+import { BWRAP } from '../../src/sandbox/bubblewrap/bubblewrap.js';
 import { filesIn, folderWith } from '../support/folders.js';
 import { countProcesses, shellWith } from './rig.js';
 
@@ -47,6 +49,29 @@ export function isolationTests(): void {
     expect(
       (await run('cat repo/open repo/app/.env repo/config.js 2>/dev/null; ls /usr/share/doc')).text,
     ).toBe('open');
+  });
+
+  test('a Node in a private folder is there, and nothing that lies beside it', async () => {
+    const home = folderWith({
+      'bin/node': '#!/bin/sh\necho private node',
+      'bin/key': '',
+      'lib/key': '',
+      '.env': '',
+    });
+    chmodSync(`${home}/bin/node`, 0o755);
+    const { execPath } = process;
+    process.execPath = `${home}/bin/node`;
+    onTestFinished(() => void (process.execPath = execPath));
+    const { run } = await (await shellWith()).workspace();
+    expect((await run('node; find /opt -name key -o -name .env')).text).toBe('private node\n');
+  });
+
+  test('a file that the worker inherited open is closed for a command', async () => {
+    const folder = folderWith({ bwrap: `#!/bin/bash\nexec '${await findProgram(BWRAP)}' "$@" 40<"$0"` });
+    chmodSync(`${folder}/bwrap`, 0o755);
+    vi.stubEnv('BWRAP_PATH', `${folder}/bwrap`);
+    const { run } = await (await shellWith()).workspace();
+    expect((await run('ls /proc/$$/fd; true')).text).toBe('0\n1\n2\n');
   });
 
   test("a command cannot reach the worker's loopback, but can serve and call its own", async () => {

@@ -29,8 +29,8 @@ test.runIf(process.platform === 'linux')(
   },
 );
 
-describe.skipIf(await lacksBubblewrap())('the cache of folders', () => {
-  test('holds a bounded number, and none after closing', async () => {
+describe.skipIf(await lacksBubblewrap())('a shell', () => {
+  test('keeps a bounded number of folders, and none after closing', async () => {
     const { workspace, sessions, shell } = await shellWith();
     for (let id = 0; id < 18; id++) await (await workspace({}, `${id}`)).run('true');
     await expect.poll(sessions).toHaveLength(16);
@@ -38,7 +38,7 @@ describe.skipIf(await lacksBubblewrap())('the cache of folders', () => {
     expect(sessions()).toEqual([]);
   });
 
-  test("loses a dead worker's folders and very old ones, and keeps those in use", async () => {
+  test("removes a dead worker's folders and very old ones, and keeps those in use", async () => {
     const { workspace, sessions, cache } = await shellWith();
     await (await workspace()).run('true');
     const [live] = sessions() as [string];
@@ -49,6 +49,12 @@ describe.skipIf(await lacksBubblewrap())('the cache of folders', () => {
     utimesSync(old, 0, 0);
     await removeAbandonedFolders();
     expect(sessions().sort()).toEqual([live, elsewhere].sort());
+  });
+
+  test('a command is killed once it has printed 1 GiB', async () => {
+    const { run } = await (await shellWith()).workspace();
+    const { exceeded, text } = await run('echo first; head -c 1030M /dev/zero; sleep 50');
+    expect([exceeded, text.slice(0, 6)]).toEqual(['output', 'first\n']);
   });
 
   test('a .gitignore that takes exponential time to match ends in an error', async () => {

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { chmod, readlink, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { DelegateError } from '../../core/errors.js';
 import { shellWord } from '../../core/text/shell-quote.js';
 import { type FindOptions, findProgram, onPath, type Program } from '../../programs/find-program.js';
@@ -14,7 +14,7 @@ import { launch } from './launch.js';
 import { seccompFilter } from './seccomp.js';
 import { bindWithout, systemView } from './view.js';
 
-const BWRAP: Program = {
+export const BWRAP: Program = {
   title: 'bubblewrap',
   command: 'bwrap',
   variable: 'BWRAP_PATH',
@@ -59,7 +59,7 @@ export async function bubblewrap(settings: SandboxSettings, find: FindOptions): 
     ];
 
     const env = {
-      PATH: `${view.nodeFolder}:${PATH}`,
+      PATH: `${dirname(view.node)}:${PATH}`,
       HOME: '/tmp',
       LANG: 'C.UTF-8',
       TERM: 'dumb',
@@ -134,9 +134,13 @@ async function prepare({ top }: SessionFolder, user: User | undefined): Promise<
 }
 
 /** Checks from the inside that the isolation holds, and that a command has what it was promised. */
-async function probeCommand({ mounts }: SandboxSettings): Promise<string> {
+async function probeCommand({ mounts, hidden }: SandboxSettings): Promise<string> {
   const checks: [test: string, problem: string][] = [
     ['[[ $UID != 0 && $(</proc/self/status) =~ CapEff:.0{16} ]]', 'a command keeps privileges'],
+    [
+      `[[ -x ${shellWord(systemView(hidden).node)} ]]`,
+      `commands may not run ${process.execPath}. Make it executable by all`,
+    ],
     ['[[ $(</proc/self/status) =~ Seccomp:.2 ]]', 'system calls are not filtered'],
     [
       'echo : >/tmp/probe && /bin/chmod +x /tmp/probe && /tmp/probe',
@@ -161,12 +165,14 @@ async function probeCommand({ mounts }: SandboxSettings): Promise<string> {
 }
 
 function adviceFor(problem: string, bwrap: string): string[] {
-  if (/unknown option/i.test(problem))
-    {return ['Install bubblewrap 0.5 or later, and set BWRAP_PATH if it is not the first on the PATH.'];}
-  if (/ulimit|limit on/.test(problem))
-    {return [
+  if (/unknown option/i.test(problem)) {
+    return ['Install bubblewrap 0.5 or later, and set BWRAP_PATH if it is not the first on the PATH.'];
+  }
+  if (/ulimit|limit on/.test(problem)) {
+    return [
       "Set the sandbox's limits high enough for a shell, and no higher than the worker's own (`ulimit -Ha`).",
-    ];}
+    ];
+  }
   if (!/bwrap|_map|chown/.test(problem)) return [];
   return [
     'It needs to create user namespaces, which this machine may restrict:',

@@ -41,7 +41,8 @@ function init({ maxProcesses, memoryBytes }: SandboxSettings, fileBytes: number)
     `umask 022`,
     `echo >&${FD.start}`,
     `read -r <&${FD.start}`,
-    `exec ${FD.info}>&- ${FD.userMap}>&- ${FD.filter}>&- ${FD.start}>&-`,
+    // The worker may have inherited open files, and `bwrap` passes them on.
+    'for fd in /proc/self/fd/*; do fd=${fd##*/}; ((fd < 3)) || exec {fd}>&-; done',
     '"$@" 2>&1; exit $?',
   ].join(' && ');
 }

@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, lstatSync, readdirSync, readlinkSync, realpathSync, statSync } from 'node:fs';
 import { homedir, tmpdir } from 'node:os';
 import { dirname, join, normalize } from 'node:path';
-import { pathWithin } from '../../files/paths.js';
+import { parentsOf, pathWithin } from '../../files/paths.js';
 
 const SYSTEM = ['/usr', '/bin', '/sbin', '/lib', '/lib32', '/lib64', '/libx32'];
 /** Where projects and settings are kept among the programs. */
@@ -18,8 +18,8 @@ const NPM_COMMANDS = { npm: 'bin/npm-cli.js', npx: 'bin/npx-cli.js' };
 
 export interface View {
   args: string[];
-  /** The folder of the worker's Node, as a command sees it. */
-  nodeFolder: string;
+  /** Where a command finds the worker's Node. */
+  node: string;
 }
 
 export function systemView(ownPaths: string[]): View {
@@ -39,8 +39,8 @@ export function systemView(ownPaths: string[]): View {
       (folder) => isWithin(folder, path) && !within(folder, hidden).some((own) => isWithin(own, path)),
     );
   const node = realpathSync(process.execPath);
-  if (isVisible(node)) return { args, nodeFolder: dirname(node) };
-  return { args: [...args, ...nodeView(node, isVisible)], nodeFolder: `${NODE}/bin` };
+  if (isVisible(node)) return { args, node };
+  return { args: [...args, ...nodeView(node, isVisible)], node: `${NODE}/bin/node` };
 }
 
 /** Binds a folder read-only, with an empty folder or an unreadable file over each of the worker's paths in it. */
@@ -72,22 +72,33 @@ function isWithin(folder: string, path: string): boolean {
 /** Node, its libraries and npm, and nothing else of the folder that they are in: it may be a home or a project. */
 function nodeView(node: string, isVisible: (path: string) => boolean): string[] {
   const prefix = dirname(dirname(node));
-  const args = ['--ro-bind', node, `${NODE}/bin/node`];
-  // With this variable, the dynamic loader lists a program's libraries instead of running it.
-  const listing = execFileSync(node, ['--version'], {
-    env: { LD_TRACE_LOADED_OBJECTS: '1' },
-    encoding: 'utf8',
-  });
-  for (const [, found = ''] of listing.matchAll(/(?:=> |^\t)(\/.*) \(0x/gm)) {
-    const library = normalize(found);
+  const args = bindWithFolders(node, `${NODE}/bin/node`);
+  for (const library of librariesOf(node).filter((path) => !isVisible(path))) {
     const relative = pathWithin(prefix, library);
-    if (!isVisible(library)) args.push('--ro-bind', library, relative ? `${NODE}/${relative}` : library);
+    args.push(...bindWithFolders(library, relative ? `${NODE}/${relative}` : library));
   }
   const npm = 'lib/node_modules/npm';
   if (existsSync(join(prefix, npm))) {
-    args.push('--ro-bind', join(prefix, npm), `${NODE}/${npm}`);
-    for (const [name, script] of Object.entries(NPM_COMMANDS))
-      {args.push('--symlink', `../${npm}/${script}`, `${NODE}/bin/${name}`);}
+    args.push(...bindWithFolders(join(prefix, npm), `${NODE}/${npm}`));
+    for (const [name, script] of Object.entries(NPM_COMMANDS)) {
+      args.push('--symlink', `../${npm}/${script}`, `${NODE}/bin/${name}`);
+    }
   }
   return args;
+}
+
+/** Folders that `bwrap` makes unasked are closed to other users, and under root a command is another user. */
+function bindWithFolders(source: string, place: string): string[] {
+  const folders = parentsOf(place).filter(Boolean);
+  return [...folders.flatMap((folder) => ['--dir', folder]), '--ro-bind', source, place];
+}
+
+let libraries: string[] | undefined;
+
+function librariesOf(node: string): string[] {
+  // With this variable, the dynamic loader lists a program's libraries instead of running it.
+  const list = () =>
+    execFileSync(node, ['--version'], { env: { LD_TRACE_LOADED_OBJECTS: '1' }, encoding: 'utf8' });
+  libraries ??= [...list().matchAll(/(?:=> |^\t)(\/.*) \(0x/gm)].map(([, path = '']) => normalize(path));
+  return libraries;
 }
