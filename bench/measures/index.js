@@ -3,6 +3,7 @@ import { get, history, steps } from './length.js';
 import { cancel, recovery } from './reaction.js';
 import { list, memory } from './scale.js';
 import { share } from './share.js';
+import { shell } from './shell.js';
 import { latency, throughput } from './speed.js';
 
 /** Each gives `{ rows, data }`: its lines of the table, and the figures behind them. */
@@ -16,6 +17,7 @@ export const MEASURES = {
   recovery,
   memory,
   share,
+  shell,
   list,
   imports,
 };
