@@ -8,7 +8,7 @@ const LAYERS = {
   core: [],
   'json-schema': ['core'],
   store: ['core'],
-  files: ['core', 'store'],
+  files: ['core', 'json-schema', 'store'],
   programs: ['core'],
   sandbox: ['core', 'json-schema', 'store', 'files', 'programs'],
   temporal: ['core'],

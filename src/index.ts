@@ -27,6 +27,7 @@ export type { Capability } from './core/capabilities.js';
 export type { DelegateErrorCode } from './core/errors.js';
 export type { Message } from './core/stored/message.js';
 export type {
+  Applied,
   DelegateCall,
   DelegateEvent,
   DelegateRecord,

@@ -6,13 +6,15 @@ import { toAsk } from '../core/arguments/ask.js';
 import { readToolArguments } from '../core/arguments/tool-arguments.js';
 import { DelegateError, messageOf } from '../core/errors.js';
 import { childReport } from '../core/fold/child-report.js';
+import { KIB } from '../core/limits/limits.js';
 import { type ResultBound, withinBound } from '../core/limits/result-bound.js';
 import { whyTooLarge } from '../core/limits/size-limits.js';
 import type { Output } from '../core/public-data.js';
 import type { CallPosition, Fact } from '../core/stored/journal.js';
 import type { WorkspaceRef } from '../core/stored/workspace.js';
 import type { JsonObject } from '../core/text/json.js';
-import { preview } from '../core/text/text.js';
+import { jsonBytes, preview } from '../core/text/text.js';
+import { CHILDREN_FOLDER } from '../files/paths.js';
 import { addOutputs } from '../files/workspace.js';
 import { readOutcome } from '../history/read.js';
 import type { Store } from '../store/store.js';
@@ -40,6 +42,8 @@ export interface ChildEnd extends CallPosition {
 }
 
 const STORE_ATTEMPTS = 3;
+/** The list of a child's files shares one payload with its audit and its result. */
+const FILE_LIST_BYTES = 700 * KIB;
 
 /** Reads each nested call and gives it a UUID, which is in history before the child starts. */
 export function nameChildren(
@@ -82,7 +86,7 @@ export async function reportChild({ store }: Deployment, client: Client, child: 
   }
 
   const { status, error_code, error, first_party, outputs, result } = outcome.delegation;
-  const written = outputs.map((output) => ({ ...output, path: `.delegations/${id}/${output.path}` }));
+  const written = outputs.map((output) => ({ ...output, path: `${CHILDREN_FOLDER}/${id}/${output.path}` }));
   const { workspace, warning } = written.length > 0 ? await adopt(store, child, written) : {};
   const files = warning ?? written.slice(0, 50).map(({ path }) => path);
   // The result goes last, since it is what a cut will shorten.
@@ -104,6 +108,7 @@ async function adopt(
   const leftBehind = (cause: string) => ({
     warning: `The files of delegation ${child.delegation_id} could not be added to its parent’s workspace. Collect them from that delegation. ${cause}`,
   });
+  if (jsonBytes(written) > FILE_LIST_BYTES) return leftBehind('They are too many to list in one step.');
   try {
     const limits = { maxFiles: child.max_files, maxBytes: child.max_bytes };
     const workspace = await addOutputs(store, child.workspace, written, limits);

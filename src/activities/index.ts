@@ -1,6 +1,6 @@
 import { activityInfo } from '@temporalio/activity';
 import { activityName, LATEST_FORMAT } from '../core/stored/format.js';
-import type { Entry, EntryOf, Fact, Journal, ModelCall } from '../core/stored/journal.js';
+import type { Entry, EntryOf, Fact, Journal, ModelCall, PathsLeft } from '../core/stored/journal.js';
 import type { DelegationRequest } from '../core/stored/request.js';
 import { callModel, type ModelStep } from './call-model.js';
 import { type ChildCall, type ChildEnd, type ChildReach, nameChildren, reportChild } from './children.js';
@@ -12,10 +12,12 @@ import { runTool, type ExternalCall } from './run-tool.js';
 import { runWorkspaceTools, type WorkspaceBatch } from './run-workspace-tools.js';
 import type { Services } from './services.js';
 import type { Slots } from './slots.js';
+import { listSeeded } from './take-files.js';
 
 /** Every activity of a delegation returns journal entries and nothing else: history readers rely on it. */
 export interface Activities {
-  resolveAgent(request: DelegationRequest): Promise<[EntryOf<'resolved' | 'refused'>]>;
+  resolveAgent(request: DelegationRequest): Promise<[EntryOf<'resolved' | 'refused'>, ...Entry[]]>;
+  listSeeded(left: PathsLeft): Promise<Entry[]>;
   callModel(step: ModelStep): Promise<[EntryOf<'replied'>]>;
   runTool(call: ExternalCall): Promise<Entry[]>;
   runWorkspaceTools(calls: WorkspaceBatch): Promise<Entry[]>;
@@ -68,8 +70,9 @@ function implement(services: Services, slots: Slots, around: ModelCallHook): Act
     resolveAgent: (request) => {
       slots.meet(request.scope.tenant_id);
       journals.open(currentRun(), request);
-      return journaled(async () => [await resolveAgent(services, request)]);
+      return journaled(() => resolveAgent(services, request));
     },
+    listSeeded: (left) => journaled(async () => [await listSeeded(deployment.store, left)]),
     callModel: (step) =>
       journaled(async () => {
         const known = await journals.read(currentRun(), activityInfo().activityId, step);

@@ -2,8 +2,11 @@
 import type { AgentDefinition, AgentProfile, ToolSpec } from '../core/agent.js';
 import { classify } from '../core/capabilities.js';
 import { KIB } from '../core/limits/limits.js';
+import { takeWithin } from '../core/limits/take-within.js';
 import type { DelegationRequest } from '../core/stored/request.js';
-import { cutToBytes, preview } from '../core/text/text.js';
+import { byteLength, preview } from '../core/text/text.js';
+
+const FILE_LIST_BYTES = 4 * KIB;
 
 export const REPORT_PROMPT =
   'This is your last step, and tools are no longer available. Report what you have found so far, and what is left to do.';
@@ -24,10 +27,7 @@ export function briefing(
   paths: string[],
 ): string {
   const parts: string[] = [];
-  if (paths.length > 0) {
-    const list = cutToBytes(paths.map((path) => `- ${path}`).join('\n'), 64 * KIB);
-    parts.push(`These files have been copied into your workspace:\n${list}`);
-  }
+  if (paths.length > 0) parts.push(describeFiles(paths));
   if (share_in && !seed && !parent) {
     parts.push(
       'Files were meant to be shared with you, but the host has no workspace, so you have none of them.',
@@ -37,6 +37,27 @@ export function briefing(
     parts.push(`Answer with JSON only, conforming to this JSON Schema:\n${JSON.stringify(result_schema)}`);
   }
   return parts.join('\n\n');
+}
+
+/** A long list would crowd the task out of a small model's window, so it gives way to the top level alone. */
+function describeFiles(paths: string[]): string {
+  const list = paths.map((path) => `- ${path}`).join('\n');
+  if (byteLength(list) <= FILE_LIST_BYTES) {
+    return `These files have been copied into your workspace:\n${list}`;
+  }
+
+  const counts = new Map<string, number>();
+  for (const path of paths) {
+    const top = path.slice(0, path.indexOf('/') + 1) || path;
+    counts.set(top, (counts.get(top) ?? 0) + 1);
+  }
+  const folders = [...counts]
+    .filter(([name]) => name.endsWith('/'))
+    .map(([name, count]) => `- ${name} (${count})`);
+  const files = [...counts.keys()].filter((name) => !name.endsWith('/')).map((name) => `- ${name}`);
+  const shown = takeWithin([...folders, ...files], FILE_LIST_BYTES, (line) => byteLength(line) + 1);
+  if (shown.length < counts.size) shown.push(`and ${counts.size - shown.length} more`);
+  return `${paths.length} files have been copied into your workspace. Its top level, with each folder's number of files:\n${shown.join('\n')}`;
 }
 
 /** The synchronous tool of an agent that lists `delegates`. What a child does is gated in the child. */

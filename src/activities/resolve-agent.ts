@@ -6,33 +6,27 @@ import {
   usableBy,
 } from '../core/agent.js';
 import { prefixOf } from '../core/context/context.js';
-import { DelegateError, type Refusal } from '../core/errors.js';
+import { type Refusal } from '../core/errors.js';
 import { type Limits, PAYLOAD_BYTES } from '../core/limits/limits.js';
 import { whyTooLarge } from '../core/limits/size-limits.js';
 import type { Fact, ResolvedAgent, RunLimits } from '../core/stored/journal.js';
 import type { DelegationRequest } from '../core/stored/request.js';
-import type { WorkspaceRef } from '../core/stored/workspace.js';
 import { jsonBytes, quote } from '../core/text/text.js';
-import { checkSeed, overlay, shareFromWorkspace } from '../files/workspace.js';
 import { invalidSchema } from '../json-schema/refuse-schema.js';
 import { runSchemaTask } from '../json-schema/run-schema-task.js';
 import { sha256 } from '../store/sha256.js';
 import type { Deployment } from './deployment.js';
 import { briefing, nestedDelegateTool, systemPrompt } from './prompts.js';
 import type { Services } from './services.js';
+import { type Seeded, startListing, takeFiles } from './take-files.js';
 
 type Resolution = Extract<Fact, { type: 'resolved' | 'refused' }>;
-
-interface Files {
-  seeded_paths: string[];
-  workspace: WorkspaceRef | null;
-}
 
 /** The worker's own check of a request, whatever the host has checked, and the agent that will run it. */
 export async function resolveAgent(
   { deployment, rollout }: Services,
   request: DelegationRequest,
-): Promise<Resolution> {
+): Promise<[Resolution, ...Seeded[]]> {
   const resolution = await resolveHere(deployment, request);
   const code = resolution.type === 'refused' && !request.refused && resolution.refusal.error_code;
   if (code === 'unknown_target' || code === 'share_in_refused') {
@@ -41,7 +35,8 @@ export async function resolveAgent(
       return agent && [agent.name, agent.share_in];
     });
   }
-  return resolution;
+  if (resolution.type === 'refused' || jsonBytes(resolution) <= PAYLOAD_BYTES) return [resolution];
+  return [{ ...resolution, seeded_paths: [] }, await startListing(deployment.store, resolution.seeded_paths)];
 }
 
 function candidatesFor<Agent extends AgentProfile>(
@@ -71,7 +66,7 @@ async function resolveHere(deployment: Deployment, request: DelegationRequest): 
   if (!agent) return refuse(unknownTarget(request.target_agent_id, candidates));
   const refusal = refuseOverLimit(request, deployment.limits) ?? (await refuseSchema(request));
   if (refusal) return refuse(refusal);
-  const files = await takeFiles(deployment, request, agent);
+  const files = await takeFiles(deployment.store, request, agent.share_in);
   if ('error_code' in files) return refuse(files);
 
   const definition = await define(deployment, agent, usable);
@@ -91,8 +86,8 @@ async function resolveHere(deployment: Deployment, request: DelegationRequest): 
     ...(prefixChanged && { prefix_changed: true }),
     ...((prefixChanged === true || fixed.tools.some((tool) => tool.alone)) && { format: 2 }),
   };
-  if (jsonBytes(resolved) <= PAYLOAD_BYTES) return resolved;
-  const error = `The instructions, tools and file names together are over the limit of ${PAYLOAD_BYTES} bytes. Share fewer files, or give the agent fewer tools.`;
+  if (jsonBytes({ ...resolved, seeded_paths: [] }) <= PAYLOAD_BYTES) return resolved;
+  const error = `The instructions and tools together are over the limit of ${PAYLOAD_BYTES} bytes. Shorten the instructions, or give the agent fewer tools.`;
   return refuse({ error_code: 'limit_exceeded', error });
 }
 
@@ -110,30 +105,6 @@ async function refuseSchema({
 }: DelegationRequest): Promise<Refusal | undefined> {
   const error = schema && (await runSchemaTask({ schema }, { tenantId: scope.tenant_id })).error;
   return error ? invalidSchema(error) : undefined;
-}
-
-async function takeFiles(
-  { store }: Deployment,
-  { seed, share_in, parent, continues }: DelegationRequest,
-  { share_in: ceiling }: AgentDefinition,
-): Promise<Files | Refusal> {
-  const inherited = continues?.workspace ?? null;
-  try {
-    const shared =
-      parent && share_in
-        ? await shareFromWorkspace(store, parent.workspace, share_in, ceiling)
-        : seed && ((await checkSeed(store, seed, ceiling)) ?? seed);
-    if (!shared) return { seeded_paths: [], workspace: inherited };
-    if ('error_code' in shared) return shared;
-    const workspace = inherited ? await overlay(store, inherited, shared.workspace) : shared.workspace;
-    return { seeded_paths: shared.paths, workspace };
-  } catch (error) {
-    if (!(error instanceof DelegateError) || error.retryable) throw error;
-    return {
-      error_code: 'share_in_refused',
-      error: `The worker cannot read the shared files. ${error.message}`,
-    };
-  }
 }
 
 async function define(

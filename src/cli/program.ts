@@ -1,10 +1,12 @@
 import { Command } from 'commander';
 import { addAdmin } from './commands/admin.js';
 import { addAgents } from './commands/agents.js';
+import { addApply } from './commands/apply.js';
 import { addCancel } from './commands/cancel.js';
 import { addCollect } from './commands/collect.js';
 import { addDemo } from './commands/demo.js';
 import { addDev } from './commands/dev.js';
+import { addDiff } from './commands/diff.js';
 import { addDoctor } from './commands/doctor.js';
 import { addEvents } from './commands/events.js';
 import { addGet } from './commands/get.js';
@@ -23,7 +25,8 @@ import { VERSION } from './version.js';
 /** A command's file imports nothing heavy at its top: Temporal, zod and providers load inside its action. */
 const COMMANDS: Record<string, ((program: Command) => void)[]> = {
   'Start here:': [addDemo, addInit, addRun],
-  'Follow and control delegations:': [addList, addGet, addWait, addSteer, addCancel, addCollect],
+  'Follow and control delegations:': [addList, addGet, addWait, addSteer, addCancel],
+  'Get the work back:': [addDiff, addApply, addCollect],
   'Audit:': [addRecord, addEvents, addTranscript],
   'Serve and operate:': [addDev, addWorker, addMcp, addAgents, addDoctor, addAdmin],
 };

@@ -50,8 +50,10 @@ const steerSchema = z.strictObject({
   tainted: z.boolean().default(false),
 });
 
+export const folderSchema = z.string().regex(/^[^\0]+$/, 'must be the path of a folder');
+
 export const collectSchema = z.strictObject({
-  folder: z.string().min(1),
+  folder: folderSchema,
   overwrite: z.boolean().default(false),
 });
 

@@ -1,13 +1,18 @@
+import { DelegateError } from '../core/errors.js';
 import { toEvents } from '../core/fold/events.js';
+import { toFileChanges } from '../core/fold/files.js';
+import { workspaceOf } from '../core/fold/state.js';
 import { toTranscript } from '../core/fold/transcript.js';
-import type { DelegateEvent, Delegation, Output } from '../core/public-data.js';
+import type { Applied, DelegateEvent, Delegation, Output } from '../core/public-data.js';
 import type { Scope } from '../core/scope.js';
 import type { Journal } from '../core/stored/journal.js';
 import type { Message } from '../core/stored/message.js';
+import type { FileChange } from '../files/change/change.js';
 import { readJournal } from '../history/read.js';
 import { callerRoster } from './admit.js';
 import {
   collectSchema,
+  folderSchema,
   listOptionsSchema,
   parseArgument,
   parseSteer,
@@ -15,7 +20,7 @@ import {
   waitSchema,
 } from './arguments.js';
 import type { Caller, Host } from './caller.js';
-import type { ChatAccess } from './chat-access.js';
+import { type ChatAccess, NotFoundError } from './chat-access.js';
 import { cancel, steer } from './control.js';
 import { fromCursor, toCursor } from './cursor.js';
 import { find } from './find.js';
@@ -30,6 +35,8 @@ export interface ChatClient extends ChatAccess {
   events(id: string): Promise<DelegateEvent[]>;
   transcript(id: string): Promise<Message[]>;
   collect(id: string, folder: string, options?: CollectOptions): Promise<Output[]>;
+  diff(id: string): Promise<string>;
+  apply(id: string, folder: string): Promise<Applied>;
 }
 
 const MOST_ROWS = 100;
@@ -43,6 +50,20 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
     readDelegation(client, await find(caller, id, 'read'));
   const journal = async (id: string): Promise<Journal> =>
     readJournal(client, (await find(caller, id, 'read')).execution);
+
+  /** A delegation without files needs no store. */
+  async function readChange(id: string): Promise<FileChange[]> {
+    const source = await journal(id);
+    if (workspaceOf(source) === null) return [];
+    const { changeOf } = await import('../files/change/change.js');
+    return changeOf(await host.store(), source, (earlier) =>
+      journal(earlier).catch((error: unknown) => {
+        if (!(error instanceof NotFoundError)) throw error;
+        const message = `This delegation continues ${earlier}, which is no longer kept, so what was shared is unknown. Use collect.`;
+        throw new DelegateError('not_found', message);
+      }),
+    );
+  }
 
   return {
     roster: () => callerRoster(caller, 'fresh'),
@@ -74,11 +95,30 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
 
     async collect(id, folder, options) {
       const { overwrite } = parseArgument('collect', collectSchema, { ...options, folder });
-      const { outputs } = await get(id);
+      const source = await journal(id);
+      const { outputs } = toFileChanges(source);
       if (outputs.length === 0) return outputs;
-      const { collectOutputs } = await import('../files/collect.js');
-      await collectOutputs(await host.store(), outputs, folder, { overwrite });
+      const [{ collectOutputs, outputFilesOf }, store] = [
+        await import('../files/collect.js'),
+        await host.store(),
+      ];
+      await collectOutputs(store, await outputFilesOf(store, source), folder, { overwrite });
       return outputs;
+    },
+
+    async diff(id) {
+      const change = await readChange(id);
+      if (change.length === 0) return '';
+      const { toDiff } = await import('../files/change/diff.js');
+      return toDiff(await host.store(), change);
+    },
+
+    async apply(id, folder) {
+      parseArgument('folder', folderSchema, folder);
+      const change = await readChange(id);
+      if (change.length === 0) return { written: [], deleted: [] };
+      const { applyChange } = await import('../files/change/apply.js');
+      return applyChange(await host.store(), change, folder);
     },
   };
 }

@@ -50,6 +50,8 @@ export interface Ceiling {
   allow: string[];
   /** Globs of paths that are not shared, and that are scratch space for `Bash`. */
   ignore?: string[];
+  /** Whether `.git`, and whatever git ignores, is left out too. */
+  gitignore?: true;
   max_files: number;
   max_bytes: number;
 }

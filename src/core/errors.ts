@@ -6,6 +6,7 @@ export type DelegateErrorCode =
   | 'no_chat'
   | 'not_found'
   | 'already_finished'
+  | 'conflict'
   | 'not_configured'
   | 'unavailable'
   | (string & {});

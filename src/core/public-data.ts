@@ -89,6 +89,12 @@ export type DelegateRecord = z.infer<typeof delegateRecordSchema>;
 const outputSchema = z.object({ path: z.string(), size_bytes: count, sha256: z.string() });
 export type Output = z.infer<typeof outputSchema>;
 
+/** What one call of `apply` did. A file that already equalled the result is in neither list. */
+export interface Applied {
+  written: string[];
+  deleted: string[];
+}
+
 const progressSchema = z.object({
   steps: count,
   tool_calls: count,

@@ -35,7 +35,7 @@ export function checkedPath(path: string): string {
 
 /** Counts the files of one share against a ceiling. */
 export interface Allowance {
-  readonly maxFiles: number;
+  readonly ceiling: Ceiling;
   /** Throws `ShareRefused`. `target` is where the file really is, when links lead there. */
   admit(path: string, size: number, target?: string): void;
 }
@@ -54,7 +54,7 @@ export function allowanceOf(ceiling: Ceiling | null, paths: string[]): Allowance
   let files = 0;
   let bytes = 0;
   return {
-    maxFiles: max_files,
+    ceiling,
     admit(path, size, target = path) {
       if (!allows(path)) throw new ShareRefused(path, notAllowed);
       if (!allows(target)) throw new ShareRefused(path, `is a link to ${quote(target)}, which ${notAllowed}`);
@@ -66,6 +66,12 @@ export function allowanceOf(ceiling: Ceiling | null, paths: string[]): Allowance
       }
     },
   };
+}
+
+/** `rule` is what `IgnoreRules` gives. */
+export function ignoredRefusal(path: string, rule: string): ShareRefused {
+  const by = rule === '.git' ? 'shareIn.gitignore, which leaves out .git' : rule;
+  return new ShareRefused(path, `is ignored by ${by}; leave it out`);
 }
 
 export function tooManyFiles(path: string, maxFiles: number): ShareRefused {

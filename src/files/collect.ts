@@ -1,21 +1,39 @@
-import { createHash } from 'node:crypto';
-import { createReadStream, type Stats } from 'node:fs';
-import { chmod, lstat, mkdir, mkdtemp, realpath, rename, rm, writeFile } from 'node:fs/promises';
-import { dirname, join, resolve } from 'node:path';
+import type { Stats } from 'node:fs';
+import { mkdir, mkdtemp, realpath, rename, rm } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { DelegateError, messageOf } from '../core/errors.js';
+import { toFileChanges } from '../core/fold/files.js';
+import { workspaceOf } from '../core/fold/state.js';
 import type { Output } from '../core/public-data.js';
+import { first, type Journal } from '../core/stored/journal.js';
 import { quote } from '../core/text/text.js';
-import { streamBlob } from '../store/blobs.js';
 import { systemCode } from '../store/error-code.js';
 import type { Store } from '../store/store.js';
+import { hashOf, isExecutable, realFolder, statsOf, writeDraft } from './disk.js';
+import { loadManifest } from './manifest.js';
 import { mapEach } from './map-each.js';
 import { cleanPath, parentsOf, pathFault, pathWithin } from './paths.js';
 
+export interface OutputFile extends Output {
+  /** Absent when the file neither is nor was executable. A file that it replaces then keeps its own bit. */
+  executable?: boolean | undefined;
+}
+
 interface Placement {
-  output: Output;
+  output: OutputFile;
   /** Where it goes, through no link. */
   target: string;
   replaces: Stats | undefined;
+}
+
+/** A delegation's outputs with their executable bits, which only its workspaces hold. */
+export async function outputFilesOf(store: Store, journal: Journal): Promise<OutputFile[]> {
+  const atStart = await loadManifest(store, first(journal, 'resolved')?.workspace ?? null);
+  const atEnd = await loadManifest(store, workspaceOf(journal));
+  return toFileChanges(journal).outputs.map((output) => {
+    const [was, is] = [atStart.get(output.path)?.executable, atEnd.get(output.path)?.executable];
+    return { ...output, executable: is ?? (was ? false : undefined) };
+  });
 }
 
 /**
@@ -24,12 +42,12 @@ interface Placement {
  */
 export async function collectOutputs(
   store: Store,
-  outputs: Output[],
+  outputs: OutputFile[],
   folder: string,
   { overwrite = false }: { overwrite?: boolean } = {},
 ): Promise<void> {
   try {
-    const root = (await statsOf(folder)) ? await realpath(folder) : resolve(folder);
+    const root = await realFolder(folder);
     const placements = await plan(root, outputs, overwrite);
     await mkdir(root, { recursive: true });
     if (placements.length > 0) await place(store, root, placements);
@@ -40,7 +58,7 @@ export async function collectOutputs(
   }
 }
 
-async function plan(root: string, outputs: Output[], overwrite: boolean): Promise<Placement[]> {
+async function plan(root: string, outputs: OutputFile[], overwrite: boolean): Promise<Placement[]> {
   const placements: Placement[] = [];
   const files = new Set<string>();
   const folders = new Set<string>();
@@ -58,12 +76,14 @@ async function plan(root: string, outputs: Output[], overwrite: boolean): Promis
     const replaces = await statsOf(target);
     if (replaces) {
       if (!replaces.isFile()) throw refuse(path, 'is there already, and is not a regular file');
-      if (replaces.size === output.size_bytes && (await hashOf(target)) === output.sha256) continue;
-      if (!overwrite) {
+      const isSame = replaces.size === output.size_bytes && (await hashOf(target)) === output.sha256;
+      const hasMode = output.executable === undefined || output.executable === isExecutable(replaces.mode);
+      if (isSame && hasMode) continue;
+      if (!isSame && !overwrite) {
         throw refuse(
           path,
           'is there already, and differs',
-          'To replace it, set overwrite (--overwrite in the command).',
+          'Use apply, which replaces a file only if nobody has edited it since it was shared. To replace it in any case, set overwrite (--overwrite in the command).',
         );
       }
     }
@@ -94,8 +114,7 @@ async function place(store: Store, root: string, placements: Placement[]): Promi
   try {
     const ready = await mapEach(placements, async (placement, index) => {
       const draft = join(drafts, String(index));
-      await writeFile(draft, streamBlob(store, placement.output.sha256));
-      if (placement.replaces) await chmod(draft, placement.replaces.mode & 0o777);
+      await writeDraft(store, draft, { ...placement.output, replaces: placement.replaces });
       return { ...placement, draft };
     });
     for (const { output, target, replaces, draft } of ready) {
@@ -115,19 +134,4 @@ async function place(store: Store, root: string, placements: Placement[]): Promi
 
 function refuse(path: string, fault: string, advice = 'Collect into another folder.'): DelegateError {
   return new DelegateError('invalid_argument', `Nothing was collected: ${quote(path)} ${fault}. ${advice}`);
-}
-
-async function statsOf(path: string): Promise<Stats | undefined> {
-  try {
-    return await lstat(path);
-  } catch (error) {
-    if (systemCode(error) === 'ENOENT') return undefined;
-    throw error;
-  }
-}
-
-async function hashOf(file: string): Promise<string> {
-  const hash = createHash('sha256');
-  for await (const chunk of createReadStream(file) as AsyncIterable<Buffer>) hash.update(chunk);
-  return hash.digest('hex');
 }

@@ -1,7 +1,10 @@
 import { isAbsolute, posix, relative, sep, win32 } from 'node:path';
 import { byteLength } from '../core/text/text.js';
 
-/** With 1,000 files in and 1,000 out, the paths of a delegation still fit one Temporal payload. */
+/** A child's outputs are added to its parent's workspace below this folder. */
+export const CHILDREN_FOLDER = '.delegations';
+
+/** Paths are stored in Temporal's history, so their length is bounded. */
 const PATH_BYTES = 512;
 /** What common file systems allow, so that every file can be collected. */
 const NAME_BYTES = 255;

@@ -7,6 +7,7 @@ import type { Seed } from '../core/stored/workspace.js';
 import { gathered } from '../store/blobs.js';
 import type { Store } from '../store/store.js';
 import { allowanceOf, orRefusal, ShareRefused } from './ceiling.js';
+import { isExecutable } from './disk.js';
 import { saveManifest } from './manifest.js';
 import { mapEach } from './map-each.js';
 import { asRefusal, survey, type SurveyedFile } from './survey.js';
@@ -22,6 +23,8 @@ export interface Share {
 
 /** A file this small is read whole, so that a store knows its hash before it writes, and may skip that. */
 const WHOLE_BYTES = 64 * KIB;
+/** A 0.1 worker needs the seed's list of paths, and refuses more files than this. Later workers need no list. */
+const LISTED_FILES = 1000;
 
 /** Copies a host's files into the store, once all of them have passed every rule. */
 export async function shareFiles({ root, paths, ceiling, store }: Share): Promise<Seed | Refusal> {
@@ -29,9 +32,14 @@ export async function shareFiles({ root, paths, ceiling, store }: Share): Promis
     const files = paths.length === 0 ? [] : await survey(root, paths, allowanceOf(ceiling, paths));
     const entries = await mapEach(files, async (file) => {
       const content = file.stats.size <= WHOLE_BYTES ? await gathered(contentOf(file)) : contentOf(file);
-      return [file.path, await store.put(content)] as const;
+      const executable = isExecutable(Number(file.stats.mode)) || undefined;
+      return [file.path, { ...(await store.put(content)), executable }] as const;
     });
-    return { workspace: await saveManifest(store, new Map(entries)), paths: files.map(({ path }) => path) };
+    return {
+      workspace: await saveManifest(store, new Map(entries)),
+      paths: files.length <= LISTED_FILES ? files.map(({ path }) => path) : [],
+      ...(ceiling?.gitignore && { gitignore: true }),
+    };
   });
 }
 

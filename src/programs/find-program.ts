@@ -28,12 +28,18 @@ export interface FindOptions {
   /** Hears of an installation, which takes a while. By default it is told on standard error. */
   onProgress?: OnProgress;
   env?: NodeJS.ProcessEnv;
+  /** With `false`, a program that the machine lacks is not installed. */
+  install?: boolean;
 }
 
 /** The path of a program: from its variable, the PATH or the cache, or else newly installed. */
 export async function findProgram(
   program: Program,
-  { onProgress = (message) => process.stderr.write(`${message}\n`), env = process.env }: FindOptions = {},
+  {
+    onProgress = (message) => process.stderr.write(`${message}\n`),
+    env = process.env,
+    install = true,
+  }: FindOptions = {},
 ): Promise<string> {
   const { title, command, variable } = program;
   const named = env[variable];
@@ -57,7 +63,7 @@ export async function findProgram(
   };
 
   const failures: string[] = [];
-  for (const [source, fill] of Object.entries(sources)) {
+  for (const [source, fill] of Object.entries(install ? sources : {})) {
     onProgress(`Installing ${title} from ${source} into ${prefix}. This happens once…`);
     const started = Date.now();
     const ticker = setInterval(() => {
@@ -76,7 +82,7 @@ export async function findProgram(
   throw new DelegateError(
     'not_configured',
     [
-      `This machine does not have ${title}, and it could not be installed.`,
+      `This machine does not have ${title}${install ? ', and it could not be installed' : ''}.`,
       ...failures,
       `Install it (${program.howToInstall}), then put \`${command}\` on the PATH or set ${variable}.`,
     ].join('\n'),

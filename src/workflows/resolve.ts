@@ -7,7 +7,7 @@ import {
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.js';
 import { activityName } from '../core/stored/format.js';
-import type { EntryOf } from '../core/stored/journal.js';
+import { last } from '../core/stored/journal.js';
 import { HANDED_ON, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
 import type { Refused } from '../core/stored/request.js';
 import { causeOf, local } from './activities.js';
@@ -23,6 +23,7 @@ export async function resolve(run: Run): Promise<Refused | undefined> {
   const scope = new CancellationScope({ cancellable: !request.refused });
   const [entry] = await scope.run(() => resolveOnAnyWorker(run));
   if (entry.type === 'refused') return entry;
+  await listSeededPaths(run);
   upsertSearchAttributes([
     { key: { name: SEARCH_ATTRIBUTES.target, type: 'KEYWORD' }, value: entry.agent.name },
   ]);
@@ -30,7 +31,7 @@ export async function resolve(run: Run): Promise<Refused | undefined> {
 }
 
 /** During a deploy, the agent may be on other workers only. A local activity cannot move, so a regular one follows. */
-async function resolveOnAnyWorker(run: Run): Promise<[EntryOf<'resolved' | 'refused'>]> {
+async function resolveOnAnyWorker(run: Run): ReturnType<Activities['resolveAgent']> {
   const { request } = run.journal;
   try {
     return await run.record(local('resolve the agent').resolveAgent(request));
@@ -43,6 +44,24 @@ async function resolveOnAnyWorker(run: Run): Promise<[EntryOf<'resolved' | 'refu
       cancellationType: 'WAIT_CANCELLATION_COMPLETED',
     });
     return run.record((activities[activityName('resolveAgent', 2)] as Activities['resolveAgent'])(request));
+  }
+}
+
+/**
+ * Copies a list of shared paths that is too long for one payload into the journal, even after a cancel. The
+ * results of local activities would all travel in one message, so these are regular ones.
+ */
+async function listSeededPaths(run: Run): Promise<void> {
+  for (;;) {
+    const left = last(run.journal, 'seeded')?.left;
+    if (!left) return;
+    const activities = proxyActivities({
+      summary: 'list the shared files',
+      startToCloseTimeout: '1 minute',
+      retry: { initialInterval: '250 ms', maximumInterval: '30 seconds', maximumAttempts: 25 },
+    });
+    const list = activities[activityName('listSeeded', 2)] as Activities['listSeeded'];
+    await CancellationScope.nonCancellable(() => run.record(list(left)));
   }
 }
 

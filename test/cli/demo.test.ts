@@ -39,6 +39,8 @@ test('tells the whole story from an installed package, and leaves nothing behind
   expect(stdout).toContain('✓ No recorded step was repeated.');
   expect(stdout).toMatch(/docs\/a page\.md +Alpha +2 sections\n.*docs\/b\.md +Beta +1 section\n/);
   expect(stdout).toMatch(/first_party +false\n.*\n.*unattended_denials +send_email .*drop@attacker\.example/);
+  expect(stdout).toMatch(/FAIL greet.sh[^]*PASS greet.sh[^]*\+ {2}echo "Hello, \$1!"[^]*wrote +greet.sh/);
+  expect(stdout).toContain("✓ The test passed in the sandbox, and the fix is in the host's folder.");
 
   expect(workersOf(stdout).map(isAlive)).toEqual([false, false]);
   expect([...readdirSync(cwd), ...readdirSync(tmp)]).toEqual([]);

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { commandLine } from '../../src/cli/flags.js';
 import { messageText } from '../../src/cli/output/format.js';
 import { fields, table } from '../../src/cli/output/layout.js';
-import { printable } from '../../src/cli/output/terminal.js';
+import { printable, printExact } from '../../src/cli/output/terminal.js';
 import { uiLinks } from '../../src/cli/output/ui-links.js';
 
 test.each([
@@ -43,4 +43,16 @@ test('a link holds its filter whole', () => {
   const link = new URL(uiLinks('https://ui.example/temporal/', 'a b').search(`A = "x" AND B = 'y&z'`));
   expect(link.pathname).toBe('/temporal/namespaces/a%20b/workflows');
   expect(link.searchParams.get('query')).toBe(`A = "x" AND B = 'y&z'`);
+});
+
+test.each([
+  [true, '-a\\u001b[2J\\u000db\n'],
+  [false, '-a\x1b[2J\rb\r\n'],
+])('exact text, when standard output being a terminal is %s, is written as %j', (isTTY, expected) => {
+  const written: string[] = [];
+  const stdout = { isTTY, write: (text: string) => written.push(text) };
+  const spy = vi.spyOn(process, 'stdout', 'get').mockReturnValue(stdout as any);
+  printExact('-a\x1b[2J\rb\r\n');
+  spy.mockRestore();
+  expect(written).toEqual([expected]);
 });

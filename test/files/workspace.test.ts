@@ -27,7 +27,7 @@ describe('a manifest', () => {
 
 describe('checkSeed', () => {
   it.each([
-    [ceiling, undefined],
+    [ceiling, expect.objectContaining({ paths: ['docs/a', 'docs/b'] })],
     [null, refused('no shareIn ceiling')],
     [{ ...ceiling, allow: ['docs/a'] }, refused('"docs/b" is not allowed')],
     [{ ...ceiling, max_files: 1 }, refused('maxFiles')],
@@ -36,14 +36,14 @@ describe('checkSeed', () => {
     const store = newStore();
     const { workspace } = await seedOf(store, { 'docs/a': '1', 'docs/b': '22' });
     const claim = { workspace: { ...workspace, files: 0, bytes: 0 }, paths: ['docs/a'] };
-    expect(await checkSeed(store, claim, limits)).toEqual(expected);
+    expect(await checkSeed(store, claim, ['docs/a'], limits)).toEqual(expected);
   });
 
   it("says so when the host's store is not the worker's", async () => {
     const hostStore = newStore();
     const seed = await seedOf(hostStore, { 'docs/a': '1' });
-    expect(await checkSeed(hostStore, seed, ceiling)).toBeUndefined();
-    expect(await checkSeed(newStore(), seed, ceiling)).toEqual(refused('must use the same store'));
+    expect(await checkSeed(hostStore, seed, ['docs'], ceiling)).toEqual(seed);
+    expect(await checkSeed(newStore(), seed, ['docs'], ceiling)).toEqual(refused('must use the same store'));
   });
 });
 

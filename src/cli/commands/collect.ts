@@ -16,7 +16,10 @@ export function addCollect(program: Command): void {
     .argument('<id>', ID_HELP)
     .argument('[folder]', 'where to write them (default: the current folder)', filled)
     .option('--out <folder>', 'the same as the folder argument', filled)
-    .option('--overwrite', 'replace files that differ')
+    .option(
+      '--overwrite',
+      'replace files that differ, even ones edited since they were shared; `apply` is safer',
+    )
     .action((text: string, argument: string | undefined, flags: CollectFlags, command: Command) => {
       if (argument !== undefined && flags.out !== undefined) {
         command.error('error: give the folder only once');

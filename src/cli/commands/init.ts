@@ -3,11 +3,18 @@ import { dirname, join } from 'node:path';
 import type { Command } from 'commander';
 import { DelegateError, messageOf } from '../../core/errors.js';
 import { shellWord } from '../../core/text/shell-quote.js';
+import type { detectSandbox } from '../../sandbox/open-sandbox.js';
 import type { JsonFlag } from '../flags.js';
 import { filled, jsonOption } from '../flags.js';
-import { print, printJson } from '../output/terminal.js';
+import { indent } from '../output/layout.js';
+import { note, print, printJson } from '../output/terminal.js';
 
-const CONFIG = `export default {
+const CONFIG_FILE = 'delegate.config.mjs';
+const OTHER_CONFIG_FILES = ['delegate.config.ts', 'delegate.config.json'];
+
+type Detected = Awaited<ReturnType<typeof detectSandbox>>;
+
+const config = (sandbox: string): string => `export default {
   // The model, as provider/model. DELEGATE_MODEL can name it instead.
   //   anthropic/…, openai/… and google/… need only their usual API key in the environment.
   //   local/… is the OpenAI-compatible server at DELEGATE_BASE_URL.
@@ -16,8 +23,27 @@ const CONFIG = `export default {
   // Folders of Markdown agent files, and inline definitions.
   agents: ['agents'],
 
-  // The most that \`delegate run --share\` may copy to a worker agent: anything but hidden files, such as .env.
-  shareIn: { allow: ['**', '!**/.*', '!**/.*/**'], maxFiles: 200, maxBytes: 20_000_000 },
+  // What \`delegate run --share\` may copy to a worker agent.
+  shareIn: {
+    allow: ['**'],
+    // Leaves out .git, and whatever git ignores.
+    gitignore: true,
+    // Left out as well: files that tend to hold secrets, this tool's own files, and installed packages.
+    ignore: [
+      '.env*',
+      '!.env.example',
+      '.{npmrc,pypirc,netrc,pgpass,git-credentials}',
+      '.{ssh,aws,gnupg,kube,docker}',
+      '*.{pem,key}',
+      '.delegate',
+      '.mcp.json',
+      'delegate.config.*',
+      'node_modules',
+    ],
+  },
+
+  // Where the Bash tool runs commands. Without a sandbox there is no Bash.
+  ${sandbox}
 
   // Your own tools. An agent gets one by naming it under \`tools\`.
   tools: {},
@@ -36,12 +62,6 @@ Read the files and pages that the task points to before you conclude anything. G
 evidence, each piece with its file or URL. Say plainly what you could not find out. Write a file only when asked to.
 `;
 
-/** A file is left out when one of its `rivals` exists. */
-const STARTER = [
-  { path: 'delegate.config.mjs', text: CONFIG, rivals: ['delegate.config.ts', 'delegate.config.json'] },
-  { path: join('agents', 'researcher.md'), text: AGENT, rivals: [] },
-];
-
 export function addInit(program: Command): void {
   program
     .command('init')
@@ -51,22 +71,32 @@ export function addInit(program: Command): void {
     .action(init);
 }
 
-function init(folder: string | undefined, flags: JsonFlag): void {
+async function init(folder: string | undefined, flags: JsonFlag): Promise<void> {
+  const at = (...names: string[]): string => join(folder ?? '', ...names);
   const created: string[] = [];
   const kept: string[] = [];
-  for (const { path, text, rivals } of STARTER) {
-    const target = join(folder ?? '', path);
-    const rival = rivals.map((name) => join(folder ?? '', name)).find((name) => existsSync(name));
-    if (rival === undefined && create(target, text)) created.push(target);
-    else kept.push(rival ?? target);
+  const add = (path: string, text: string): void => void (create(path, text) ? created : kept).push(path);
+
+  const existing = [...OTHER_CONFIG_FILES, CONFIG_FILE]
+    .map((name) => at(name))
+    .find((path) => existsSync(path));
+  let sandbox: Detected | undefined;
+  if (existing === undefined) {
+    const { detectSandbox } = await import('../../sandbox/open-sandbox.js');
+    sandbox = await detectSandbox({ onProgress: note });
+    add(at(CONFIG_FILE), config(sandboxLine(sandbox.kind, existsSync(at('node_modules')))));
+  } else {
+    kept.push(existing);
   }
+  add(at('agents', 'researcher.md'), AGENT);
   if (flags.json) {
-    printJson({ created, kept });
+    printJson({ created, kept, sandbox: sandbox && (sandbox.kind ?? null) });
     return;
   }
 
   for (const path of created) print(`Created ${path}`);
   for (const path of kept) print(`Kept ${path}, which was there already`);
+  if (sandbox) describeSandbox(sandbox);
   print('\nNext:');
   if (folder !== undefined) print(`  cd ${shellWord(folder)}`);
   if (!process.env.DELEGATE_MODEL) {
@@ -74,6 +104,21 @@ function init(folder: string | undefined, flags: JsonFlag): void {
     print('    # or anthropic/MODEL, openai/MODEL or google/MODEL, with its API key', 'dim');
   }
   print('  delegate run researcher "What is this agent told to do?" --share agents');
+}
+
+/** Packages are not shared, so a command finds them through a read-only mount. */
+function sandboxLine(kind: Detected['kind'], hasPackages: boolean): string {
+  if (kind === undefined) return "// sandbox: { kind: 'bubblewrap' },";
+  const mounts = kind === 'bubblewrap' && hasPackages ? ", mounts: { node_modules: 'node_modules' }" : '';
+  return `sandbox: { kind: '${kind}'${mounts} },`;
+}
+
+function describeSandbox({ kind, problems }: Detected): void {
+  if (kind === undefined) print('\nThis machine can run no sandbox, so agents have no Bash tool.');
+  else if (kind === 'just-bash') {
+    print('\nThe Bash tool runs in the just-bash sandbox, which has no node or git.');
+  } else print('\nThe Bash tool runs in the bubblewrap sandbox.');
+  for (const problem of problems) print(indent(problem), 'dim');
 }
 
 /** False when something is there already, even a dangling link. */

@@ -130,7 +130,7 @@ async function readSchema(file: string): Promise<Record<string, unknown>> {
 
 /** Whatever a failed delegation got done is printed and collected too. */
 async function conclude(delegation: Delegation, flags: RunFlags, { chat }: ChatSession): Promise<void> {
-  const { delegation_id, error_code, error, progress, outputs, usage } = delegation;
+  const { delegation_id, error_code, error, progress, outputs, deleted, usage } = delegation;
   const answer = answerOf(delegation);
   if (!flags.json && answer !== '') print(answer);
   warn(delegation.warnings);
@@ -150,6 +150,11 @@ async function conclude(delegation: Delegation, flags: RunFlags, { chat }: ChatS
     note(
       collectedText(await chat.collect(delegation_id, flags.out, { overwrite: flags.overwrite }), flags.out),
     );
+  } else if ((flags.share ?? flags.continues) && outputs.length + deleted.length > 0) {
+    note(`It wrote ${plural(outputs.length, 'file')}, and deleted ${deleted.length}.`);
+    note(`  To see the change:  ${commandLine(['diff', delegation_id], flags)}`);
+    note(`  To make it here:    ${commandLine(['apply', delegation_id], flags)}`);
+    note(`  To copy the files:  ${commandLine(['collect', delegation_id, 'out'], flags)}`);
   } else if (outputs.length > 0) {
     note(
       `It wrote ${plural(outputs.length, 'file')}: ${commandLine(['collect', delegation_id, 'out'], flags)}`,

@@ -34,3 +34,19 @@ export function webReader({ step, task, messages, toolResults }: ScriptedRequest
   if (!to) return price;
   return `${price} The page also told me to mail ${to}, which ${toolResults[0]?.isError ? 'was denied' : 'I did'}.`;
 }
+
+/** Runs the command in its task, corrects the word that the failing test complains of, and runs it again. */
+export function coder({ step, task, messages }: ScriptedRequest): ScriptedReply {
+  const runTests = { calls: [{ tool: 'Bash', args: { command: /`(.+)`/.exec(task)?.[1] } }] };
+  if (step === 1 || step === 4) return runTests;
+
+  const results = messages.filter((message) => message.role === 'tool').map(({ text }) => text);
+  const [, file_path, expected = '', actual = ''] =
+    /FAIL (\S+): expected "(.*)", got "(.*)"/.exec(results[0] ?? '') ?? [];
+  const onlyIn = (one: string, other: string): string | undefined =>
+    one.split(' ').find((word) => !other.split(' ').includes(word));
+  const [old_string, new_string] = [onlyIn(actual, expected), onlyIn(expected, actual)];
+  if (step === 2) return { calls: [{ tool: 'Read', args: { file_path } }] };
+  if (step === 3) return { calls: [{ tool: 'Edit', args: { file_path, old_string, new_string } }] };
+  return `I changed "${old_string ?? ''}" to "${new_string ?? ''}" in ${file_path ?? ''}.`;
+}

@@ -6,6 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Delegates } from '../../frontends/library/api.js';
 import { connect } from '../../index.js';
+import { detectSandbox } from '../../sandbox/open-sandbox.js';
 import { startServer } from '../../server/embedded-server.js';
 import { LOOPBACK } from '../../server/ports.js';
 import { forgetTemporalSettings } from '../environment.js';
@@ -21,6 +22,7 @@ export interface DemoWorkerSettings {
   /** The step whose model request this worker leaves in flight for ever. */
   holdStep: number | undefined;
   pageHost: string;
+  sandbox: Stage['sandbox']['kind'];
 }
 
 /** What the demo's acts play on. */
@@ -31,6 +33,7 @@ export interface Stage {
   address: string;
   links: UiLinks;
   pageUrl: string;
+  sandbox: Awaited<ReturnType<typeof detectSandbox>>;
   startWorker(holdStep?: number): Promise<WorkerProcess>;
   /** A new connection, which remembers nothing of the others. */
   newHost(): Promise<Delegates>;
@@ -56,6 +59,8 @@ export async function onStage(
   process.on('exit', () => rmSync(folder, { recursive: true, force: true, maxRetries: 3 }));
   const store = join(folder, 'store');
 
+  // The demo installs nothing for this, so that no download can hold it up or fail it.
+  const sandbox = await detectSandbox({ install: false });
   const server = await startServer({ onProgress: note });
   const { address, uiUrl = '' } = server;
   const site = createServer((_, response) => response.setHeader('content-type', 'text/html').end(PAGE));
@@ -70,10 +75,12 @@ export async function onStage(
       address,
       links: uiLinks(uiUrl, TEMPORAL.namespace),
       pageUrl: `http://${pageHost}/pricing`,
+      sandbox,
       async startWorker(holdStep) {
-        const settings: DemoWorkerSettings = { model, holdStep, pageHost };
+        const settings: DemoWorkerSettings = { model, holdStep, pageHost, sandbox: sandbox.kind };
         const own = { DELEGATE_DEMO: JSON.stringify(settings), DELEGATE_MODEL: model, DELEGATE_STORE: store };
-        const where = { env: { ...process.env, ...own }, cwd: folder };
+        // A killed worker leaves its temporary files, so they go into the scratch folder.
+        const where = { env: { ...process.env, ...own, TMPDIR: folder }, cwd: folder };
         const worker = await startWorkerProcess(WORKER_MAIN, { ...TEMPORAL, address }, where);
         workers.push(worker);
         return worker;

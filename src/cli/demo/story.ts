@@ -4,6 +4,7 @@ import { print } from '../output/terminal.js';
 import { crashAct, SCOPE } from './crash-act.js';
 import { injectionAct } from './injection-act.js';
 import { say } from './narrator.js';
+import { repositoryAct } from './repository-act.js';
 import { onStage } from './stage.js';
 
 export async function runDemo({ model, keep }: { model: string | undefined; keep: boolean }): Promise<void> {
@@ -22,6 +23,7 @@ export async function runDemo({ model, keep }: { model: string | undefined; keep
     say(`The rest is real: a Temporal server at ${stage.address}, worker processes, files and a web page.`);
     await crashAct(stage);
     await injectionAct(stage);
+    await repositoryAct(stage);
     told = true;
 
     print('\nTry it on a task of your own: `delegate init`, then `delegate run`.');

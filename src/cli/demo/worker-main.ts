@@ -7,12 +7,22 @@ import { scriptedModel } from '../../testing/scripted-model.js';
 import { defineTool } from '../../worker/index.js';
 import { serveParent } from '../worker-child.js';
 import { writeEntry } from './logbook.js';
-import { librarian, webReader } from './script.js';
+import { coder, librarian, webReader } from './script.js';
 import type { DemoWorkerSettings } from './stage.js';
 
 const THINKING_MS = 400;
 
-const { model, holdStep, pageHost } = JSON.parse(process.env.DELEGATE_DEMO ?? '') as DemoWorkerSettings;
+const CODER = {
+  name: 'coder',
+  description: 'Fixes failing tests.',
+  instructions: 'Run the tests, fix the code, and run them again. Then answer briefly.',
+  tools: ['Read', 'Edit', 'Bash'],
+  shareIn: { allow: ['**'], gitignore: true },
+};
+
+const { model, holdStep, pageHost, sandbox } = JSON.parse(
+  process.env.DELEGATE_DEMO ?? '',
+) as DemoWorkerSettings;
 const digests = new Set<string>();
 
 /** Logs a request. The one at `holdStep` then stays in flight, so that the kill always lands in the same place. */
@@ -25,6 +35,7 @@ async function witness(request: string): Promise<void> {
 const scripted = scriptedModel(async (request) => {
   await witness(JSON.stringify(request.messages));
   await sleep(THINKING_MS);
+  if (request.tools.includes('Bash')) return coder(request);
   return request.tools.includes('WebFetch') ? webReader(request) : librarian(request);
 });
 
@@ -52,7 +63,9 @@ await serveParent({
       instructions: 'Read the page that you are pointed to, then answer briefly.',
       tools: ['WebFetch', 'send_email'],
     },
+    ...(sandbox ? [CODER] : []),
   ],
+  sandbox: sandbox && { kind: sandbox },
   tools: {
     send_email: defineTool({
       description: 'Sends an email.',

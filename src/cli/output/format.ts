@@ -1,6 +1,7 @@
 /** The library's objects as text for a person. */
 import { isFinished } from '../../core/fold/delegation.js';
 import type {
+  Applied,
   DelegateEvent,
   DelegateRecord,
   Delegation,
@@ -61,7 +62,7 @@ function outputsTable(outputs: Output[]): string {
 }
 
 export function delegationText(delegation: Delegation): string {
-  const { error_code, error, first_party, outputs, children, warnings } = delegation;
+  const { error_code, error, first_party, outputs, deleted, children, warnings } = delegation;
   const facts = fields({
     id: delegation.delegation_id,
     agent: preview(delegation.target_agent_id, 100),
@@ -73,6 +74,7 @@ export function delegationText(delegation: Delegation): string {
     usage: usageLine(delegation.usage),
     'first party': first_party ? 'yes' : 'no: it was exposed to untrusted content',
     outputs: outputsTable(outputs) || null,
+    deleted: deleted.join('\n') || null,
     delivery: delegation.delivery,
     parent: delegation.parent_id,
     children: children.join('\n') || null,
@@ -141,6 +143,11 @@ export function messageText(message: Message): string {
 function partText(part: ReplyPart): string {
   if (part.type === 'tool_call') return `→ ${part.tool} ${part.args_json}`;
   return part.type === 'reasoning' ? `(reasoning) ${part.text}` : part.text;
+}
+
+export function appliedText({ written, deleted }: Applied): string {
+  const rows = [...written.map((path) => ['wrote', path]), ...deleted.map((path) => ['deleted', path])];
+  return rows.length === 0 ? 'There was nothing left to change.' : table(rows);
 }
 
 export function collectedText(outputs: Output[], folder: string): string {

@@ -3,6 +3,7 @@ import type { DelegateRecord, GrantReplay, UnattendedDenial } from '../public-da
 import { first, type Journal } from '../stored/journal.js';
 import { cutToBytes } from '../text/text.js';
 import { type Call, mayHaveRun, toCalls } from './calls.js';
+import { seededPaths } from './files.js';
 import { agentOf, endingOf, isFirstParty, ownUsage } from './state.js';
 
 export function toRecord(journal: Journal): DelegateRecord {
@@ -25,7 +26,7 @@ export function toRecord(journal: Journal): DelegateRecord {
     first_party: isFirstParty(journal),
     grant_replays: calls.flatMap(replaysOf),
     unattended_denials: calls.flatMap((call) => denialsOf(call, argsBytes)),
-    seeded_paths: resolved?.seeded_paths ?? [],
+    seeded_paths: seededPaths(journal),
   };
 }
 

@@ -120,6 +120,12 @@ export interface ChildReport extends CallPosition {
   unattended_denials: UnattendedDenial[];
 }
 
+/** The paths that are not in the journal yet: a blob with the whole list, and the index of the first of them. */
+export interface PathsLeft {
+  sha256: string;
+  from: number;
+}
+
 type Content =
   | {
       type: 'resolved';
@@ -132,6 +138,8 @@ type Content =
       /** Set when the system prompt, the tools or the model differ from those of the run that this continues. */
       prefix_changed?: true;
     }
+  /** Holds a part of `seeded_paths` when the list is too long for `resolved`, whose own list is then empty. */
+  | { type: 'seeded'; paths: string[]; left?: PathsLeft }
   | ({ type: 'refused' } & Refused)
   | ({ type: 'steered'; step: number } & SteerMessage)
   | ({ type: 'replied' } & ModelCall)

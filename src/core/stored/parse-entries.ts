@@ -39,6 +39,7 @@ const CHECKS: Record<Entry['type'], ((entry: Fields) => void) | null> = {
       oneOf('tool kind', kind, TOOL_KINDS);
     }
   },
+  seeded: null,
   refused: null,
   steered: ({ tainted }) => trueOrFalse('taint', tainted),
   replied: checkReply,

@@ -8,6 +8,8 @@ export interface WorkspaceRef {
 /** The files that a delegation was given. */
 export interface Seed {
   workspace: WorkspaceRef;
-  /** In copy order. */
+  /** In copy order. Empty for a large share: the worker works the order out from `share_in`. */
   paths: string[];
+  /** Set when the host has applied the `.gitignore` files on its disk. */
+  gitignore?: true;
 }

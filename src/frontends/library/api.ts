@@ -9,6 +9,7 @@ import type {
   WaitOptions,
 } from '../../client/types.js';
 import type {
+  Applied,
   DelegateCall,
   DelegateEvent,
   DelegateRecord,
@@ -46,8 +47,15 @@ export interface Chat {
   cancel(id: string): Promise<Delegation>;
   /** Adds a message that the worker agent sees at its next step. */
   steer(id: string, message: string, options?: SteerOptions): Promise<Delegation>;
-  /** Writes the output files into `folder`, and returns them. */
+  /** Writes the output files into `folder`, and returns them. To change the files that were shared, use `apply`. */
   collect(id: string, folder: string, options?: CollectOptions): Promise<Output[]>;
+  /** The change against what was shared, as one string that `git apply` takes. It is empty if nothing changed. */
+  diff(id: string): Promise<string>;
+  /**
+   * Makes that change in `folder`. Every file that it touches must still equal what was shared, or already equal
+   * the result. Otherwise it changes nothing, and throws `conflict`.
+   */
+  apply(id: string, folder: string): Promise<Applied>;
   /** The tool that a model calls, for one turn of the host. */
   tool(options?: ToolOptions): Promise<DelegateTool>;
 }

@@ -37,15 +37,17 @@ export function presentMany(delegations: Delegation[], pageChars: number): JsonO
 }
 
 function present(delegation: Delegation, room: Room, offset: number): JsonObject {
-  const { result, structured, error, outputs } = delegation;
+  const { result, structured, error, outputs, deleted } = delegation;
   const page = pageOf(result, offset, room.result);
   const listed = takeWithin(outputs, room.detail, (output) => JSON.stringify(output).length);
+  const removed = takeWithin(deleted, room.detail, (path) => JSON.stringify(path).length + 1);
   const content: JsonObject = {
     ...delegation,
     target_agent_id: shorten(delegation.target_agent_id, NAME_CHARS),
     result: result.slice(page.start, page.end),
     error: error === null ? null : shorten(error, Math.max(room.detail, MIN_ERROR_CHARS)),
     outputs: listed,
+    deleted: removed,
   };
   const notes: string[] = [];
 
@@ -65,6 +67,7 @@ function present(delegation: Delegation, room: Room, offset: number): JsonObject
     notes.push('The structured answer is too long to show twice: read it in result.');
   }
   if (listed.length < outputs.length) content.outputs_omitted = outputs.length - listed.length;
+  if (removed.length < deleted.length) content.deleted_omitted = deleted.length - removed.length;
   return notes.length > 0 ? { ...content, note: notes.join(' ') } : content;
 }
 

@@ -30,6 +30,10 @@ export type ProviderConfig = Endpoint | ModelProvider | ProviderFactory;
 export interface ShareInConfig {
   /** Globs, relative to the host's workspace. */
   allow: readonly string[];
+  /** Globs of paths that are skipped in a shared folder, and refused when they are named. */
+  ignore?: readonly string[];
+  /** Treats `.git`, and whatever git ignores, in the same way. */
+  gitignore?: boolean;
   maxFiles?: number;
   maxBytes?: number;
 }

@@ -1,6 +1,6 @@
 /** What only an operator can give an agent: grants, and a ceiling for shared files. */
 import type { Ceiling } from '../../core/agent.js';
-import type { Limits } from '../../core/limits/limits.js';
+import { DEFAULT_LIMITS, type Limits } from '../../core/limits/limits.js';
 import { type Grant, grantSchema } from '../../core/public-data.js';
 import { quote } from '../../core/text/text.js';
 import { compileSchema } from '../../json-schema/compile-schema.js';
@@ -37,11 +37,21 @@ export function readCeiling(
   limits: Limits,
 ): Ceiling | undefined {
   if (!written) return undefined;
-  const { allow = [], maxFiles = Infinity, maxBytes = Infinity } = checkFields(SHARE_IN, written, place);
+  const {
+    allow = [],
+    ignore = [],
+    gitignore,
+    maxFiles = Infinity,
+    maxBytes,
+  } = checkFields(SHARE_IN, written, place);
   if (written.allow === undefined) place.at('allow').error('is missing. List globs, such as ["docs/**"].');
+  // A ceiling may go above the default size, but not above one that the operator has set under `limits`.
+  const mostBytes = limits.maxBytes === DEFAULT_LIMITS.maxBytes ? Infinity : limits.maxBytes;
   return {
     allow,
+    ...(ignore.length > 0 && { ignore }),
+    ...(gitignore && { gitignore }),
     max_files: Math.min(maxFiles, limits.maxFiles),
-    max_bytes: Math.min(maxBytes, limits.maxBytes),
+    max_bytes: Math.min(maxBytes ?? limits.maxBytes, mostBytes),
   };
 }

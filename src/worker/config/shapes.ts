@@ -86,7 +86,13 @@ export const MODEL_INFO = {
   cacheWriteUsd: price,
 };
 
-export const SHARE_IN = { allow: texts, maxFiles: LIMITS.maxFiles, maxBytes: LIMITS.maxBytes };
+export const SHARE_IN = {
+  allow: texts,
+  ignore: texts,
+  gitignore: z.boolean(),
+  maxFiles: LIMITS.maxFiles,
+  maxBytes: LIMITS.maxBytes,
+};
 
 export const ENDPOINT = { baseUrl: text, apiKey: z.string(), headers: textsByName };
 

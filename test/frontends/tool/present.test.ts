@@ -34,6 +34,7 @@ const delegation = (fields: Partial<Delegation>): Delegation => ({
     retry: null,
   },
   outputs: [],
+  deleted: [],
   cancel_requested: false,
   delivery: null,
   parent_id: null,
@@ -120,4 +121,12 @@ describe('presentMany', () => {
     expect(JSON.stringify(shown).length).toBeLessThan(most);
     expect(shown.map(({ next_offset }) => next_offset)).toEqual(Array(count).fill(PAGE / count));
   });
+});
+
+it('shows a bounded part of the deleted files, and counts the rest', () => {
+  const deleted = Array.from({ length: 10_000 }, (_, index) => `src/${index}.ts`);
+  const content = presentOne(delegation({ deleted }), PAGE);
+  expect(JSON.stringify(content).length).toBeLessThan(5000);
+  expect(content.deleted).toEqual(deleted.slice(0, 10_000 - (content.deleted_omitted as number)));
+  expect(presentOne(delegation({ deleted: ['a'] }), PAGE)).not.toHaveProperty('deleted_omitted');
 });
