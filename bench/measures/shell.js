@@ -75,8 +75,9 @@ async function runSteps({ rig, defer, size }, fileBytes) {
   );
   id.resolve(delegation_id);
   const [{ result, error, outputs }] = await chat.wait([delegation_id]);
-  if (result !== 'Done.' || outputs.length !== 1)
+  if (result !== 'Done.' || outputs.length !== 1) {
     throw new Error(`The shell run went wrong: ${error ?? result}`);
+  }
 
   const times = steps.slice(1).map(({ askedAt }, index) => askedAt - steps[index].repliedAt);
   const warm = steps.slice(COLD_STEPS);

@@ -25,14 +25,28 @@ const like = (pattern: RegExp) => expect.stringMatching(pattern);
 
 test('finds all well without calling the provider, and then notices that the worker was killed', async () => {
   const provider = await serve((_, response) => response.end());
-  const cwd = configured({ defaultModel: 'local/test', providers: { local: { baseUrl: provider.url } } });
+  const cwd = configured({
+    defaultModel: 'local/test',
+    providers: { local: { baseUrl: provider.url } },
+    sandbox: { kind: 'just-bash' },
+  });
   const env = { TEMPORAL_ADDRESS: inject('temporalAddress'), DELEGATE_TASK_QUEUE: randomUUID() };
   const worker = start(['worker'], { cwd, env });
   onTestFinished(() => void worker.child.kill('SIGKILL'));
   await expect.poll(() => worker.output.stdout).toBe('ready\n');
 
   const { code, stdout } = await delegate(['doctor'], { cwd, env });
-  const names = ['configuration', 'server', 'attributes', 'retention', 'workers', 'roster', 'keys', 'store'];
+  const names = [
+    'configuration',
+    'server',
+    'attributes',
+    'retention',
+    'workers',
+    'roster',
+    'keys',
+    'store',
+    'sandbox',
+  ];
   expect(stdout.trimEnd().split('\n')).toEqual(names.map((name) => like(new RegExp(`^ok +${name} `))));
   expect(code).toBe(0);
   expect(provider.requests).toEqual([]);
@@ -67,6 +81,7 @@ test('names each problem of a new namespace and a bad folder, with its remedy', 
     roster: like(/^problem: No worker has published/),
     keys: like(/^problem: .*Set ANTHROPIC_API_KEY/),
     store: like(/^problem: .*Name a folder that this process may write/),
+    sandbox: like(/^ok: None is configured.*This machine can run `sandbox: /),
   });
 });
 
@@ -86,6 +101,7 @@ test('tells a cause once, and skips what rests on it', async () => {
       roster: skipped,
       keys: skipped,
       store: skipped,
+      sandbox: skipped,
     },
   });
 });

@@ -4,7 +4,7 @@ import { loadConfig, type LoadedConfig } from '../../worker/config/load-config.j
 import type { ConfigFlag, TemporalFlags } from '../flags.js';
 import { findServer } from '../session.js';
 import { type Check, check, skipped, type Verdict } from './check.js';
-import { checkConfiguration, checkKeys, checkStore } from './local-checks.js';
+import { checkConfiguration, checkKeys, checkSandbox, checkStore } from './local-checks.js';
 import { checkAttributes, checkRetention, checkRoster, checkServer, checkWorkers } from './server-checks.js';
 
 /** Runs every check, in a fixed order. One that depends on a failed check is skipped, so each cause is reported once. */
@@ -17,12 +17,13 @@ export async function examine(flags: ConfigFlag & TemporalFlags): Promise<Check[
   const local = (name: string, judge: (config: LoadedConfig) => Verdict | Promise<Verdict>): Promise<Check> =>
     check(name, () => (config ? judge(config) : skipped('It needs a sound configuration.')));
 
-  const [temporal, keys, store] = await Promise.all([
+  const [temporal, keys, store, sandbox] = await Promise.all([
     examineTemporal(flags, config),
     local('keys', checkKeys),
     local('store', checkStore),
+    local('sandbox', checkSandbox),
   ]);
-  return [configuration, ...temporal, keys, store].map(({ messages, ...rest }) => ({
+  return [configuration, ...temporal, keys, store, sandbox].map(({ messages, ...rest }) => ({
     ...rest,
     messages: messages.map((message) => config?.secrets.redact(message) ?? message),
   }));

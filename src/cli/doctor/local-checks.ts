@@ -1,4 +1,5 @@
 /** Checks what a worker in this folder would use. No provider and no MCP server is contacted. */
+import { detectSandbox, openSandbox } from '../../sandbox/open-sandbox.js';
 import { readBlob } from '../../store/blobs.js';
 import { openStore } from '../../store/open-store.js';
 import type { LoadedConfig } from '../../worker/config/load-config.js';
@@ -35,4 +36,17 @@ export async function checkStore({ store: location }: LoadedConfig): Promise<Ver
   } finally {
     store.close();
   }
+}
+
+/** A sandbox is optional, so a machine that can run none has a problem only if one is configured. */
+export async function checkSandbox({ sandbox }: LoadedConfig): Promise<Verdict> {
+  if (sandbox) {
+    await openSandbox(sandbox);
+    return ok(`${'open' in sandbox ? 'Your own sandbox' : sandbox.kind} passed its probe.`);
+  }
+  const { kind, problems } = await detectSandbox({ install: false });
+  const advice = kind
+    ? `This machine can run \`sandbox: { kind: '${kind}' }\`.`
+    : 'This machine can run none.';
+  return { status: 'ok', messages: [`None is configured, so there is no Bash. ${advice}`, ...problems] };
 }
