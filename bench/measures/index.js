@@ -1,5 +1,6 @@
 import { imports } from './imports.js';
 import { get, history, steps } from './length.js';
+import { overload } from './overload.js';
 import { cancel, recovery } from './reaction.js';
 import { list, memory } from './scale.js';
 import { share } from './share.js';
@@ -16,6 +17,7 @@ export const MEASURES = {
   cancel,
   recovery,
   memory,
+  overload,
   share,
   shell,
   list,

@@ -12,6 +12,8 @@ export interface HeapShares {
   cacheBytes: number;
   /** How many whole histories may be read at once. The size of one is not known until it has been read. */
   historyReads: number;
+  /** How many workflows stay in memory. Their thread has a second heap of the same size. */
+  cachedWorkflows: number;
 }
 
 /** What is not shared out is room for garbage, and for tasks on their way to and from the workflow thread. */
@@ -21,5 +23,14 @@ export function heapShares(heapBytes = getHeapStatistics().heap_size_limit): Hea
     callBytes: free / 2,
     cacheBytes: Math.floor(Math.min(free / 8, 128 * MIB)),
     historyReads: Math.ceil(free / (128 * MIB)),
+    cachedWorkflows: Math.max(Math.floor(free / bytesPerWorkflow(heapBytes)), 4),
   };
+}
+
+/**
+ * The SDK caches workflows by number, whatever their size. Among the thousands that a large heap holds, long
+ * transcripts average out. Among the few of a small heap they do not, so each is given more room.
+ */
+function bytesPerWorkflow(heapBytes: number): number {
+  return Math.max(1.7 * MIB, 10 * MIB - heapBytes / 256);
 }

@@ -114,6 +114,7 @@ function tuning(limits: Limits, slots: Slots): Partial<TemporalWorkerOptions> {
       localActivityTaskSlotSupplier: { type: 'fixed-size', numSlots: 100 },
       nexusTaskSlotSupplier: { type: 'fixed-size', numSlots: 100 },
     },
+    maxCachedWorkflows: heapShares().cachedWorkflows,
     shutdownGraceTime: Math.ceil(limits.shutdownGraceSeconds * 1000),
     // A cancel reaches an activity only in answer to a heartbeat: send ten within the timeout.
     maxHeartbeatThrottleInterval: Math.ceil(limits.heartbeatTimeoutSeconds * 100),
