@@ -10,7 +10,7 @@ import { agent, setUp } from '../support/harness.js';
 import { startProviderServer } from '../support/provider-server.js';
 
 const bash = (command: string, more = {}) => ({ tool: 'Bash', args: { command, ...more } });
-const agents = [agent('researcher', { shareIn: { allow: ['**'] } })];
+const agents = [agent('researcher', { shareIn: { allow: ['**'], ignore: ['*.tmp'] } })];
 const sandbox = { kind: 'bubblewrap' } as const;
 
 describe.skipIf(await lacksBubblewrap())('Bash', () => {
@@ -18,7 +18,9 @@ describe.skipIf(await lacksBubblewrap())('Bash', () => {
     const calls = [
       bash('node test.js 2>&1 | grep -c ERR_ASSERTION; chmod +x sum.js; exit 1'),
       { tool: 'Edit', args: { file_path: '/workspace/sum.js', old_string: 'a - b', new_string: 'a + b' } },
-      bash('test -x sum.js && node test.js >report && rm old && ln -s report link', { description: 'Test' }),
+      bash('test -x sum.js && node test.js >report && rm old && ln -s report link && touch a.tmp', {
+        description: 'Test',
+      }),
       { tool: 'Read', args: { file_path: '/workspace/report' } },
     ];
     const { run, model, chat } = await setUp([{ calls }, 'Done.'], { agents, sandbox });
