@@ -126,13 +126,14 @@ async function tryModel(
   request: ModelRequest,
   options: { signal: AbortSignal; silenceSeconds: number },
 ): Promise<Answer> {
-  const { provider, model: modelId } = resolvedOf(journal).agent;
+  const { provider, model: modelId, model_info } = resolvedOf(journal).agent;
   const { scope, metadata } = journal.request;
   try {
     const model = await untilAborted(options.signal, () =>
       deployment.model(provider, modelId, { scope: toScope(scope), metadata }),
     );
-    return await askModel(model, request, options);
+    const takesPictures = model_info?.images;
+    return await askModel(model, request, { ...options, store: deployment.store, takesPictures });
   } catch (error) {
     const nothing = { parts: [], usage: sumUsage([]), repairs: [], warnings: [], sent: request };
     if (options.signal.aborted) return { kind: 'aborted', ...nothing };

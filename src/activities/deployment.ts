@@ -6,6 +6,7 @@ import type { Grant } from '../core/public-data.js';
 import type { Scope } from '../core/scope.js';
 import type { Json, JsonObject } from '../core/text/json.js';
 import type { Store } from '../store/store.js';
+import type { ToolContent } from './tools/media/tool-content.js';
 import type { OpenWorkspace } from './tools/open-workspace.js';
 import type { ToolWorkspace } from './tools/tool-workspace.js';
 
@@ -41,7 +42,7 @@ export interface CallFiles {
 export interface ExternalTool {
   spec: ToolSpec;
   /** Checks the arguments against the tool's schema, then runs it. What it throws goes back to the model. */
-  run(args: JsonObject, context: ToolContext, files?: CallFiles): Promise<string>;
+  run(args: JsonObject, context: ToolContext, files?: CallFiles): Promise<string | ToolContent>;
 }
 
 /** A checked configuration, ready to serve activities. */

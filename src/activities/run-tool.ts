@@ -8,12 +8,15 @@ import type { Grant } from '../core/public-data.js';
 import { type StoredScope, toScope } from '../core/scope.js';
 import type { CallPosition, CallResult, Denial, Fact } from '../core/stored/journal.js';
 import type { Json, JsonObject } from '../core/text/json.js';
+import { preview } from '../core/text/text.js';
 import { sha256 } from '../store/sha256.js';
 import { confirmTask } from './confirm-task.js';
 import { currentRun, untilAborted, type Watch, watched } from './context.js';
-import type { ExternalTool } from './deployment.js';
+import type { Deployment, ExternalTool } from './deployment.js';
 import { attemptsBegun, isHandedOn } from './hand-on.js';
 import type { Services } from './services.js';
+import { storeContent } from './tools/media/store-content.js';
+import { FailureWithContent, type ToolContent } from './tools/media/tool-content.js';
 import { type CallWorkspace, openCallFiles } from './workspace-call.js';
 
 export interface ExternalCall extends CallPosition {
@@ -32,7 +35,8 @@ export interface ExternalCall extends CallPosition {
   attempts_begun?: number;
 }
 
-type Result = Pick<CallResult, 'outcome' | 'text' | 'denial'> & { changes?: Fact[] };
+type Result = Pick<CallResult, 'outcome' | 'text' | 'images' | 'denial'> &
+  Pick<Fact, 'format' | 'warnings'> & { changes?: Fact[] };
 
 /** Runs one call that the gate let through. Whatever goes wrong in the tool is a result, for the model. */
 export async function runTool(services: Services, call: ExternalCall): Promise<Fact[]> {
@@ -89,10 +93,11 @@ async function execute(services: Services, call: ExternalCall, watch: Watch): Pr
     const { grant, metadata } = call;
     const context = { signal, idempotencyKey, delegationId, scope: toScope(call.scope), metadata, grant };
     const result = await untilAborted(signal, () => tool.run(call.args, context, files)).then(
-      (text): Result => ({ outcome: 'ok', text }),
-      (error: unknown): Result => {
+      (output) => toResult(services.deployment, call, 'ok', output),
+      (error: unknown) => {
         if (signal.aborted || isWorthRetrying(call, error)) throw error;
-        return { outcome: 'error', text: messageOf(error) };
+        const output = error instanceof FailureWithContent ? error.content : messageOf(error);
+        return toResult(services.deployment, call, 'error', output);
       },
     );
     return files ? { ...result, changes: await files.save() } : result;
@@ -100,6 +105,24 @@ async function execute(services: Services, call: ExternalCall, watch: Watch): Pr
     if (isHandedOn(error) || (!signal.aborted && isWorthRetrying(call, error))) throw error;
     return signal.aborted ? abortedResult(watch) : { outcome: 'error', text: messageOf(error) };
   }
+}
+
+async function toResult(
+  deployment: Deployment,
+  { tool, bound }: ExternalCall,
+  outcome: 'ok' | 'error',
+  output: string | ToolContent,
+): Promise<Result> {
+  if (typeof output === 'string') return { outcome, text: output };
+  const textBytes = Math.min(bound.text_bytes, bound.stored_bytes);
+  const { text, images, fault } = await storeContent(deployment.store, output, textBytes);
+  const cause = fault && preview(deployment.redact(fault), 500);
+  return {
+    outcome,
+    text,
+    ...(images.length > 0 && { images, format: 2 }),
+    ...(cause && { warnings: [`A picture from ${tool} could not be shown. ${cause}`] }),
+  };
 }
 
 /** An outage of the store is no result of the tool's, so a call that may run again does. */

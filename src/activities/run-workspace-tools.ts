@@ -1,9 +1,11 @@
+import { activityInfo } from '@temporalio/activity';
 import { type ResultBound, withinBound } from '../core/limits/result-bound.js';
 import type { Fact } from '../core/stored/journal.js';
 import type { WorkspaceRef } from '../core/stored/workspace.js';
 import type { JsonObject } from '../core/text/json.js';
 import { watched } from './context.js';
 import type { Deployment } from './deployment.js';
+import { handOn } from './hand-on.js';
 import { abortedResult } from './run-tool.js';
 import { runWorkspaceCalls } from './tools/workspace-tools.js';
 
@@ -35,13 +37,15 @@ export function runWorkspaceTools(deployment: Deployment, batch: WorkspaceBatch)
         limits,
         signal,
         hideSecrets,
+        beforeSlowWork: leaveLocalActivity,
       });
-      const ended = results.map(({ text, is_error }, position): Fact => ({
+      const ended = results.map(({ text, is_error, images }, position): Fact => ({
         type: 'tool_ended',
         step,
         index: calls[position]?.index ?? position,
         outcome: is_error ? 'error' : 'ok',
         text: withinBound(text, bound),
+        ...(images && { images, format: 2 }),
       }));
       return workspace && written.length > 0
         ? [...ended, { type: 'files_written', workspace, written }]
@@ -51,4 +55,9 @@ export function runWorkspaceTools(deployment: Deployment, batch: WorkspaceBatch)
       return calls.map(({ index }) => ({ type: 'tool_ended', step, index, ...abortedResult(watch) }));
     }
   });
+}
+
+/** A local activity holds up queries and cancels, so the workflow runs the calls again in a regular one. */
+function leaveLocalActivity(): void {
+  if (activityInfo().isLocal) throw handOn('These calls may be too slow for a local activity.');
 }

@@ -13,6 +13,8 @@ export interface ScriptedRequest {
   tools: string[];
   /** The results since the last assistant message, in call order. */
   toolResults: { tool: string; text: string; isError: boolean }[];
+  /** Every picture that the model is shown, oldest first, as base64. Absent when there are none. */
+  images?: { mimeType: string; data: string }[];
   toolChoice: 'auto' | 'none';
   signal: AbortSignal;
 }
@@ -48,13 +50,15 @@ export interface FullReply {
 }
 
 export function describeRequest(
-  request: Pick<ScriptedRequest, 'model' | 'messages' | 'tools' | 'toolChoice'>,
+  request: Pick<ScriptedRequest, 'model' | 'messages' | 'images' | 'tools' | 'toolChoice'>,
 ): Omit<ScriptedRequest, 'signal'> {
+  const { images = [], ...rest } = request;
   const { messages } = request;
   const textsOf = (role: 'system' | 'user') =>
     messages.flatMap((message) => (message.role === role ? [message.text] : []));
   return {
-    ...request,
+    ...rest,
+    ...(images.length > 0 && { images }),
     step: 1 + messages.filter(({ role }) => role === 'assistant').length,
     system: textsOf('system').join('\n\n'),
     task: textsOf('user')[0] ?? '',

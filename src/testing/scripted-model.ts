@@ -23,6 +23,10 @@ import {
 
 export type { ScriptedReply, ScriptedRequest };
 
+type Part =
+  | Exclude<LanguageModelV3Message['content'], string>[number]
+  | Extract<LanguageModelV3ToolResultOutput, { type: 'content' }>['value'][number];
+
 /** An AI SDK provider that answers to any model name. */
 export interface ScriptedModel extends ProviderV3 {
   /** Every request that this process has received, oldest first. */
@@ -85,6 +89,7 @@ function toRequest(model: string, options: LanguageModelV3CallOptions): Scripted
     ...describeRequest({
       model,
       messages: options.prompt.flatMap(toMessages),
+      images: options.prompt.flatMap(imagesIn),
       tools: options.tools?.map((tool) => tool.name) ?? [],
       toolChoice: options.toolChoice?.type === 'none' ? 'none' : 'auto',
     }),
@@ -114,8 +119,27 @@ function toMessages({ role, content }: LanguageModelV3Message): Message[] {
   }
 }
 
+function imagesIn({ role, content }: LanguageModelV3Message): NonNullable<ScriptedRequest['images']> {
+  if (role !== 'user' && role !== 'tool') return [];
+  return content
+    .flatMap((part): Part[] =>
+      part.type === 'tool-result' && part.output.type === 'content' ? part.output.value : [part],
+    )
+    .flatMap((part) =>
+      (part.type === 'file' || part.type === 'image-data') && typeof part.data === 'string'
+        ? [{ mimeType: part.mediaType, data: part.data }]
+        : [],
+    );
+}
+
 function readOutput(output: LanguageModelV3ToolResultOutput): { text: string; is_error: boolean } {
   if (output.type === 'execution-denied') return { text: output.reason ?? '', is_error: true };
+  if (output.type === 'content') {
+    return {
+      text: output.value.map((part) => (part.type === 'text' ? part.text : '')).join(''),
+      is_error: false,
+    };
+  }
   const text = typeof output.value === 'string' ? output.value : JSON.stringify(output.value);
   return { text, is_error: output.type.startsWith('error') };
 }

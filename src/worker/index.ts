@@ -1,3 +1,4 @@
+export { toolContent } from '../activities/tools/media/tool-content.js';
 export { defineConfig, defineTool } from './config/define.js';
 export { createWorker } from './create-worker.js';
 

@@ -4,6 +4,7 @@ import type {
   LanguageModelV2StreamPart,
   LanguageModelV2Usage,
   LanguageModelV3,
+  LanguageModelV3CallOptions,
   LanguageModelV3FinishReason,
   LanguageModelV3StreamPart,
   LanguageModelV3Usage,
@@ -11,11 +12,11 @@ import type {
 import { DelegateError } from '../core/errors.js';
 import { isObject } from '../core/text/json.js';
 
-/** A provider's model, for streaming text, reasoning and function calls by specification v3. */
+/** A provider's model, for streaming text, reasoning, function calls and pictures by specification v3. */
 export function asLanguageModel(model: unknown, name: string): LanguageModelV3 {
   const version = isObject(model) ? model.specificationVersion : undefined;
-  // v4 differs only in files and in parts that it adds, none of which a worker agent sends or reads.
-  if (version === 'v3' || version === 'v4') return model as LanguageModelV3;
+  if (version === 'v3') return model as LanguageModelV3;
+  if (version === 'v4') return fromV4(model as LanguageModelV3);
   if (version === 'v2') return fromV2(model as LanguageModelV2);
   const found =
     typeof version === 'string' ? `follows specification ${version}` : 'is no AI SDK language model';
@@ -24,21 +25,51 @@ export function asLanguageModel(model: unknown, name: string): LanguageModelV3 {
 
 type V2Options = Parameters<LanguageModelV2['doStream']>[0];
 
+/** A picture as v3 has it, in a user message or in a tool's result. */
+interface PicturePart {
+  type: 'file' | 'image-data';
+  data: unknown;
+}
+
+function adapted(
+  { provider, modelId }: Pick<LanguageModelV3, 'provider' | 'modelId'>,
+  doStream: LanguageModelV3['doStream'],
+): LanguageModelV3 {
+  const doGenerate = () => Promise.reject(new Error('This model is adapted for streaming only.'));
+  return { specificationVersion: 'v3', provider, modelId, supportedUrls: {}, doGenerate, doStream };
+}
+
+/** v4 differs in files, and in parts that it adds, which a worker agent neither sends nor reads. */
+function fromV4(model: LanguageModelV3): LanguageModelV3 {
+  const toFile = (part: PicturePart) => ({ ...part, type: 'file', data: { type: 'data', data: part.data } });
+  return adapted(model, (options) =>
+    model.doStream(mapPictures(options, toFile) as LanguageModelV3CallOptions),
+  );
+}
+
 function fromV2(model: LanguageModelV2): LanguageModelV3 {
-  return {
-    specificationVersion: 'v3',
-    provider: model.provider,
-    modelId: model.modelId,
-    supportedUrls: {},
-    doGenerate: () => Promise.reject(new Error('A v2 model is adapted for streaming only.')),
-    async doStream(options) {
-      const { stream, ...rest } = await model.doStream(options as V2Options);
-      const parts = new TransformStream<LanguageModelV2StreamPart, LanguageModelV3StreamPart>({
-        transform: (part, controller) => controller.enqueue(partFromV2(part, model.provider)),
-      });
-      return { ...rest, stream: stream.pipeThrough(parts) };
-    },
-  };
+  const toMedia = (part: PicturePart) => (part.type === 'file' ? part : { ...part, type: 'media' });
+  return adapted(model, async (options) => {
+    const { stream, ...rest } = await model.doStream(mapPictures(options, toMedia) as V2Options);
+    const parts = new TransformStream<LanguageModelV2StreamPart, LanguageModelV3StreamPart>({
+      transform: (part, controller) => controller.enqueue(partFromV2(part, model.provider)),
+    });
+    return { ...rest, stream: stream.pipeThrough(parts) };
+  });
+}
+
+function mapPictures(options: LanguageModelV3CallOptions, map: (part: PicturePart) => object): object {
+  const prompt = options.prompt.map((message) => {
+    if (message.role !== 'user' && message.role !== 'tool') return message;
+    const content = message.content.map((part) => {
+      if (part.type === 'file') return map(part);
+      if (part.type !== 'tool-result' || part.output.type !== 'content') return part;
+      const value = part.output.value.map((item) => (item.type === 'image-data' ? map(item) : item));
+      return { ...part, output: { ...part.output, value } };
+    });
+    return { ...message, content };
+  });
+  return { ...options, prompt };
 }
 
 function partFromV2(part: LanguageModelV2StreamPart, provider: string): LanguageModelV3StreamPart {

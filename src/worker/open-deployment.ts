@@ -18,7 +18,10 @@ export async function openDeployment(
   const bash =
     config.sandbox && (await (await import('../activities/tools/bash.js')).openBash(config.sandbox, warn));
   const store = openStore(config.store);
-  const webFetch = webFetchTool({ allowHosts: config.allowHosts });
+  const webFetch = webFetchTool({
+    allowHosts: config.allowHosts,
+    resultBytes: config.limits.toolResultBytes,
+  });
   const fixed = new Map<string, ExternalTool>([[webFetch.spec.name, webFetch], ...config.tools]);
   if (bash) fixed.set(bash.spec.name, bash);
 

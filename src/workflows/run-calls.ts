@@ -1,10 +1,11 @@
-import { CancellationScope } from '@temporalio/workflow';
+import { CancellationScope, patched } from '@temporalio/workflow';
 import type { ToolSpec } from '../core/agent.js';
 import { MIB, REPLY_RESULTS_BYTES } from '../core/limits/limits.js';
 import type { ResultBound } from '../core/limits/result-bound.js';
-import type { Decision, EntryOf } from '../core/stored/journal.js';
+import type { Decision, Entry, EntryOf } from '../core/stored/journal.js';
+import { HANDED_ON } from '../core/stored/names.js';
 import { callsLabel } from '../core/text/ui-labels.js';
-import { allOf, local, remote } from './activities.js';
+import { allOf, causeOf, local, remote } from './activities.js';
 import { runChildren } from './children.js';
 import { type Dispatch, dispatches } from './dispatch.js';
 import { noteFailure, noteNotRun } from './missing-results.js';
@@ -61,12 +62,24 @@ async function runFileTools(run: Run, calls: Dispatch[], bound: ResultBound): Pr
     calls.length <= LOCAL_CALLS &&
     calls.every(({ spec }) => spec.quick) &&
     (workspace?.bytes ?? 0) <= LOCAL_WORKSPACE_BYTES;
-  const activity = isLight ? local(summary).runWorkspaceTools : remote(run, 'runWorkspaceTools', { summary });
   const batch = calls.map(({ index, tool, args }) => ({ index, tool, args }));
+  const argument = { step, calls: batch, workspace, bound, max_files, max_bytes, deadline, tenant_id };
+
+  async function schedule(): Promise<Entry[]> {
+    if (!isLight) return remote(run, 'runWorkspaceTools', { summary })(argument);
+    try {
+      return await local(summary).runWorkspaceTools(argument);
+    } catch (error) {
+      // A quick tool hands the calls on when it meets slow work, such as a PDF.
+      if (causeOf(error)?.type !== HANDED_ON || !patched('hand-on')) throw error;
+      return remote({ resolved: run.resolved, deadline, format: 2 }, 'runWorkspaceTools', { summary })(
+        argument,
+      );
+    }
+  }
+
   try {
-    await run.record(
-      activity({ step, calls: batch, workspace, bound, max_files, max_bytes, deadline, tenant_id }),
-    );
+    await run.record(schedule());
   } catch (error) {
     await noteFailure(run, calls, error, 'error');
   }

@@ -17,7 +17,7 @@ function partOf({ text, toolUse, reasoningContent }: any): ReplyPart {
 export function readBedrock(body: any): ReturnType<Wire['read']> {
   const messages: Message[] = body.system?.length ? [{ role: 'system', text: textIn(body.system) }] : [];
   for (const { role, content } of body.messages) {
-    const blocks = content.filter((block: any) => !block.cachePoint);
+    const blocks = content.filter((block: any) => !block.cachePoint && !block.image);
     if (role === 'assistant') {
       messages.push({ role, parts: blocks.map(partOf) });
       continue;
@@ -29,7 +29,10 @@ export function readBedrock(body: any): ReturnType<Wire['read']> {
     }
   }
   const tools = (body.toolConfig?.tools ?? []).map((tool: any) => tool.toolSpec.name);
-  return { model: 'bedrock', messages, tools, toolChoice: 'auto' };
+  const images = body.messages
+    .flatMap(({ content }: any) => content.flatMap((block: any) => block.image ?? []))
+    .map(({ format, source }: any) => ({ mimeType: `image/${format}`, data: source.bytes }));
+  return { model: 'bedrock', messages, images, tools, toolChoice: 'auto' };
 }
 
 export function writeBedrock({ reasoning, signature, text, calls, finish, usage }: SentReply): Buffer {

@@ -41,14 +41,14 @@ test('a script sees the request as the worker agent sent it', async () => {
 });
 
 test('calls, usage and finish arrive as scripted', async () => {
-  const calls = [{ tool: 'Read', args: '{"cut', id: 'mine' }, { tool: 'Glob' }];
+  const calls = [{ tool: 'Glob' }, { tool: 'Read', args: '{"cut', id: 'mine' }];
   const model = scriptedModel([{ calls, usage: { input_tokens: 9, reasoning_tokens: 5 }, finish: 'length' }]);
   expect(await attempt(model.languageModel('m'))).toMatchObject({
     finish: 'length',
     usage: { input_tokens: 9, output_tokens: 7, reasoning_tokens: 5 },
     parts: [
-      { call_id: 'mine', tool: 'Read', args_json: '{"cut' },
       { tool: 'Glob', args_json: '{}' },
+      { call_id: 'mine', tool: 'Read', args_json: '{"cut' },
     ],
   });
 });
@@ -65,7 +65,11 @@ test.each([
   ],
 ])('a script that %s is a fault that is not retried', async (_kind, scripted, message) => {
   const fault = await attempt(scripted.languageModel('m'));
-  expect(fault).toMatchObject({ kind: 'fault', retryable: false, message: expect.stringContaining(message) });
+  expect(fault).toMatchObject({
+    kind: 'fault',
+    treatment: 'lasting',
+    message: expect.stringContaining(message),
+  });
 });
 
 test("the request's signal fires on an abort, and not when the reply is whole", async () => {

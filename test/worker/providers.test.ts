@@ -4,7 +4,7 @@ import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
 import { createAnthropic } from '@ai-sdk/anthropic';
 import type { LanguageModelV3 } from '@ai-sdk/provider';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import type { Config } from '../../src/worker/config/define.js';
 import { asLanguageModel } from '../../src/worker/language-model.js';
 import { serve } from '../support/loopback-server.js';
@@ -134,7 +134,21 @@ test.each([
   },
 );
 
-test('a v4 model is used as it is', () => {
-  const model = { specificationVersion: 'v4' };
-  expect(asLanguageModel(model, 'It')).toBe(model);
+const PICTURE = { data: 'AAAA', mediaType: 'image/png' };
+const V4_FILE = { ...PICTURE, type: 'file', data: { type: 'data', data: 'AAAA' } };
+
+test.each([
+  ['v2', { ...PICTURE, type: 'media' }, { ...PICTURE, type: 'file' }],
+  ['v4', V4_FILE, V4_FILE],
+])('a %s model gets pictures in its own form', async (specificationVersion, inResult, inMessage) => {
+  const text = { type: 'text', text: 'Look.' };
+  const promptWith = (result: object, message: object): any => [
+    { role: 'system', content: 'Be brief.' },
+    { role: 'tool', content: [{ type: 'tool-result', output: { type: 'content', value: [text, result] } }] },
+    { role: 'user', content: [text, message] },
+  ];
+  const doStream = vi.fn(async () => ({ stream: new ReadableStream() }));
+  const prompt = promptWith({ ...PICTURE, type: 'image-data' }, { ...PICTURE, type: 'file' });
+  await asLanguageModel({ specificationVersion, doStream }, 'It').doStream({ prompt, temperature: 0 });
+  expect(doStream).toHaveBeenCalledWith({ prompt: promptWith(inResult, inMessage), temperature: 0 });
 });

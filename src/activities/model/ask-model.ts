@@ -1,8 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { LanguageModelV3 } from '@ai-sdk/provider';
+import { messageOf } from '../../core/errors.js';
 import { sumUsage } from '../../core/usage.js';
+import type { Store } from '../../store/store.js';
 import { cacheMarksFor } from './cache-marks.js';
 import type { ModelRequest } from './call-options.js';
+import { choosePictures, picturesIn } from './choose-pictures.js';
+import { withPictureData } from './picture-data.js';
 import { causesOf, isSameRefusal, type Refusal } from './read-refusal.js';
 import { type Attempt, streamReply } from './stream-reply.js';
 import { adjust, type Adjusted, type Refused } from './workarounds.js';
@@ -13,6 +17,15 @@ export type Answer = Attempt & {
   /** What the caller of the delegation should know, such as a tool that had to be left out. */
   warnings: string[];
 };
+
+export interface AskOptions {
+  signal: AbortSignal;
+  silenceSeconds: number;
+  /** Where the transcript's pictures are. */
+  store?: Store;
+  /** False for a model that is known to take no pictures. */
+  takesPictures?: boolean;
+}
 
 /** A server names one bad tool at a time, and each may take two more requests. */
 const MAX_RESENDS = 40;
@@ -29,9 +42,32 @@ const refusedBy = new WeakMap<LanguageModelV3, Refused[]>();
 export async function askModel(
   model: LanguageModelV3,
   request: ModelRequest,
-  options: Parameters<typeof streamReply>[2],
+  options: AskOptions,
 ): Promise<Answer> {
-  const known = refusedBy.get(model) ?? [];
+  const { store, signal, takesPictures = true } = options;
+  const known: Refused[] = [...(refusedBy.get(model) ?? []), ...(takesPictures ? [] : ['pictures' as const])];
+  const pictures = picturesIn(choosePictures(model.provider, request.messages, new Set(known)).messages);
+  try {
+    return await withPictureData(store, pictures, signal, (pictureData) => {
+      const missing = pictures
+        .filter(({ sha256 }) => !pictureData.has(sha256))
+        .map(({ sha256 }): Refused => `missing ${sha256}`);
+      return sendUntilTaken(model, { ...request, pictureData }, [...known, ...missing], options);
+    });
+  } catch (error) {
+    const nothing = { parts: [], usage: sumUsage([]), repairs: [], warnings: [], sent: request };
+    if (signal.aborted) return { kind: 'aborted', ...nothing };
+    const message = `The transcript's pictures could not be read from the store: ${messageOf(error)}`;
+    return { kind: 'fault', treatment: 'passing', message, ...nothing };
+  }
+}
+
+async function sendUntilTaken(
+  model: LanguageModelV3,
+  request: ModelRequest,
+  known: Refused[],
+  options: AskOptions,
+): Promise<Answer> {
   const attempts: Attempt[] = [];
 
   function prepare(learnt: Refused[]): Adjusted & { learnt: Refused[] } {
@@ -74,17 +110,18 @@ export async function askModel(
   if (attempt.kind === 'reply' && learnt.length > 0) {
     refusedBy.set(model, [...new Set([...(refusedBy.get(model) ?? []), ...learnt])].slice(-MAX_REMEMBERED));
   }
-  const { cacheMarks, ...sent } = outcome.request;
+  const { cacheMarks, pictureData, ...sent } = outcome.request;
   const usage = sumUsage(attempts.map((each) => each.usage));
   return { ...attempt, usage, repairs: [...repairs, ...attempt.repairs], sent, warnings };
 }
 
 /**
  * The words in which the request itself was refused. An SDK may refuse before anything is sent, and llama.cpp
- * answers with a 500 when its template or its grammar does not take a request.
+ * answers with a 500 when its template or its grammar does not take a request. A 413 may be due to pictures.
  */
 function refusalOf(attempt: Attempt): Refusal | undefined {
   if (attempt.kind !== 'fault' || attempt.parts.length > 0) return undefined;
   if (attempt.treatment === 'lasting') return attempt.refusal ?? { status: undefined, text: attempt.message };
+  if (attempt.treatment === 'overflow' && attempt.refusal?.status === 413) return attempt.refusal;
   return attempt.treatment === 'passing' && attempt.refusal?.status === 500 ? attempt.refusal : undefined;
 }

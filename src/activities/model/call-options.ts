@@ -1,18 +1,21 @@
 import type { LanguageModelV3CallOptions } from '@ai-sdk/provider';
 import type { ModelSettings, ToolSpec } from '../../core/agent.js';
-import type { Message } from '../../core/stored/message.js';
 import { type CacheMarks, withCacheMarks } from './cache-marks.js';
+import type { SentMessage } from './choose-pictures.js';
+import type { PictureData } from './picture-data.js';
 import { toPrompt } from './prompt.js';
 import { apiOf } from './provider-api.js';
 import { wireName } from './wire-name.js';
 
 export interface ModelRequest {
-  messages: Message[];
+  messages: SentMessage[];
   tools: Pick<ToolSpec, 'name' | 'description' | 'input_schema'>[];
   tool_choice: 'auto' | 'none';
   settings: ModelSettings;
   /** Anthropic's form unless given. */
   cacheMarks?: CacheMarks;
+  /** The bytes of the messages' pictures. */
+  pictureData?: PictureData;
 }
 
 /** What an SDK model is called with. `provider` is the model's own label, such as `openai.responses`. */
@@ -34,7 +37,10 @@ export function toCallOptions(provider: string, request: ModelRequest): Language
     ...(isResponsesApi && { strict: false }),
   }));
   return {
-    prompt: withCacheMarks(toPrompt(request.messages, callId), request.cacheMarks ?? 'anthropic'),
+    prompt: withCacheMarks(
+      toPrompt(request.messages, callId, request.pictureData),
+      request.cacheMarks ?? 'anthropic',
+    ),
     tools: tools.length > 0 ? tools : undefined,
     toolChoice: { type: request.tool_choice },
     maxOutputTokens: max_output_tokens,

@@ -2,6 +2,8 @@ import type { LanguageModelV3Message, LanguageModelV3ToolResultPart } from '@ai-
 import { callsOf, type Message, type ReplyPart, type ToolCallPart } from '../../core/stored/message.js';
 import { isDeeperThan, isObject, parseJson } from '../../core/text/json.js';
 import { head } from '../../core/text/text.js';
+import type { SentMessage } from './choose-pictures.js';
+import type { PictureData } from './picture-data.js';
 import { wireName } from './wire-name.js';
 
 type AssistantPart = Extract<LanguageModelV3Message, { role: 'assistant' }>['content'][number];
@@ -13,7 +15,11 @@ const ARGUMENTS_DEPTH = 128;
 const EMPTY = '(empty)';
 
 /** A transcript as a prompt that providers accept, whatever a model or a tool put in it. */
-export function toPrompt(messages: Message[], callId: CallId): LanguageModelV3Message[] {
+export function toPrompt(
+  messages: SentMessage[],
+  callId: CallId,
+  pictureData?: PictureData,
+): LanguageModelV3Message[] {
   const results = new Map(
     messages.filter((message) => message.role === 'tool').map((result) => [result.call_id, result]),
   );
@@ -23,13 +29,16 @@ export function toPrompt(messages: Message[], callId: CallId): LanguageModelV3Me
     if (message.role === 'assistant') {
       prompt.push(toAssistantMessage(message.parts, callId));
       // Every call is answered straight after its reply, in one message and in call order.
-      const content = callsOf(message.parts).map((call) => toResult(call, results.get(call.call_id), callId));
+      const content = callsOf(message.parts).map((call) =>
+        toResult(call, results.get(call.call_id), callId, pictureData),
+      );
       if (content.length > 0) prompt.push({ role: 'tool', content });
     } else if (message.role === 'system' && prompt.every(({ role }) => role === 'system')) {
       if (!isBlank(message.text)) prompt.push({ role: 'system', content: wellFormed(message.text) });
     } else {
       const text = isBlank(message.text) ? EMPTY : wellFormed(message.text);
-      prompt.push({ role: 'user', content: [{ type: 'text', text }] });
+      const files = picturesOf(message, pictureData).map((file) => ({ type: 'file' as const, ...file }));
+      prompt.push({ role: 'user', content: [{ type: 'text', text }, ...files] });
     }
   }
   return prompt;
@@ -90,18 +99,35 @@ function toCall(
 
 function toResult(
   call: ToolCallPart,
-  result: Pick<ToolMessage, 'text' | 'is_error'> = { text: 'This call has no result.', is_error: true },
+  result: Pick<ToolMessage, 'text' | 'is_error' | 'images'> = {
+    text: 'This call has no result.',
+    is_error: true,
+  },
   callId: CallId,
+  pictureData: PictureData | undefined,
 ): LanguageModelV3ToolResultPart {
   const value = wellFormed(result.text);
+  const pictures = picturesOf(result, pictureData).map((file) => ({ type: 'image-data' as const, ...file }));
   return {
     type: 'tool-result',
     toolCallId: callId(call.call_id),
     toolName: wireName(call.tool),
     output: result.is_error
       ? { type: 'error-text', value: isBlank(value) ? EMPTY : value }
-      : { type: 'text', value },
+      : pictures.length > 0
+        ? { type: 'content', value: [{ type: 'text', text: value }, ...pictures] }
+        : { type: 'text', value },
   };
+}
+
+function picturesOf(
+  { images = [] }: Pick<SentMessage, 'images'>,
+  pictureData: PictureData | undefined,
+): { data: string; mediaType: string }[] {
+  return images.flatMap(({ sha256, mime_type }) => {
+    const data = pictureData?.get(sha256);
+    return data === undefined ? [] : [{ data, mediaType: mime_type }];
+  });
 }
 
 function isBlank(text: string): boolean {

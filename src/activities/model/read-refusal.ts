@@ -1,6 +1,7 @@
 /** Works out from a server's error which part of a request it would not take. */
 import { jsonBytes } from '../../core/text/text.js';
 import type { ModelRequest } from './call-options.js';
+import { blamesPictures, pictureCauses } from './refused-pictures.js';
 import { wireName } from './wire-name.js';
 import { hashOf, type Refused } from './workarounds.js';
 
@@ -53,7 +54,8 @@ export function causesOf({ status, text }: Refusal, request: ModelRequest, sent:
   for (const [wording, refused] of WORDINGS) if (wording.test(text)) causes.push([refused]);
   // A gateway that does not know the marks may complain in any words, such as that content must be a string.
   if (sent.cacheMarks === 'gateway' && (status === 400 || status === 422)) causes.push(['cache marks']);
-  return causes;
+  const pictures = pictureCauses({ status, text }, request.messages, sent.messages);
+  return blamesPictures(text) ? [...pictures, ...causes] : [...causes, ...pictures];
 }
 
 /** A simpler schema is tried before the tool is given up. With no tool named, each is a suspect in turn. */

@@ -6,6 +6,7 @@ import type { Message, ReplyPart } from '../../core/stored/message.js';
 import { quote } from '../../core/text/text.js';
 import { sha256 } from '../../store/sha256.js';
 import type { ModelRequest } from './call-options.js';
+import { choosePictures, type RefusedPicture } from './choose-pictures.js';
 import { apiOf, type ProviderApi } from './provider-api.js';
 import { schemaFor, simplified } from './tool-schemas/schema-for.js';
 
@@ -20,7 +21,8 @@ export type Refused =
   | 'thinking mid-turn'
   | `signatures up to ${string}`
   | `rich schema of ${string}`
-  | `tool ${string}`;
+  | `tool ${string}`
+  | RefusedPicture;
 
 export interface Adjusted {
   request: ModelRequest;
@@ -92,7 +94,9 @@ const WORKAROUNDS: Workaround[] = [
 /** The request as this model takes it, going by its API's rules and by what it has refused. */
 export function adjust(model: LanguageModelV3, given: ModelRequest, refused: ReadonlySet<Refused>): Adjusted {
   const api = apiOf(model.provider);
-  const adjusted = adjustTools(api, given, refused);
+  const { messages, warnings } = choosePictures(model.provider, given.messages, refused);
+  const adjusted = adjustTools(api, { ...given, messages }, refused);
+  adjusted.warnings.push(...warnings);
   for (const workaround of WORKAROUNDS) {
     if (!workaround.applies(refused, api)) continue;
     const changed = { ...adjusted.request, ...workaround.change(adjusted.request, refused) };

@@ -1,6 +1,7 @@
 import { messageOf } from '../../core/errors.js';
 import { quote } from '../../core/text/text.js';
 import { guardedLookup } from './address-guard.js';
+import { SIGNATURE_BYTES } from './media/media-type.js';
 import { ToolError } from './tool-error.js';
 
 const MAX_REDIRECTS = 10;
@@ -12,8 +13,8 @@ const HEADERS = {
 
 export interface DownloadRules {
   allowHosts: string[];
-  /** Counted after decompression. */
-  maxBytes: number;
+  /** Counted after decompression. It may depend on how the body starts. */
+  maxBytes: (start: Buffer) => number;
   /** For all redirects and the body together. */
   timeoutMs: number;
 }
@@ -73,12 +74,14 @@ export function webUrl(text: string, base?: URL): URL {
 
 async function readUpTo(
   body: AsyncIterable<Uint8Array> | Uint8Array[],
-  maxBytes: number,
+  limitFor: DownloadRules['maxBytes'],
 ): Promise<Pick<Download, 'body' | 'cut'>> {
   const chunks: Uint8Array[] = [];
   let size = 0;
+  let maxBytes = 0;
   for await (const chunk of body) {
     chunks.push(chunk);
+    if (size < SIGNATURE_BYTES) maxBytes = limitFor(Buffer.concat(chunks));
     size += chunk.length;
     if (size > maxBytes) break;
   }

@@ -1,48 +1,78 @@
 import { z } from 'zod';
 import { byteLength, head } from '../../core/text/text.js';
+import type { BlobRef } from '../../store/store.js';
 import { count, readArguments, text } from './arguments.js';
+import { mediaTypeOf, PDF, SIGNATURE_BYTES } from './media/media-type.js';
+import { PAGES_PROPERTY, pagesArgument } from './media/pdf-text.js';
+import { readPdf, readPicture } from './media/read-media.js';
 import { Page } from './page.js';
+import { withStart } from './peek.js';
 import { textOf } from './text-stream.js';
 import { ToolError } from './tool-error.js';
-import { workspaceSpec, type WorkspaceTool } from './tool-shape.js';
+import { type ToolOutput, workspaceSpec, type WorkspaceTool } from './tool-shape.js';
 
 const DEFAULT_LINES = 2000;
 
-const schema = z.object({ file_path: text, offset: count, limit: count, column: count });
+const schema = z.object({
+  file_path: text,
+  offset: count,
+  limit: count,
+  column: count,
+  pages: pagesArgument,
+});
 
 export const read: WorkspaceTool = {
   spec: workspaceSpec({
     name: 'Read',
     capability: 'local-read',
-    description: 'Reads a text file of your workspace. Each line comes after its number and a tab.',
+    description:
+      'Reads a text file, a picture or a PDF of your workspace. Each line of a text file comes after its number and a tab.',
     properties: {
       file_path: { type: 'string', description: 'Relative to the workspace.' },
       offset: { type: 'integer', description: 'First line, from 1.' },
       limit: { type: 'integer', description: `Number of lines; ${DEFAULT_LINES} by default.` },
       column: { type: 'integer', description: 'Where to start in a very long first line.' },
+      pages: PAGES_PROPERTY,
     },
     required: ['file_path'],
   }),
 
-  async run(args, { workspace, resultBytes }) {
-    const { file_path, offset = 1, limit = 0, column = 1 } = readArguments(schema, args);
-    const file = workspace.file(file_path);
-    const start = { line: Math.max(offset, 1), column: Math.max(column, 1) };
-    const page = new Page(resultBytes, limit || DEFAULT_LINES);
-    const cut = (shown: string[], next: string) =>
-      `${shown.join('\n')}\n[cut: the file has ${file.size_bytes} bytes in all. Go on with ${next}.]`;
-
-    for await (const [number, line] of linesFrom(textOf(workspace.chunks(file)), start, resultBytes)) {
-      const label = `${number}\t`;
-      if (number === start.line && byteLength(label + line) > page.room) {
-        const part = fitting(line, page.room - label.length);
-        return cut([label + part], `offset=${number}, column=${start.column + part.length}`);
-      }
-      if (!page.add(label + line)) return cut(page.lines, `offset=${number}`);
-    }
-    return page.lines.join('\n') || '[The file is empty.]';
+  async run(args, context) {
+    const { file_path, ...where } = readArguments(schema, args);
+    const file = context.workspace.file(file_path);
+    return withStart<string | ToolOutput>(
+      context.workspace.chunks(file),
+      SIGNATURE_BYTES,
+      (start, content) => {
+        const type = mediaTypeOf(start);
+        if (type === undefined) return readText(file, content, where, context.resultBytes);
+        return type === PDF ? readPdf(file, content, where, context) : readPicture(file, content);
+      },
+    );
   },
 };
+
+async function readText(
+  file: BlobRef,
+  content: AsyncIterable<Buffer>,
+  { offset = 1, limit = 0, column = 1 }: Omit<z.infer<typeof schema>, 'file_path'>,
+  resultBytes: number,
+): Promise<string> {
+  const start = { line: Math.max(offset, 1), column: Math.max(column, 1) };
+  const page = new Page(resultBytes, limit || DEFAULT_LINES);
+  const cut = (shown: string[], next: string) =>
+    `${shown.join('\n')}\n[cut: the file has ${file.size_bytes} bytes in all. Go on with ${next}.]`;
+
+  for await (const [number, line] of linesFrom(textOf(content), start, resultBytes)) {
+    const label = `${number}\t`;
+    if (number === start.line && byteLength(label + line) > page.room) {
+      const part = fitting(line, page.room - label.length);
+      return cut([label + part], `offset=${number}, column=${start.column + part.length}`);
+    }
+    if (!page.add(label + line)) return cut(page.lines, `offset=${number}`);
+  }
+  return page.lines.join('\n') || '[The file is empty.]';
+}
 
 /** Numbered lines from a position on. It ends with the first that is longer than `longest`, cut short. */
 async function* linesFrom(

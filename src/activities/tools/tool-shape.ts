@@ -1,5 +1,6 @@
 import type { ToolSpec } from '../../core/agent.js';
 import { classify } from '../../core/capabilities.js';
+import type { ImageRef } from '../../core/stored/message.js';
 import type { JsonObject } from '../../core/text/json.js';
 import type { OpenWorkspace } from './open-workspace.js';
 
@@ -9,12 +10,20 @@ export interface WorkspaceContext {
   signal: AbortSignal;
   /** Gives a text as the model sees it, with a marker in place of each of the worker's own secrets. */
   hideSecrets: (text: string) => string;
+  /** A tool that is usually quick calls this before work that is not. It throws to have the calls run elsewhere. */
+  beforeSlowWork?: () => void;
+}
+
+export interface ToolOutput {
+  text: string;
+  /** Already in the store. */
+  images?: ImageRef[];
 }
 
 export interface WorkspaceTool {
   spec: ToolSpec;
   /** A `ToolError` goes back to the model. */
-  run(args: JsonObject, context: WorkspaceContext): Promise<string>;
+  run(args: JsonObject, context: WorkspaceContext): Promise<string | ToolOutput>;
 }
 
 /** Every history holds these specs, so their words are few. */

@@ -13,7 +13,7 @@ import { grep } from './grep.js';
 import { OpenWorkspace } from './open-workspace.js';
 import { read } from './read.js';
 import { ToolError } from './tool-error.js';
-import type { WorkspaceContext } from './tool-shape.js';
+import type { ToolOutput, WorkspaceContext } from './tool-shape.js';
 import { write } from './write.js';
 
 const TOOLS = [read, write, edit, glob, grep];
@@ -25,8 +25,7 @@ interface Call {
   args: JsonObject;
 }
 
-interface Result {
-  text: string;
+interface Result extends ToolOutput {
   is_error: boolean;
 }
 
@@ -38,6 +37,7 @@ export interface WorkspaceCalls {
   limits: OutputLimits & { resultBytes: number };
   signal: AbortSignal;
   hideSecrets: WorkspaceContext['hideSecrets'];
+  beforeSlowWork?: WorkspaceContext['beforeSlowWork'];
 }
 
 export interface WorkspaceResults {
@@ -50,23 +50,25 @@ export interface WorkspaceResults {
 
 /**
  * Runs a reply's workspace calls in order, each seeing what the last one left. The workspace that it is
- * given never changes, so the whole can be tried again. Throws only `unavailable` and the signal's reason.
+ * given never changes, so the whole can be tried again. Throws only `unavailable`, the signal's reason,
+ * and what `beforeSlowWork` throws.
  */
 export async function runWorkspaceCalls(request: WorkspaceCalls): Promise<WorkspaceResults> {
-  const { store, calls, limits, signal, hideSecrets } = request;
+  const { store, calls, limits, signal, hideSecrets, beforeSlowWork } = request;
   const { resultBytes } = limits;
-  const bounded = ({ text, is_error }: Result) => ({
-    text: cutToBytes(hideSecrets(text), resultBytes),
-    is_error,
+  const bounded = (result: Result) => ({
+    ...result,
+    text: cutToBytes(hideSecrets(result.text), resultBytes),
   });
   try {
     const workspace = new OpenWorkspace(store, await loadManifest(store, request.workspace), limits, signal);
+    const context = { workspace, resultBytes, signal, hideSecrets, beforeSlowWork };
     const results: Result[] = [];
     for (const call of calls) {
       // Calls on cached files wait for nothing, and would otherwise hold up heartbeats together.
       await nextTick();
       signal.throwIfAborted();
-      results.push(bounded(await run(call, { workspace, resultBytes, signal, hideSecrets }).catch(asResult)));
+      results.push(bounded(await run(call, context).catch(asResult)));
     }
     const change = await workspace.save();
     return { results, workspace: change?.workspace ?? request.workspace, written: change?.written ?? [] };
@@ -80,7 +82,8 @@ export async function runWorkspaceCalls(request: WorkspaceCalls): Promise<Worksp
 async function run({ tool, args }: Call, context: WorkspaceContext): Promise<Result> {
   const found = TOOLS.find(({ spec }) => spec.name === tool);
   if (!found) throw new ToolError(`${quote(tool)} is not a workspace tool.`);
-  return { text: await found.run(args, context), is_error: false };
+  const output = await found.run(args, context);
+  return { ...(typeof output === 'string' ? { text: output } : output), is_error: false };
 }
 
 function asResult(error: unknown): Result {

@@ -30,10 +30,10 @@ function isRepeating(replies: Exchange[][]): boolean {
 /** The calls of the last replies with their results, back to the last reply that made none. */
 function lastExchanges(transcript: Message[], count: number): Exchange[][] {
   const replies: Exchange[][] = [];
-  const results = new Map<string, string>();
+  const results = new Map<string, unknown>();
   for (let at = transcript.length - 1; at >= 0 && replies.length < count; at--) {
     const message = transcript[at];
-    if (message?.role === 'tool') results.set(message.call_id, message.text);
+    if (message?.role === 'tool') results.set(message.call_id, [message.text, message.images]);
     if (message?.role !== 'assistant') continue;
     const calls = callsOf(message.parts);
     if (calls.length === 0) break;

@@ -1,5 +1,6 @@
 import type { ExternalTool, ToolContext } from '../../activities/deployment.js';
 import { invalidArguments } from '../../activities/tools/mcp/invalid-arguments.js';
+import { isToolContent, type ToolContent } from '../../activities/tools/media/tool-content.js';
 import { withToolWorkspace } from '../../activities/tools/tool-workspace.js';
 import { classify } from '../../core/capabilities.js';
 import { messageOf } from '../../core/errors.js';
@@ -70,9 +71,9 @@ function readTool(name: string, entry: unknown, builtIn: string[], place: Place)
     return undefined;
   }
 
-  async function execute(args: JsonObject, context: ToolContext): Promise<string> {
+  async function execute(args: JsonObject, context: ToolContext): Promise<string | ToolContent> {
     const result = await (entry as ToolConfig<unknown>).execute(await input.parse(args, context), context);
-    return typeof result === 'string' ? result : asJson(result);
+    return typeof result === 'string' || isToolContent(result) ? result : asJson(result);
   }
 
   const spec = { name, description, input_schema: input.schema, ...classification };
@@ -80,8 +81,9 @@ function readTool(name: string, entry: unknown, builtIn: string[], place: Place)
   return {
     spec: { ...spec, kind: 'workspace', alone: true },
     async run(args, context, files) {
-      if (!files)
-        {throw new Error(`${name} did not use the workspace when this delegation began, so it was not run.`);}
+      if (!files) {
+        throw new Error(`${name} did not use the workspace when this delegation began, so it was not run.`);
+      }
       return withToolWorkspace(files.workspace, capabilities, (lent) =>
         execute(args, { ...context, workspace: lent }),
       );

@@ -29,11 +29,10 @@ it.each([
   [{ file_path: 'empty' }, '[The file is empty.]'],
   [{ file_path: 'docs' }, 'error: "docs" is a folder. List its files with Glob.'],
   [{ file_path: '/home/A.txt' }, expect.stringMatching(/^error: .* Did you mean "docs\/a.md"\?$/)],
-  [{ file_path: 'png' }, expect.stringMatching(/^error: This is a binary file/)],
-  [{ file_path: 'pdf' }, expect.stringMatching(/^error: This is a binary file/)],
+  [{ file_path: 'zip' }, expect.stringMatching(/^error: This is a binary file/)],
 ])('answers %j', async (args, expected) => {
-  const png = latin1('\x89PNG\r\n\x1A\n\0\0\0\rIHDR');
-  const { call } = await workspaceWith({ 'docs/a.md': 'one\n\nthree\n', empty: '', png, pdf: '%PDF-1.7\n' });
+  const zip = latin1('PK\x03\x04\0\0\0\x01\x08');
+  const { call } = await workspaceWith({ 'docs/a.md': 'one\n\nthree\n', empty: '', zip });
   expect(await call('Read', args)).toEqual(expected);
 });
 

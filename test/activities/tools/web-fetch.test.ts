@@ -6,6 +6,7 @@ import { download } from '../../../src/activities/tools/download.js';
 import { webFetchTool } from '../../../src/activities/tools/web-fetch.js';
 import { MIB } from '../../../src/core/limits/limits.js';
 import { serve } from '../../support/loopback-server.js';
+import { pdf, png } from '../../support/media.js';
 import { latin1, utf16le } from './workspace-calls.js';
 
 const HTML = { 'content-type': 'text/html' };
@@ -15,7 +16,8 @@ function fetchText(
   allowHosts: string[],
   signal = new AbortController().signal,
 ): Promise<string> {
-  return webFetchTool({ allowHosts }).run({ url, prompt: 'anything' }, { signal } as ToolContext);
+  const tool = webFetchTool({ allowHosts, resultBytes: 65_536 });
+  return tool.run({ url, prompt: 'anything' }, { signal } as ToolContext) as Promise<string>;
 }
 
 async function page(body: string | Buffer, headers: OutgoingHttpHeaders = {}, status = 200): Promise<string> {
@@ -24,13 +26,38 @@ async function page(body: string | Buffer, headers: OutgoingHttpHeaders = {}, st
 }
 
 it('is classified as egress that taints', () => {
-  expect(webFetchTool({ allowHosts: [] }).spec).toMatchObject({
+  expect(webFetchTool({ allowHosts: [], resultBytes: 1 }).spec).toMatchObject({
     name: 'WebFetch',
     kind: 'external',
     capabilities: ['arbitrary-egress'],
     taints: true,
     idempotent: true,
     requires_approval: false,
+  });
+});
+
+describe('pictures and PDFs', () => {
+  async function fetched(body: Buffer, args = {}) {
+    const { url, host } = await serve((_, response) => response.writeHead(200, HTML).end(body));
+    const tool = webFetchTool({ allowHosts: [host], resultBytes: 65_536 });
+    return tool.run({ url, ...args }, { signal: new AbortController().signal } as ToolContext);
+  }
+
+  it('gives a picture, whatever type the server says it has', async () => {
+    expect(await fetched(png())).toEqual({ parts: [{ type: 'image', data: png() }] });
+  });
+
+  it('gives the wanted pages of a PDF, even one that is larger than a web page may be', async () => {
+    const large = pdf([['One'], ['Two'], Buffer.alloc(6 * MIB)]);
+    expect(await fetched(large, { pages: 2 })).toBe('[Page 2 of 3]\nTwo');
+  });
+
+  it.each([
+    ['a picture that is cut short', png().subarray(0, -5), /damaged or cut short/],
+    ['a huge picture', png(7, 5, 6 * MIB), /picture is over the limit/],
+    ['a huge PDF', pdf([Buffer.alloc(21 * MIB)]), /PDF is over the limit/],
+  ])('refuses %s', async (_, body, message) => {
+    await expect(fetched(body)).rejects.toThrow(message);
   });
 });
 
@@ -73,7 +100,9 @@ describe('content', () => {
   ])('reads %s', async (_, body, headers, text) => expect(await page(body, headers)).toBe(text));
 
   it('names binary content, and a failing status', async () => {
-    await expect(page('%PDF-1.7', { 'content-type': 'application/pdf' })).rejects.toThrow('binary content');
+    await expect(page('PK\x03\x04\0\0\0', { 'content-type': 'application/zip' })).rejects.toThrow(
+      'binary content',
+    );
     await expect(page('<p>No such page', HTML, 404)).rejects.toThrow(/^HTTP 404 from .* No such page$/);
   });
 
@@ -123,7 +152,7 @@ describe('content', () => {
 describe('a server that never finishes', () => {
   it('runs out of time', async () => {
     const { url, host } = await serve((_, response) => response.write('a'));
-    const rules = { allowHosts: [host], maxBytes: 10, timeoutMs: 200 };
+    const rules = { allowHosts: [host], maxBytes: () => 10, timeoutMs: 200 };
     await expect(download(new URL(url), rules, new AbortController().signal)).rejects.toThrow(
       'took over 0.2 s',
     );

@@ -1,5 +1,5 @@
 import type { Message, ReplyPart } from '../../../src/core/stored/message.js';
-import { pieces, textIn, toolResult, type Wire } from './wire.js';
+import { blocksIn, pieces, textIn, toolResult, type Wire } from './wire.js';
 
 const STOP_REASONS = { stop: 'end_turn', tool_calls: 'tool_use', length: 'max_tokens' };
 const ERROR_TYPES: Record<number, string> = {
@@ -35,12 +35,18 @@ export const anthropic: Wire = {
       }
       for (const block of content) {
         if (block.type === 'text') messages.push({ role: 'user', text: block.text });
-        else messages.push(toolResult(messages, block.tool_use_id, textIn(block.content), block.is_error));
+        else if (block.type !== 'image') {
+          messages.push(toolResult(messages, block.tool_use_id, textIn(block.content), block.is_error));
+        }
       }
     }
     return {
       model: body.model,
       messages,
+      images: body.messages
+        .flatMap(({ content }: any) => content.flatMap((block: any) => [block, ...blocksIn(block.content)]))
+        .filter((block: any) => block.type === 'image')
+        .map(({ source }: any) => ({ mimeType: source.media_type, data: source.data })),
       tools: (body.tools ?? []).map((tool: any) => tool.name),
       toolChoice: body.tool_choice?.type === 'none' ? 'none' : 'auto',
     };

@@ -35,7 +35,8 @@ export const google: Wire = {
         messages.push({ role: 'assistant', parts: parts.map(partOf) });
         continue;
       }
-      for (const { text, functionResponse: result } of parts) {
+      for (const { text, functionResponse: result, inlineData } of parts) {
+        if (inlineData) continue;
         messages.push(
           result ? toolResult(messages, result.id, result.response.content) : { role: 'user', text },
         );
@@ -44,6 +45,9 @@ export const google: Wire = {
     return {
       model: PATH.exec(path)?.[1] ?? '',
       messages,
+      images: body.contents
+        .flatMap(({ parts }: any) => parts.flatMap((part: any) => part.functionResponse?.parts ?? [part]))
+        .flatMap((part: any) => part.inlineData ?? []),
       tools: (body.tools?.[0]?.functionDeclarations ?? []).map((tool: any) => tool.name),
       toolChoice: body.toolConfig?.functionCallingConfig?.mode === 'NONE' ? 'none' : 'auto',
     };

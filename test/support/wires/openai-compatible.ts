@@ -1,5 +1,5 @@
 import type { Message, ReplyPart } from '../../../src/core/stored/message.js';
-import { pieces, textIn, toolResult, type Wire } from './wire.js';
+import { blocksIn, fromDataUrl, pieces, textIn, toolResult, type Wire } from './wire.js';
 
 function partsOf(message: any): ReplyPart[] {
   return [
@@ -40,6 +40,11 @@ export const openaiCompatible: Wire = {
     return {
       model: body.model,
       messages,
+      images: body.messages
+        .filter((message: any) => message.role === 'user')
+        .flatMap((message: any) => blocksIn(message.content))
+        .filter((block: any) => block.type === 'image_url')
+        .map((block: any) => fromDataUrl(block.image_url.url)),
       tools: (body.tools ?? []).map((tool: any) => tool.function.name),
       toolChoice: body.tool_choice === 'none' ? 'none' : 'auto',
     };

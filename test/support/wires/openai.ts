@@ -1,6 +1,6 @@
 import type { Message, ReplyPart } from '../../../src/core/stored/message.js';
 import { openaiCompatible } from './openai-compatible.js';
-import { pieces, textIn, toolResult, type Wire } from './wire.js';
+import { blocksIn, fromDataUrl, pieces, textIn, toolResult, type Wire } from './wire.js';
 
 const ERROR_CODES: Record<number, string> = { 400: 'invalid_prompt', 429: 'rate_limit_exceeded' };
 
@@ -30,6 +30,10 @@ export const openai: Wire = {
     return {
       model: body.model,
       messages,
+      images: body.input
+        .flatMap((item: any) => blocksIn(item.output ?? item.content))
+        .filter((block: any) => block.type === 'input_image')
+        .map((block: any) => fromDataUrl(block.image_url)),
       tools: (body.tools ?? []).map((tool: any) => tool.name),
       toolChoice: body.tool_choice === 'none' ? 'none' : 'auto',
     };

@@ -14,7 +14,10 @@ export interface Wire {
   path: RegExp;
   /** Whether each event is also named, by its `type`. */
   namedEvents: boolean;
-  read(body: any, path: string): Pick<ScriptedRequest, 'model' | 'messages' | 'tools' | 'toolChoice'>;
+  read(
+    body: any,
+    path: string,
+  ): Pick<ScriptedRequest, 'model' | 'messages' | 'images' | 'tools' | 'toolChoice'>;
   /** A broken stream sends only `content`, which stops after the text's last piece. */
   write(reply: SentReply): { content: unknown[]; ending: unknown[] };
   errorBody(status: number, message: string): unknown;
@@ -31,6 +34,17 @@ export function pieces(text: string): string[] {
 /** The text of a `content` that is a string or a list of blocks. */
 export function textIn(content: string | { text?: string }[] | null | undefined): string {
   return typeof content === 'string' ? content : (content ?? []).map((block) => block.text ?? '').join('');
+}
+
+/** The blocks of a `content` that is a string or a list of them. */
+export function blocksIn(content: unknown): any[] {
+  return Array.isArray(content) ? content : [];
+}
+
+export function fromDataUrl(url: string): { mimeType: string; data: string } {
+  const [start, mimeType] = /^data:(image\/\w+);base64,/.exec(url) ?? [];
+  if (!start || !mimeType) throw new Error('An image URL must be a data URL.');
+  return { mimeType, data: url.slice(start.length) };
 }
 
 /** A tool's result, named after its call: most formats send only the call's ID. */

@@ -10,6 +10,7 @@ import {
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import pLimit from 'p-limit';
 import { messageOf } from '../../../core/errors.js';
+import { MIB } from '../../../core/limits/limits.js';
 import { LONGEST_TIMER_MS } from '../../../core/limits/limits.js';
 import type { JsonObject } from '../../../core/text/json.js';
 import type { McpEntry, StdioAddress } from './entry.js';
@@ -141,6 +142,8 @@ function stdioTransport(address: StdioAddress, onOutput: (text: string) => void)
     ...address,
     env: { ...address.env, ...INSIDE_WORKER },
     stderr: 'pipe',
+    // The default is less than one picture of the largest size takes, when structured content repeats it.
+    maxBufferSize: 24 * MIB,
   });
   transport.stderr?.on('data', (chunk: Buffer) => onOutput(chunk.toString()));
   return transport;

@@ -1,6 +1,6 @@
 /**
- * The SDK rejects a whole list for one malformed tool, and a whole result for structured content that it
- * dislikes. So answers are repaired before the SDK reads them, and the parts that we check ourselves travel
+ * The SDK rejects a whole list for one malformed tool, and a whole result for structured content or a picture
+ * that it dislikes. So answers are repaired before the SDK reads them, and the parts that we check ourselves travel
  * past it in `_meta`.
  */
 import type { CallToolResult, JSONRPCMessage, Tool, Transport } from '@modelcontextprotocol/client';
@@ -8,6 +8,7 @@ import { z } from 'zod';
 import { KIB } from '../../../core/limits/limits.js';
 import { isDeeperThan, isObject, parseJson } from '../../../core/text/json.js';
 import { cutToBytes, quote } from '../../../core/text/text.js';
+import { withoutDataUrl } from '../media/tool-content.js';
 
 const CARRIED = 'durable-delegate/carried';
 const DESCRIPTION_BYTES = 64 * KIB;
@@ -47,15 +48,24 @@ export function withStructuredContent(result: CallToolResult): CallToolResult {
 function repaired(message: JSONRPCMessage, warn: Warn): JSONRPCMessage {
   if (!('result' in message)) return message;
   const { structuredContent, ...result } = message.result;
+  if (Array.isArray(result.content)) result.content = result.content.map(readableBlock);
   if (structuredContent !== undefined) {
     const _meta = { ...result._meta, [CARRIED]: structuredContent };
     return { ...message, result: { ...result, content: result.content ?? [], _meta } };
   }
-  if (!Array.isArray(result.tools)) return message;
+  if (!Array.isArray(result.tools)) return { ...message, result };
   return {
     ...message,
     result: { ...result, tools: result.tools.flatMap((item) => readTool(item, warn) ?? []) },
   };
+}
+
+/** Servers send a picture as a data URL or with no type. We check each ourselves, so that a bad one is lost alone. */
+function readableBlock(block: unknown): unknown {
+  if (!isObject(block) || block.type !== 'image') return block;
+  const data = typeof block.data === 'string' ? withoutDataUrl(block.data) : '';
+  const mimeType = typeof block.mimeType === 'string' ? block.mimeType : '';
+  return { ...block, mimeType, data: Buffer.from(data, 'base64').toString('base64') };
 }
 
 function readTool(item: unknown, warn: Warn): object | undefined {

@@ -4,13 +4,14 @@ import { messageOf } from '../../../core/errors.js';
 import { canonicalJson, type JsonObject } from '../../../core/text/json.js';
 import { preview, quote } from '../../../core/text/text.js';
 import type { ExternalTool } from '../../deployment.js';
+import { FailureWithContent, type ToolContent, toolContent } from '../media/tool-content.js';
 import { classifyTool } from './classify-tool.js';
 import type { Connection } from './connection.js';
 import type { McpEntry } from './entry.js';
 import { invalidArguments } from './invalid-arguments.js';
 import { outputSchemaOf } from './lenient-messages.js';
 import { matchesTool, mcpToolName, toolPrefix } from './names.js';
-import { resultText } from './result-text.js';
+import { resultParts } from './result-parts.js';
 import { OWN_SERVER_NAME } from './self.js';
 import { violationsOf } from './tool-schemas.js';
 
@@ -179,7 +180,7 @@ export class McpServer {
     args: JsonObject,
     signal: AbortSignal,
     mayReopen = true,
-  ): Promise<string> {
+  ): Promise<string | ToolContent> {
     const connection = await untilAborted(this.#connect(), signal).catch((error: unknown) => {
       signal.throwIfAborted();
       throw new Error(`${this.#label} cannot be reached, so ${name} was not run: ${messageOf(error)}`);
@@ -201,7 +202,12 @@ export class McpServer {
         `${this.#label} gave no answer (${outcome.lost}). The outcome is unknown: ${name} may have run.`,
       );
     }
-    const text = resultText(outcome.result, outputSchemaOf(current));
+    const parts = resultParts(outcome.result, outputSchemaOf(current));
+    if (!parts.every((part) => part.type === 'text')) {
+      if (outcome.result.isError) throw new FailureWithContent(toolContent(parts));
+      return toolContent(parts);
+    }
+    const text = parts.map((part) => part.text).join('\n');
     if (outcome.result.isError) throw new Error(text || `${name} failed, and did not say why.`);
     return text;
   }

@@ -9,9 +9,10 @@ import {
   mcpToolName,
   toolPrefix,
 } from '../../../../src/activities/tools/mcp/names.js';
-import { resultText } from '../../../../src/activities/tools/mcp/result-text.js';
+import { resultParts } from '../../../../src/activities/tools/mcp/result-parts.js';
 import { startsDelegateMcp } from '../../../../src/activities/tools/mcp/self.js';
 import { classify, type Declaration } from '../../../../src/core/capabilities.js';
+import { png } from '../../../support/media.js';
 
 const ROOT = join(import.meta.dirname, '../../../..');
 
@@ -96,12 +97,25 @@ test.each<[Partial<McpEntry>, object | undefined, Declaration]>([
   expect(classifyTool(whole, { name: 'find', annotations })).toEqual(classify(expected));
 });
 
-test('a result names what is not text, and falls back on its structured content', () => {
+test('a result keeps its pictures, names what else is not text, and falls back on its structured content', () => {
+  const data = png().toString('base64');
+  const text = (text: string) => ({ type: 'text' as const, text });
   const content = [
-    { type: 'text' as const, text: 'Found.' },
-    { type: 'image' as const, mimeType: 'image/png', data: 'AAAA' },
+    text('Found.'),
+    { type: 'image' as const, mimeType: 'image/png', data },
+    { type: 'audio' as const, mimeType: 'audio/wav', data: 'AAAA' },
     { type: 'resource' as const, resource: { uri: 'file:///a', text: 'Inside.' } },
+    { type: 'resource' as const, resource: { uri: 'file:///b', blob: data } },
+    { type: 'resource' as const, resource: { uri: 'file:///c', blob: 'AAAA' } },
   ];
-  expect(resultText({ content })).toBe('Found.\n[image of type image/png, not shown]\nInside.');
-  expect(resultText({ content: [], structuredContent: { a: 1 } })).toBe('{"a":1}');
+  expect(resultParts({ content, structuredContent: { shot: data, n: 1 } })).toEqual([
+    text('Found.'),
+    { type: 'image', data },
+    text('[audio of type audio/wav, not shown]'),
+    text('Inside.'),
+    { type: 'image', data },
+    text('[binary resource file:///c, not shown]'),
+    text('{"shot":"[the picture]","n":1}'),
+  ]);
+  expect(resultParts({ content: [], structuredContent: { a: 1 } })).toEqual([text('{"a":1}')]);
 });

@@ -68,6 +68,18 @@ describe.each(['2025-06-18', MODERN])('a server on revision %s', (revision) => {
     );
   });
 
+  test('loses neither a picture that it sends carelessly, nor the text beside a bad one', async () => {
+    const { call } = await connectTo(revision, []);
+    const content = [
+      { type: 'text', text: 'Taken.' },
+      { type: 'image', data: 'data:image/png;base64,AAAA' },
+      { type: 'image', data: '!', mimeType: 'image/png' },
+    ];
+    const parts = [content[0], { type: 'image', data: 'AAAA' }, { type: 'image', data: '' }];
+    expect(await call('good', { content })).toEqual({ parts });
+    await expect(call('good', { content, isError: true })).rejects.toMatchObject({ content: { parts } });
+  });
+
   test('keeps the tools that can be made usable', async () => {
     const properties = { id: { type: 'string', required: true }, count: { type: 'integer', minimum: 1 } };
     const tools = [

@@ -2,25 +2,46 @@ import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult } from '@modelcontextprotocol/client';
 import { isObject, parseJson } from '../../../core/text/json.js';
 import { preview } from '../../../core/text/text.js';
+import { mediaTypeOf, SIGNATURE_BYTES } from '../media/media-type.js';
+import type { ToolContentPart } from '../media/tool-content.js';
 import { violationsOf } from './tool-schemas.js';
 
 const WRAPPER_KEY = /^(result|content|text|value|output)$/;
 
-/** A tool's whole result as text. A note goes first, because a long result loses its end. */
-export function resultText(result: CallToolResult, outputSchema?: unknown): string {
+type Block = CallToolResult['content'][number];
+
+/** A tool's whole result. A note goes first, because a long result loses its end. */
+export function resultParts(result: CallToolResult, outputSchema?: unknown): ToolContentPart[] {
   const { content, structuredContent, isError } = result;
   const texts = content.map(blockText);
   const isShown = structuredContent === undefined || isRepeated(structuredContent, content, texts);
   const fault = isError || outputSchema === undefined ? '' : outputFault(structuredContent, outputSchema);
   return [
     ...(fault ? [`[The tool did run, but its result does not match its output schema: ${fault}]`] : []),
-    ...texts,
-    ...(isShown ? [] : [JSON.stringify(structuredContent)]),
-  ].join('\n');
+    ...content.map((block) => pictureIn(block) ?? blockText(block)),
+    ...(isShown ? [] : [jsonWithoutPictures(structuredContent, content)]),
+  ].map((part) => (typeof part === 'string' ? { type: 'text', text: part } : part));
 }
 
-/** What is not text is named, so that the model knows it was there. */
-function blockText(block: CallToolResult['content'][number]): string {
+function pictureIn(block: Block): { type: 'image'; data: string } | undefined {
+  if (block.type === 'image') return { type: 'image', data: block.data };
+  if (block.type !== 'resource' || !('blob' in block.resource)) return undefined;
+  const { blob, mimeType = '' } = block.resource;
+  // A server may not know the type of a file that it reads.
+  const type = mediaTypeOf(Buffer.from(blob.slice(0, 2 * SIGNATURE_BYTES), 'base64')) ?? mimeType;
+  return type.startsWith('image/') ? { type: 'image', data: blob } : undefined;
+}
+
+/** Structured content may repeat a picture, whose base64 would fill the result and the history. */
+function jsonWithoutPictures(structured: unknown, content: Block[]): string {
+  const pictures = new Set<unknown>(content.map((block) => pictureIn(block)?.data).filter(Boolean));
+  return JSON.stringify(structured, (_key, value: unknown) =>
+    pictures.has(value) ? '[the picture]' : value,
+  );
+}
+
+/** What is neither text nor a picture is named, so that the model knows it was there. */
+function blockText(block: Block): string {
   switch (block.type) {
     case 'text':
       return block.text;
@@ -36,7 +57,7 @@ function blockText(block: CallToolResult['content'][number]): string {
 }
 
 /** Servers also wrap a bare value, such as their text, in an object whose one key adds nothing to it. */
-function isRepeated(structured: unknown, content: CallToolResult['content'], texts: string[]): boolean {
+function isRepeated(structured: unknown, content: Block[], texts: string[]): boolean {
   const isWrapped = isObject(structured) && WRAPPER_KEY.test(Object.keys(structured).join());
   const values = isWrapped ? [structured, ...Object.values(structured)] : [structured];
   const shown = [content, texts, ...texts, ...texts.map(parseJson)];

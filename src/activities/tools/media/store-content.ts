@@ -1,0 +1,82 @@
+import { z } from 'zod';
+import { messageOf } from '../../../core/errors.js';
+import {
+  PICTURE_BYTES_PER_REQUEST,
+  PICTURES_PER_REQUEST,
+  shareOfRequest,
+} from '../../../core/limits/pictures.js';
+import type { ImageRef } from '../../../core/stored/message.js';
+import { jsonBytes } from '../../../core/text/text.js';
+import type { Store } from '../../../store/store.js';
+import { ToolError } from '../tool-error.js';
+import { checkPicture, checkPictureBytes, pictureLabel } from './picture.js';
+import { type ToolContent, withoutDataUrl } from './tool-content.js';
+
+export interface StoredContent {
+  text: string;
+  images: ImageRef[];
+  /** Why a picture was left out, if one was. */
+  fault: string | undefined;
+}
+
+const partSchema = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('text'), text: z.string() }),
+  z.object({ type: z.literal('image'), data: z.union([z.string(), z.instanceof(Uint8Array)]) }),
+]);
+
+/**
+ * Puts a result's pictures in the store, and a line for each in its text. The tool has had its effect by now,
+ * so this never throws: a picture that cannot be shown leaves a note. `textBytes` is where the text will be cut.
+ */
+export async function storeContent(
+  store: Store,
+  { parts }: ToolContent,
+  textBytes: number,
+): Promise<StoredContent> {
+  const images: ImageRef[] = [];
+  let fault: string | undefined;
+  let storeFailed = false;
+
+  async function keep(data: string | Uint8Array): Promise<string> {
+    try {
+      const bytes = toBytes(data);
+      const picture = checkPicture(bytes);
+      if (shareOfRequest([...images, picture]) > 1) {
+        throw new ToolError(
+          `One result may have ${PICTURES_PER_REQUEST} pictures, of ${PICTURE_BYTES_PER_REQUEST} bytes together.`,
+        );
+      }
+      // A store that is away takes seconds to say so, and would take them again for each picture.
+      if (!storeFailed) {
+        const { sha256 } = await store.put(bytes);
+        return pictureLabel(picture, images.push({ sha256, ...picture }));
+      }
+    } catch (error) {
+      fault ??= messageOf(error);
+      if (error instanceof ToolError) return `[A picture could not be shown. ${error.message}]`;
+      storeFailed = true;
+    }
+    return '[A picture could not be shown, because it could not be stored. The tool did run.]';
+  }
+
+  const lines: { text: string; isNote: boolean }[] = [];
+  for (const given of [parts].flat()) {
+    const part = partSchema.safeParse(given).data;
+    if (part?.type === 'text') lines.push({ text: part.text, isNote: false });
+    else if (part) lines.push({ text: await keep(part.data), isNote: true });
+    else {
+      lines.push({ text: '[The tool ran, but a part of its result is no text or picture.]', isNote: true });
+    }
+  }
+  const joined = (): string => lines.map(({ text }) => text).join('\n');
+  // A long result loses its end, so the lines about pictures then go first.
+  if (jsonBytes(joined()) > textBytes) lines.sort((a, b) => Number(b.isNote) - Number(a.isNote));
+  return { text: joined(), images, fault };
+}
+
+function toBytes(data: string | Uint8Array): Buffer {
+  if (typeof data !== 'string') return Buffer.from(data.buffer, data.byteOffset, data.byteLength);
+  // Even with line breaks, base64 is less than twice as long as its bytes.
+  checkPictureBytes(data.length / 2);
+  return Buffer.from(withoutDataUrl(data), 'base64');
+}
