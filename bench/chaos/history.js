@@ -22,12 +22,13 @@ export function endedActivities(events) {
 
     const { step, tool } = decode(input);
     const [entry] = ending.result ? decode(ending.result) : [];
-    const { attempt, lastFailure } = started?.activityTaskStartedEventAttributes ?? {};
+    const { attempt, identity, lastFailure } = started?.activityTaskStartedEventAttributes ?? {};
     return {
       ...(tool ? { kind: tool === 'lookup' ? tool : 'charge' } : { kind: 'model', step }),
       final: entry?.verdict?.kind !== 'discarded' && typeOf(ending.failure) !== 'handed_on',
       outcome: entry?.outcome,
       attempt,
+      pid: Number.parseInt(identity),
       previous_failure: typeOf(lastFailure),
       scheduled_at: tsToMs(scheduled.eventTime),
       started_at: started && tsToMs(started.eventTime),

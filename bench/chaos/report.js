@@ -25,6 +25,10 @@ function results({ log, faults, accounts }, violations) {
   const callsOf = ({ order }) => log.filter((call) => call.order === order);
   const late = completed.flatMap((account) => lateCalls(account, callsOf(account), faults));
   const isUnknown = ({ kind, final, outcome }) => kind === 'charge' && final && outcome !== 'ok';
+  /** These put the worker's last check to the test: Temporal gave up on them before the worker woke. */
+  const wentToFrozenWorker = ({ kind, pid, started_at, at }) =>
+    kind === 'charge' &&
+    faults.some((it) => it.stalls === 'frozen' && it.pid === pid && it.from < started_at && at < it.until);
   const faultRow = ({ name }) => {
     const inflicted = faults.filter((fault) => fault.name === name);
     const struck = inflicted.flatMap((fault) => fault.struck);
@@ -46,9 +50,16 @@ function results({ log, faults, accounts }, violations) {
     ['Runs of `lookup`', made('lookup')],
     ['Runs of `charge`', made('charge')],
     ['Charges whose outcome was unknown', count(completed, ({ activities }) => activities.some(isUnknown))],
+    [
+      'Of those, given to a worker that was already frozen',
+      count(completed, ({ activities }) => activities.some(wentToFrozenWorker)),
+    ],
     ['Calls of the result handler', made('delivery')],
     ['Late requests and lookups of a stalled worker', count(late, (c) => c.excused && c.kind !== 'charge')],
-    ['Late charges of a worker frozen with the task', count(late, (c) => c.excused && c.kind === 'charge')],
+    [
+      'Late charges of a worker that was frozen after it took the task',
+      count(late, (c) => c.excused && c.kind === 'charge'),
+    ],
     ['Activities left for a new worker', taken('left_for_new_worker')],
     ['Activities that waited for the store', taken('store_retries')],
     [
