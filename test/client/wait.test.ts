@@ -1,11 +1,12 @@
 import { getEventListeners } from 'node:events';
+import { Client, Connection } from '@temporalio/client';
 import { TestWorkflowEnvironment } from '@temporalio/testing';
 import pLimit from 'p-limit';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { connect } from '../../src/index.js';
 import { findTemporalCli } from '../../src/server/find-temporal-cli.js';
 import { ensureSearchAttributes } from '../../src/server/search-attributes.js';
-import { setUp } from '../support/harness.js';
+import { latch, setUp } from '../support/harness.js';
 
 const times = <Result>(length: number, make: () => Promise<Result>) =>
   pLimit(20).map(Array.from({ length }), make);
@@ -102,6 +103,27 @@ describe('on a server with low limits', () => {
     await ensureSearchAttributes(server.connection, 'default');
   });
   afterAll(() => server?.teardown());
+
+  it('goes on waiting when a long poll is refused for good', async () => {
+    const { start, scope, where } = await setUp([], {}, { worker: false, address: server.address });
+    const ids = await times(10, () => start());
+    // With no interceptors nothing is retried, so the first refusal reaches the wait.
+    const connection = Connection.lazy({ address: server.address, interceptors: [] });
+    const service: any = connection.workflowService;
+    const readHistory = service.getWorkflowExecutionHistory.bind(service);
+    const refused = latch<Error>();
+    service.getWorkflowExecutionHistory = (request) =>
+      readHistory(request).catch((error: Error) => (refused.open(error), Promise.reject(error)));
+    const host = await connect({ client: new Client({ connection }), taskQueue: where.taskQueue });
+    onTestFinished(() => host.close().then(() => connection.close()));
+
+    async function endAfterRefusal() {
+      expect((await refused.opened).message).toContain('RESOURCE_EXHAUSTED');
+      await Promise.all(ids.map((id) => server.client.workflow.getHandle(id).terminate()));
+    }
+    const [ended] = await Promise.all([host.scope(scope).wait(ids), endAfterRefusal()]);
+    expect(ended.map(({ error_code }) => error_code)).toEqual(ids.map(() => 'terminated'));
+  });
 
   it('sees every ending, although the server refuses its long polls, and names a rate limit', async () => {
     const { chat, start } = await setUp([], {}, { worker: false, address: server.address });
