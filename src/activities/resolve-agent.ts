@@ -9,6 +9,7 @@ import { prefixOf } from '../core/context/context.js';
 import { type Refusal } from '../core/errors.js';
 import { type Limits, PAYLOAD_BYTES } from '../core/limits/limits.js';
 import { whyTooLarge } from '../core/limits/size-limits.js';
+import { FIRST_FORMAT } from '../core/stored/format.js';
 import type { Fact, ResolvedAgent, RunLimits } from '../core/stored/journal.js';
 import type { DelegationRequest } from '../core/stored/request.js';
 import { jsonBytes, quote } from '../core/text/text.js';
@@ -77,6 +78,8 @@ async function resolveHere(deployment: Deployment, request: DelegationRequest): 
   const fixed = { ...definition, system: systemPrompt(agent, now), limits };
   const prefixChanged =
     request.continues && request.continues.context?.prefix_hash !== sha256(prefixOf(fixed));
+  const needsFormat2 =
+    request.format > FIRST_FORMAT || prefixChanged === true || fixed.tools.some((tool) => tool.alone);
   const resolved: Resolution = {
     type: 'resolved',
     agent: fixed,
@@ -84,7 +87,7 @@ async function resolveHere(deployment: Deployment, request: DelegationRequest): 
     deadline: new Date(deadline).toISOString(),
     ...files,
     ...(prefixChanged && { prefix_changed: true }),
-    ...((prefixChanged === true || fixed.tools.some((tool) => tool.alone)) && { format: 2 }),
+    ...(needsFormat2 && { format: 2 }),
   };
   if (jsonBytes({ ...resolved, seeded_paths: [] }) <= PAYLOAD_BYTES) return resolved;
   const error = `The instructions and tools together are over the limit of ${PAYLOAD_BYTES} bytes. Shorten the instructions, or give the agent fewer tools.`;

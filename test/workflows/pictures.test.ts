@@ -2,6 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { expect, it, onTestFinished, vi } from 'vitest';
+import { messageText } from '../../src/cli/output/format.js';
 import { readJournal } from '../../src/history/read.js';
 import { type Config, toolContent } from '../../src/worker/index.js';
 import { type Files, folderWith } from '../support/folders.js';
@@ -98,11 +99,12 @@ it('keeps pictures in the transcript and through continues, in a format that old
 
   const result = (await chat.transcript(second)).find(({ role }) => role === 'tool')!;
   expect(result).toMatchObject({ images: [{ mime_type: 'image/png', width: 640, size_bytes: PNG.length }] });
+  expect(messageText(result)).toMatch(/Picture 1 is [\da-f]{64} in the store/);
   const [before, after] = await Promise.all(
     [first, second].map((workflowId) => readJournal(temporal, { workflowId })),
   );
   expect(before.entries.find(({ type }) => type === 'tool_ended')?.format).toBe(2);
-  expect([before.request.format, after.request.format]).toEqual([1, 2]);
+  expect([before.request.format, after.request.format, after.entries[0].format]).toEqual([1, 2, 2]);
 });
 
 it('tells the model and the caller when modelInfo says that it takes no pictures', async () => {

@@ -133,8 +133,11 @@ export function messageText(message: Message): string {
   switch (message.role) {
     case 'assistant':
       return `[assistant]\n${indent(message.parts.map(partText).join('\n'))}`;
-    case 'tool':
-      return `[${message.is_error ? 'error' : 'result'} of ${preview(message.tool, 100)}]\n${indent(message.text)}`;
+    case 'tool': {
+      const { is_error, tool, text, images = [] } = message;
+      const pictures = images.map(({ sha256 }, index) => `(Picture ${index + 1} is ${sha256} in the store.)`);
+      return `[${is_error ? 'error' : 'result'} of ${preview(tool, 100)}]\n${indent([text, ...pictures].join('\n'))}`;
+    }
     default:
       return `[${message.role}]\n${indent(message.text)}`;
   }
