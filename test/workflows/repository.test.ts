@@ -96,6 +96,25 @@ it("keeps a child's files out of its parent's change, and gives them as the chil
   expect(await chat.apply(children[0]!, workspace)).toEqual({ written: ['b'], deleted: [] });
 });
 
+it('finishes with a warning when a child leaves more files than one payload can list', async () => {
+  const flood = defineTool({
+    description: 'Writes many files.',
+    capabilities: ['local-write'],
+    workspace: true,
+    async execute(_, { workspace }) {
+      for (let index = 0; index < 1250; index++) {
+        await workspace!.write(`${'d'.repeat(220)}/${String(index).padStart(220, '0')}`, '');
+      }
+    },
+  });
+  const agents = [agent('researcher', { delegates: ['helper'] }), agent('helper', { tools: ['flood'] })];
+  const { run, chat } = await setUp(obedient, { tools: { flood }, agents });
+  const args = { target_agent_id: 'helper', task: task({ tool: 'flood', args: {} }) };
+  const parent = await run({ task: task({ tool: 'delegate', args }) });
+  expect(parent).toMatchObject({ status: 'completed', outputs: [], warnings: [expect.stringContaining('too many')] });
+  expect((await chat.get(parent.children[0]!)).outputs).toHaveLength(1250);
+});
+
 it('needs no store for the change of a delegation without files, and keeps to the scope', async () => {
   const { run, where, scope } = await setUp();
   const { delegation_id: id } = await run();

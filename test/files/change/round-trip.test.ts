@@ -102,6 +102,7 @@ async function expectRoundTrip({ before, after }: { before: Tree; after: Tree })
   expect(snapshot(applied)).toEqual(expected);
 }
 
+/** Set `ROUND_TRIPS` for a longer search. */
 const RUNS = Number(process.env.ROUND_TRIPS ?? 60);
 
 it(
