@@ -111,7 +111,11 @@ it('finishes with a warning when a child leaves more files than one payload can 
   const { run, chat } = await setUp(obedient, { tools: { flood }, agents });
   const args = { target_agent_id: 'helper', task: task({ tool: 'flood', args: {} }) };
   const parent = await run({ task: task({ tool: 'delegate', args }) });
-  expect(parent).toMatchObject({ status: 'completed', outputs: [], warnings: [expect.stringContaining('too many')] });
+  expect(parent).toMatchObject({
+    status: 'completed',
+    outputs: [],
+    warnings: [expect.stringContaining('too many')],
+  });
   expect((await chat.get(parent.children[0]!)).outputs).toHaveLength(1250);
 });
 

@@ -227,8 +227,15 @@ test('standing grants and the default ceiling reach the agents that they are for
 test('a ceiling has ignore rules, takes 10,000 files, and may be raised to 1 GiB unless a limit is set', async () => {
   const rules = { allow: ['**'], ignore: ['*.pem'], gitignore: true };
   const shareIn = { ...rules, maxBytes: 2 ** 30 };
-  expect((await load({ shareIn })).agents[0]!.share_in).toEqual({ ...rules, max_files: 10_000, max_bytes: 2 ** 30 });
-  expect((await load({ shareIn, limits: { maxBytes: 5 } })).agents[0]!.share_in).toHaveProperty('max_bytes', 5);
+  expect((await load({ shareIn })).agents[0]!.share_in).toEqual({
+    ...rules,
+    max_files: 10_000,
+    max_bytes: 2 ** 30,
+  });
+  expect((await load({ shareIn, limits: { maxBytes: 5 } })).agents[0]!.share_in).toHaveProperty(
+    'max_bytes',
+    5,
+  );
   await expect(load({ shareIn: { ...rules, maxBytes: 2 ** 30 + 1 } })).rejects.toThrow('must be at most');
 });
 
