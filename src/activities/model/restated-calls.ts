@@ -8,11 +8,12 @@ export interface StatedCall {
 }
 
 export const RESTATED = 'a tool call stated more than once';
+const NO_ARGUMENTS = /^(\{\s*\})?$/;
 
 /**
  * Keeps one statement of each call. A statement repeats another when it has the same identity and tool, and
- * its arguments are equal, absent, or the start of the next statement's. Other arguments make another call,
- * because some servers give every call the same ID.
+ * its arguments are equal, absent, empty, or the start of the next statement's. Other arguments make another
+ * call, because some servers give every call the same ID.
  */
 export function withoutRestated<Call extends StatedCall>(calls: Call[]): Call[] {
   const groups = new Map<string, Call[]>();
@@ -27,7 +28,7 @@ export function withoutRestated<Call extends StatedCall>(calls: Call[]): Call[] 
   const restated = new Set<Call>();
   for (const group of groups.values()) {
     if (group.length === 1) continue;
-    const filled = group.filter(({ json }) => json.trim() !== '');
+    const filled = group.filter(({ json }) => !NO_ARGUMENTS.test(json.trim()));
     const finished = filled.filter(({ json }, index) => !isStartOf(json, filled[index + 1]?.json ?? ''));
     const firsts = new Map(finished.toReversed().map((call) => [comparable(call.json), call]));
     const kept = new Set(filled.length > 0 ? firsts.values() : group.slice(0, 1));

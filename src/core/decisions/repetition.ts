@@ -17,14 +17,18 @@ export function repeatedTools(transcript: Message[]): string[] {
   // A steer or a new task after the results starts afresh.
   if (transcript.at(-1)?.role !== 'tool') return [];
   const replies = lastExchanges(transcript, TIMES + 1);
-  if (!isRepeating(replies) || isRepeating(replies.slice(0, -1))) return [];
+  const repeated = whatRepeats(replies);
+  if (repeated === undefined || repeated === whatRepeats(replies.slice(0, -1))) return [];
   return [...new Set(replies.at(-1)?.map(({ tool }) => tool))];
 }
 
-function isRepeating(replies: Exchange[][]): boolean {
+/** The key of the call, or else of the whole reply, that the last three have in common. */
+function whatRepeats(replies: Exchange[][]): string | undefined {
   const byCall = replies.flat().map(({ key }) => key);
   const byReply = replies.map((exchanges) => JSON.stringify(exchanges.map(({ key }) => key).sort()));
-  return [byCall, byReply].some((keys) => keys.length >= TIMES && new Set(keys.slice(-TIMES)).size === 1);
+  return [byCall, byReply]
+    .find((keys) => keys.length >= TIMES && new Set(keys.slice(-TIMES)).size === 1)
+    ?.at(-1);
 }
 
 /** The calls of the last replies with their results, back to the last reply that made none. */

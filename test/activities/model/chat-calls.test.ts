@@ -79,6 +79,12 @@ describe('the pieces of a Chat Completions stream', () => {
       'more than once',
     ],
     [
+      'a restatement of a call that had an empty object',
+      [piece(0, 'c', 'ship', '{}'), piece(1, 'c', 'ship', A)],
+      [A],
+      'more than once',
+    ],
+    [
       'a restatement in place with no ID',
       [piece(0, 'c', 'ship', A), piece(0, none, 'ship', A)],
       [A],

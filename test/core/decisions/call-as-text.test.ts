@@ -1,11 +1,12 @@
 import { readFileSync } from 'node:fs';
+import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { callWrittenAsText, isCallWrittenAsText } from '../../../src/core/decisions/call-as-text.js';
 
 const { texts } = JSON.parse(
   readFileSync(new URL('../../cases/model-replies.json', import.meta.url), 'utf8'),
 );
-const TOOLS = ['ship', 'Read', 'mcp__docs__find.all'];
+const TOOLS = ['ship', 'Read', 'mcp__docs__find.all', 'mcp__docs__get-page'];
 const CALL = '{"name": "ship", "arguments": {"crate": "A"}}';
 const fenced = (text: string, language = 'json') => `\`\`\`${language}\n${text}\n\`\`\``;
 
@@ -36,6 +37,9 @@ it.each([
   '<ship>\n<crate>A</crate>\n</ship>',
   'Thought: it must go.\nAction: ship\nAction Input: {"crate": "A"}',
   '[ship(crate="A")]',
+  'ship({"crate": "A"})',
+  'Shipping.\nship[ARGS]{"crate": "A"}',
+  '<function name="ship">\n<param name="crate">A</param>\n</function>',
   fenced('print(default_api.ship(crate="A"))', 'tool_code'),
   fenced(`<tool_call>\n${CALL}\n</tool_call>`, 'xml'),
 ])('takes for a call in markup: %s', (text) => {
@@ -55,6 +59,13 @@ it.each([
   '{"arguments": {"crate": "A"}, "name": "ship"}',
   '{"type": "function", "name": "functions.ship", "parameters": {}}',
   '{"tool": "mcp__docs__find.all", "args": {}}',
+  '{"name": "mcp__docs__get-page", "arguments": {}}',
+  `The crate must go. ${CALL}`,
+  `<think>It must go.</think>${CALL}`,
+  `I'll ship it.\n${CALL}\nThen I can report.`,
+  `${fenced(CALL)}\n\nI will wait for the result.`,
+  `I will ship it:\n\n${fenced(CALL)}\n\nTell me the result.`,
+  `I would like to ship the crate:\r\n\r\n${fenced(CALL).replaceAll('\n', '\r\n')}`,
   '{"tool_calls": [{"id": "1", "type": "function", "function": {"name": "ship", "arguments": "{}"}}]}',
 ])('takes for a call in JSON: %s', (text) => {
   expect(callWrittenAsText(text, TOOLS)).toBe('json');
@@ -75,13 +86,47 @@ it.each([
   `{"summary": "One call.", "calls": [${CALL}]}`,
   JSON.stringify({ tip: `<tool_call>${CALL}</tool_call>` }),
   'I used ship(crate="A") to send it.',
+  `It sends <tool_call>${CALL}</tool_call> and then waits (see the manual)`,
+  `It sends <tool_call>${CALL}</tool_call> and then waits [1]`,
+  `Here is the result: ${JSON.stringify({ tip: `<tool_call>${CALL}</tool_call>` })}`,
+  `${fenced(CALL)}\n\nThat is the format of a call.`,
+  `The template emits:\n\n~~~\n<tool_call>\n${CALL}\n</tool_call>\n~~~\n\nThe server parses that.`,
+  `The test is:\n\n${fenced(`reply = '<tool_call>${CALL}</tool_call>'\nparse("x")`, 'python')}`,
+  `The script is:\n\n${fenced('from dock import ship\nship(crate="A")', 'python')}`,
+  `The file is:\n\n${fenced('<api>\n<function name="add">\n<param/>\n</function>\n</api>', 'xml')}`,
   `The fix is:\n\n${fenced('function ship(crate) {\n  return crate;\n}', 'js')}`,
 ])('takes for an answer: %s', (text) => {
   expect(callWrittenAsText(text, TOOLS)).toBeUndefined();
 });
 
+it('takes any character in a tool’s name as itself', () => {
+  fc.assert(
+    fc.property(
+      fc.string({ minLength: 1 }).filter((name) => !name.includes('`')),
+      (name) => {
+        expect(callWrittenAsText('The crate was shipped.', [name])).toBeUndefined();
+        expect(callWrittenAsText(`{"name": "${name}", "arguments": {}}`, [name])).toBe('json');
+      },
+    ),
+    { seed: 10 },
+  );
+});
+
 it('reads a long, repetitive text without backtracking into it', () => {
-  const pieces = ['{', '[\n', '<|', '\n ', '`', '<tool_call> ', ': {"id": 1, ', '\nship(a=)', '```\n'];
+  const pieces = [
+    '{',
+    '[\n',
+    '<|',
+    '\n ',
+    '`',
+    '<tool_call> ',
+    ': {"id": 1, ',
+    '\nship(a=)',
+    '```\n',
+    '~',
+    'I will ',
+    ':"',
+  ];
   for (const piece of pieces) {
     expect(callWrittenAsText(`${piece.repeat(60_000)}. (x)y`, TOOLS)).toBeOneOf([undefined, 'markup']);
   }

@@ -30,6 +30,14 @@ it.each<[string, string[][], string[]]>([
   ['three in one reply', [[a, a, a]], ['a']],
   ['keys in another order', [['a {"x":1,"y":2} r'], ['a {"y":2,"x":1} r'], ['a {"x":1,"y":2} r']], ['a']],
   ['a second run of repeats', [[a], [a], [a], [b], [b], [b]], ['b']],
+  [
+    'a second run straight after the first',
+    [
+      [a, a, a],
+      [b, b, b],
+    ],
+    ['b'],
+  ],
   ['only two', [[b], [a], [a]], []],
   ['a fourth, since it has been told', [[a], [a], [a], [a]], []],
   ['a result that changes', [['a {} 1'], ['a {} 1'], ['a {} 2']], []],
