@@ -18,7 +18,7 @@ export interface CallerContext {
 }
 
 export interface ToolContext extends CallerContext {
-  /** Aborts on a cancel, at the deadline, and when the worker stops. */
+  /** Aborts on a cancel, at the deadline, after the tool's `timeoutSeconds`, and when the worker stops. */
   signal: AbortSignal;
   /** The same on every attempt at one call, and different for every other call. */
   idempotencyKey: string;
@@ -41,6 +41,8 @@ export interface CallFiles {
 /** A tool whose every call is an activity: `Bash`, `WebFetch`, a configured one, or one from an MCP server. */
 export interface ExternalTool {
   spec: ToolSpec;
+  /** How long one call may take. Without it, a call has until the run's deadline. */
+  timeoutSeconds?: number;
   /** Checks the arguments against the tool's schema, then runs it. What it throws goes back to the model. */
   run(args: JsonObject, context: ToolContext, files?: CallFiles): Promise<string | ToolContent>;
 }

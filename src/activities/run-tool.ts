@@ -10,6 +10,7 @@ import type { CallPosition, CallResult, Denial, Fact } from '../core/stored/jour
 import type { Json, JsonObject } from '../core/text/json.js';
 import { preview } from '../core/text/text.js';
 import { sha256 } from '../store/sha256.js';
+import { CallTimeout, withinTimeout } from './call-timeout.js';
 import { confirmTask } from './confirm-task.js';
 import { currentRun, untilAborted, type Watch, watched } from './context.js';
 import type { Deployment, ExternalTool } from './deployment.js';
@@ -48,8 +49,10 @@ export async function runTool(services: Services, call: ExternalCall): Promise<F
   return [{ type: 'tool_ended', step: call.step, index: call.index, ...result, text }, ...changes];
 }
 
-export function abortedResult(watch: Watch): Result {
+/** For a call that a cancel or the deadline has stopped. */
+export function abortedResult(watch: Watch, hadBegun: boolean): Result {
   const why = watch.reason() === 'cancelled' ? 'was cancelled' : 'ran out of time';
+  if (!hadBegun) return { outcome: 'not_run', text: `Not run: the delegation ${why} first.` };
   return { outcome: 'aborted', text: `The delegation ${why} during this call, so its outcome is unknown.` };
 }
 
@@ -59,6 +62,7 @@ async function execute(services: Services, call: ExternalCall, watch: Watch): Pr
   if (begunBefore >= attemptsAllowed(call.classification)) {
     return { outcome: 'unknown', text: OUTCOME_UNKNOWN };
   }
+  let hasBegun = begunBefore > 0;
   try {
     const tool = await untilAborted(signal, () => services.deployment.externalTool(call.tool));
     if (!tool) {
@@ -91,11 +95,14 @@ async function execute(services: Services, call: ExternalCall, watch: Watch): Pr
       JSON.stringify([delegationId, call.step, call.index, call.tool, call.args]),
     );
     const { grant, metadata } = call;
-    const context = { signal, idempotencyKey, delegationId, scope: toScope(call.scope), metadata, grant };
-    const result = await untilAborted(signal, () => tool.run(call.args, context, files)).then(
+    const context = { idempotencyKey, delegationId, scope: toScope(call.scope), metadata, grant };
+    const result = await withinTimeout(tool, signal, (callSignal) => {
+      hasBegun = true;
+      return tool.run(call.args, { ...context, signal: callSignal }, files);
+    }).then(
       (output) => toResult(services.deployment, call, 'ok', output),
       (error: unknown) => {
-        if (signal.aborted || isWorthRetrying(call, error)) throw error;
+        if (signal.aborted || error instanceof CallTimeout || isWorthRetrying(call, error)) throw error;
         const output = error instanceof FailureWithContent ? error.content : messageOf(error);
         return toResult(services.deployment, call, 'error', output);
       },
@@ -103,7 +110,9 @@ async function execute(services: Services, call: ExternalCall, watch: Watch): Pr
     return files ? { ...result, changes: await files.save() } : result;
   } catch (error) {
     if (isHandedOn(error) || (!signal.aborted && isWorthRetrying(call, error))) throw error;
-    return signal.aborted ? abortedResult(watch) : { outcome: 'error', text: messageOf(error) };
+    if (signal.aborted) return abortedResult(watch, hasBegun);
+    const isUnknown = error instanceof CallTimeout && !call.classification.idempotent;
+    return { outcome: isUnknown ? 'unknown' : 'error', text: messageOf(error) };
   }
 }
 

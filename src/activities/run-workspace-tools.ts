@@ -29,6 +29,7 @@ export function runWorkspaceTools(deployment: Deployment, batch: WorkspaceBatch)
 
   return watched(batch.deadline, async (watch): Promise<Fact[]> => {
     const { signal } = watch;
+    const hasBegun = !signal.aborted;
     try {
       const { store, hideSecrets } = deployment;
       const { results, workspace, written } = await runWorkspaceCalls({
@@ -52,7 +53,12 @@ export function runWorkspaceTools(deployment: Deployment, batch: WorkspaceBatch)
         : ended;
     } catch (error) {
       if (!signal.aborted) throw error;
-      return calls.map(({ index }) => ({ type: 'tool_ended', step, index, ...abortedResult(watch) }));
+      return calls.map(({ index }) => ({
+        type: 'tool_ended',
+        step,
+        index,
+        ...abortedResult(watch, hasBegun),
+      }));
     }
   });
 }

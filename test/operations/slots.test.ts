@@ -91,6 +91,21 @@ describe('while one tenant holds every slot', () => {
 });
 
 describe('a call that waits for a slot', () => {
+  it('ends as not run at the deadline', async () => {
+    const { run, chat, ran } = await setUpTenants(hangingTools(3), 1);
+    const { delegation_id, error_code } = await run({ task: 'hang', timeout_seconds: 4 });
+
+    expect([error_code, ran.hang.length]).toEqual(['timeout', 1]);
+    const results = (await chat.transcript(delegation_id)).flatMap((message) =>
+      message.role === 'tool' ? [message.text] : [],
+    );
+    expect(results.sort()).toEqual([
+      'Not run: the delegation ran out of time first.',
+      'Not run: the delegation ran out of time first.',
+      expect.stringContaining('outcome is unknown'),
+    ]);
+  });
+
   it('does not use up the run’s time, if it is the first', async () => {
     const answer = latch<string>();
     const { start, finished, model, pending } = await setUpTenants(

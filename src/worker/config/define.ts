@@ -90,6 +90,8 @@ export interface ToolConfig<Args = Record<string, unknown>> extends Declaration 
   inputSchema?: StandardSchema<Args> | JsonSchema;
   /** Gives `execute` the delegation's files as `context.workspace`, and runs it in order with the file tools. */
   workspace?: boolean;
+  /** Bounds one call: its signal fires, the model is told, and the run goes on. */
+  timeoutSeconds?: number;
   /** Gets checked arguments. A result that is no string is sent as JSON; what it throws goes back to the model. */
   execute(args: Args, context: ToolContext): unknown;
 }
@@ -106,8 +108,10 @@ export interface McpServerConfig extends Declaration {
   disabled?: boolean;
   /** Classifies each tool by the hints that the server gives for it. */
   trustAnnotations?: boolean;
+  /** Bounds one call to any of its tools. */
+  timeoutSeconds?: number;
   /** By the server's own name for the tool. These override what the entry says of the whole server. */
-  tools?: Record<string, Declaration>;
+  tools?: Record<string, Declaration & { timeoutSeconds?: number }>;
 }
 
 /** What is known of one model. Prices are in US dollars for a million tokens. */

@@ -7,7 +7,7 @@ import { quote } from '../../core/text/text.js';
 import type { Secrets } from '../secrets.js';
 import { addressFault, headersFault } from './http-address.js';
 import { checkFields, type Fields, nearest, type Place } from './place.js';
-import { DECLARATION, MCP_SERVER } from './shapes.js';
+import { CALL_SETTINGS, DECLARATION, MCP_SERVER } from './shapes.js';
 import { type Expansion, expansion } from './variables.js';
 
 /** A server that can be used, one that is left out on purpose, or the variables that it lacks. */
@@ -41,7 +41,7 @@ export function readMcpServer(name: string, written: unknown, place: Place, cont
   const { type, command, args, env, cwd, url, headers, disabled, trustAnnotations, tools, ...declaration } =
     fields;
   const byTool = Object.entries(tools ?? {}).map(
-    ([tool, declared]) => [tool, checkFields(DECLARATION, declared, place.at('tools', tool))] as const,
+    ([tool, declared]) => [tool, checkFields(CALL_SETTINGS, declared, place.at('tools', tool))] as const,
   );
 
   const variables = expansion(context.env);

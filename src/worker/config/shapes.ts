@@ -103,12 +103,15 @@ export const DECLARATION = {
   idempotent: z.boolean(),
 };
 
+/** What a configured tool, an MCP server and each tool of a server can all say of their calls. */
+export const CALL_SETTINGS = { ...DECLARATION, timeoutSeconds: LIMITS.timeoutSeconds };
+
 export const TOOL = {
   description: z.string(),
   inputSchema: z.unknown(),
   workspace: z.boolean(),
   execute: z.custom((value) => typeof value === 'function', 'expected a function'),
-  ...DECLARATION,
+  ...CALL_SETTINGS,
 };
 
 export const MCP_SERVER = {
@@ -125,5 +128,5 @@ export const MCP_SERVER = {
   disabled: z.boolean(),
   trustAnnotations: z.boolean(),
   tools: partsByName,
-  ...DECLARATION,
+  ...CALL_SETTINGS,
 };

@@ -45,6 +45,7 @@ function readTool(name: string, entry: unknown, builtIn: string[], place: Place)
     description = '',
     inputSchema = { properties: {} },
     workspace = false,
+    timeoutSeconds,
     ...declaration
   } = checkFields(TOOL, entry, place);
   if (!isObject(entry)) return undefined;
@@ -77,9 +78,10 @@ function readTool(name: string, entry: unknown, builtIn: string[], place: Place)
   }
 
   const spec = { name, description, input_schema: input.schema, ...classification };
-  if (!workspace) return { spec: { ...spec, kind: 'external' }, run: execute };
+  if (!workspace) return { spec: { ...spec, kind: 'external' }, timeoutSeconds, run: execute };
   return {
     spec: { ...spec, kind: 'workspace', alone: true },
+    timeoutSeconds,
     async run(args, context, files) {
       if (!files) {
         throw new Error(`${name} did not use the workspace when this delegation began, so it was not run.`);

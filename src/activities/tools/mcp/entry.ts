@@ -12,12 +12,14 @@ export interface HttpAddress {
   headers: Record<string, string>;
 }
 
+type CallSettings = Declaration & { timeoutSeconds?: number };
+
 /** A checked MCP server entry, with its variables filled in. */
 export interface McpEntry {
   name: string;
   transport: StdioAddress | HttpAddress;
   /** What holds for all of its tools. */
-  declaration: Declaration;
-  byTool: Map<string, Declaration>;
+  declaration: CallSettings;
+  byTool: Map<string, CallSettings>;
   trustAnnotations: boolean;
 }

@@ -158,6 +158,7 @@ export class McpServer {
 
   #wrap(name: string, definition: Tool): ExternalTool {
     const { $schema, ...schema } = definition.inputSchema as JsonObject;
+    const { declaration, byTool } = this.#entry;
     return {
       spec: {
         name,
@@ -166,6 +167,7 @@ export class McpServer {
         kind: 'external',
         ...classifyTool(this.#entry, definition),
       },
+      timeoutSeconds: byTool.get(definition.name)?.timeoutSeconds ?? declaration.timeoutSeconds,
       run: async (args, { signal }) => {
         const violations = violationsOf(definition.inputSchema, args);
         if (violations.length) throw invalidArguments(name, violations);
