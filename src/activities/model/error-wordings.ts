@@ -13,9 +13,10 @@ const SPENT = anyOf(
   /insufficient.(user.|account.)?(quota|credit|balance|funds)|exceeded_current_quota/, // OpenAI, DeepSeek, Moonshot
   /billing.(hard.limit|not.active|error)|payment.required|arrearage|余额不足/,
   /spend(ing)?.(limit|cap)|specified (\w+ )?(API )?usage limits|usage_limit_reached/, // Anthropic, Google, xAI
-  /monthly (\w+ ){0,2}(limit|quota|budget)|budget.{0,12}exceeded|exceeded.{0,12}budget|key limit exceeded/, // LiteLLM, OpenRouter
-  /(credits?|balance).{0,24}(too low|depleted|exhausted|used up|insufficient|run out)/,
+  /monthly (\w+ ){0,2}(limit|quota|budget)|(?<!retry.)budget.{0,12}exceeded|exceeded.{0,12}(?<!retry.)budget|key limit exceeded/, // LiteLLM, OpenRouter
+  /(credits?|balance(?!r)).{0,24}(too low|depleted|exhausted|used up|insufficient|run out)/,
   /(out of|\bno|not enough|requires more|used all)( \w+){0,2} (credits?|funds)\b/,
+  /(credit|billing).limit|spending.threshold|limit for (the|this) month|unpaid (invoice|bill)|top.up your/,
   /quotaId[\\"': ]+[\w-]*PerDay|, limit: 0\b/, // Google's daily quota, and a model outside the plan
 );
 /** OpenAI says this of spent credit, and Google of a quota that is back within a minute. */
@@ -23,6 +24,7 @@ const OVER_QUOTA = /exceeded your current quota/i;
 const SHORT_QUOTA = /RESOURCE_EXHAUSTED|google|per.?minute|retry in/i;
 
 const RATE_LIMIT = /rate.?limit|per.?(sec|min|hour|day)|a minute|\b[TR]P[MD]\b|throttl|quota|please wait/i;
+const BUSY = /\bbusy\b|overloaded|(try again|retry) (later|shortly)/i;
 
 /** These mean an overflow under any status. */
 const OVERFLOW = anyOf(
@@ -32,12 +34,13 @@ const OVERFLOW = anyOf(
   /(prompt|input|conversation|context).(is.|was.)?too.long|prompt exceeds max/, // Anthropic, Bedrock, Z.ai
   /input token count.{0,40}exceeds|model(.s)?.(max(imum)?.)?token.limit|model_max_prompt_tokens/, // Google, Moonshot, Copilot
   /`?inputs`? (tokens \+ `?max_new_tokens|must have less than)|range of input length/, // TGI, Alibaba
-  /context the overflows|tokens_limit_reached/, // LM Studio, GitHub Models
+  /context the overflows|tokens_limit_reached|r[au]n out of context/, // LM Studio, GitHub Models
 );
 /** Rate limits are worded like this too. */
 const PERHAPS_OVERFLOW = anyOf(
   /request_too_large|reduce the length of the (messages|prompt|input)|too many (input |prompt |total )?(text )?(tokens|bytes)/,
   /\b(input|prompt|messages?|request|total).(\w+ ){0,2}(tokens?|length).{0,48}(exceed|more than|too (long|large))/,
+  /(prompt|input|conversation) (is |was )?too large|\d tokens.{0,32}(only supports|supports (only|at most))/,
   /tokens in (the )?request.{0,12}more than|token.limit.{0,12}exceeded/,
   /(exceed\w*|over|beyond) (\S+ ){0,4}(token.limit|max(imum)? (\w+ ){0,3}tokens)/,
 );
@@ -78,7 +81,7 @@ export function isTooLargeForRateLimit(words: string): boolean {
 
 export function isOverflow(words: string, status: number | undefined): boolean {
   if (OVERFLOW.test(words)) return true;
-  if (status === 429 || RATE_LIMIT.test(words) || OUTPUT_ALONE.test(words)) return false;
+  if (status === 429 || [RATE_LIMIT, BUSY, OUTPUT_ALONE].some((other) => other.test(words))) return false;
   return status === 413 || PERHAPS_OVERFLOW.test(words);
 }
 
