@@ -13,7 +13,7 @@ export function openCeiling(): Ceiling {
 /** One path breaks a rule, so nothing is shared. `orRefusal` turns it into a value. */
 export class ShareRefused extends Error {
   constructor(path: string, rule: string) {
-    super(`Nothing was shared: ${quote(path)} ${rule}.`);
+    super(`Nothing was shared: ${quote(path)} ${rule}. Correct that and send the call again.`);
   }
 }
 

@@ -9,5 +9,8 @@ export function refuseSchema(schema: JsonObject | undefined): Refusal | undefine
 }
 
 export function invalidSchema(error: string): Refusal {
-  return { error_code: 'invalid_schema', error: `result_schema cannot be used. ${error}` };
+  return {
+    error_code: 'invalid_schema',
+    error: `result_schema cannot be used. ${error} Correct it and send the call again.`,
+  };
 }
