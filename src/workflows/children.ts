@@ -1,7 +1,7 @@
 import { CancellationScope, executeChild, proxyActivities } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.js';
 import type { ResultBound } from '../core/limits/result-bound.js';
-import { FIRST_FORMAT } from '../core/stored/format.js';
+import { activityName, FIRST_FORMAT } from '../core/stored/format.js';
 import type { EntryOf, Fact } from '../core/stored/journal.js';
 import { MEMO_KEY, toMemo } from '../core/stored/memo.js';
 import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
@@ -71,7 +71,7 @@ async function runChild(workflowId: string, request: DelegationRequest): Promise
 async function report(run: Run, started: EntryOf<'child_started'>, bound: ResultBound): Promise<void> {
   const { step, index, delegation_id, ask } = started;
   const { max_files, max_bytes } = run.resolved.agent.limits;
-  const activities = proxyActivities<Activities>({
+  const activities = proxyActivities({
     summary: callsLabel([{ tool: 'result of', args: { target_agent_id: ask.target_agent_id } }]),
     startToCloseTimeout: '30 seconds',
     retry: { initialInterval: '250 ms', maximumInterval: '30 seconds' },
@@ -85,7 +85,8 @@ async function report(run: Run, started: EntryOf<'child_started'>, bound: Result
     max_files,
     max_bytes,
   };
-  await CancellationScope.nonCancellable(() => run.record(activities.reportChild(child)));
+  const reportChild = activities[activityName('reportChild', run.format)] as Activities['reportChild'];
+  await CancellationScope.nonCancellable(() => run.record(reportChild(child)));
 }
 
 function childRequest(run: Run, started: EntryOf<'child_started'>, call: Dispatch): DelegationRequest {

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { activityInfo } from '@temporalio/activity';
 import { NativeConnection, Worker } from '@temporalio/worker';
 import { expect, it, onTestFinished } from 'vitest';
-import { agent, latch, setUp } from '../support/harness.js';
+import { agent, setUp } from '../support/harness.js';
 import { tool } from '../support/tools.js';
 
 const WORKFLOWS = { codePath: new URL('../../dist/workflow-bundle.js', import.meta.url).pathname };
@@ -108,18 +108,22 @@ it('refuses to read, and does not work on, a run with anything unknown in its jo
 });
 
 it('gives a run whose journal needs format 2 only to activities of that format', async () => {
-  const held = latch<string>();
-  const { start, finished, temporal, model } = await setUp(
-    ({ step }) => (step === 1 ? '<tool_call>{"name": "ship", "arguments": {}}</tool_call>' : held.opened),
-    { tools: { ship: tool() }, agents: [agent('researcher', { tools: ['ship'] })] },
+  const replies = [
+    '<tool_call>{"name": "ship-it", "arguments": {}}</tool_call>',
+    { calls: [{ tool: 'delegate', args: { target_agent_id: 'researcher', task: 'Child.' } }] },
+  ];
+  const { start, finished, temporal } = await setUp(
+    ({ task, step }) => (task === 'Child.' ? 'Done.' : (replies[step - 1] ?? 'Done.')),
+    {
+      tools: { 'ship-it': tool() },
+      agents: [agent('researcher', { tools: ['ship-it'], delegates: ['researcher'] })],
+    },
   );
   const id = await start();
-  await expect.poll(() => model.requests.length).toBe(2);
-  held.open('Done.');
-  await finished(id);
+  expect(await finished(id)).toMatchObject({ status: 'completed' });
   const { events } = await temporal.workflow.getHandle(id).fetchHistory();
   const names = events!.flatMap(
     (event) => event.activityTaskScheduledEventAttributes?.activityType!.name ?? [],
   );
-  expect(names).toEqual([expect.stringMatching(/^callModel/), 'callModelV2']);
+  expect(names).toEqual([expect.stringMatching(/^callModel/), 'callModelV2', 'reportChildV2', 'callModelV2']);
 });
