@@ -1,3 +1,4 @@
+import { compaction } from './compaction.js';
 import { imports } from './imports.js';
 import { get, history, steps } from './length.js';
 import { overload } from './overload.js';
@@ -21,6 +22,7 @@ export const MEASURES = {
   share,
   shell,
   list,
+  compaction,
   imports,
 };
 

@@ -86,6 +86,27 @@ export const LIMIT_TASKS = {
       files: { 'crates.txt': filler(rig.windowTokens) },
     }),
 
+  /** So small a model makes one call a task, so the transcript grows by one task continuing another. */
+  async 'work through a transcript several times the window'(rig) {
+    const methods = new Set();
+    let run;
+    for (let link = 1; link <= 24; link++) {
+      const name = `yard${link}.txt`;
+      run = await rig.run({
+        task: `Read the file ${name}. Where is crate 104?`,
+        context: link % 3 === 0 ? filler(rig.windowTokens / 10) : undefined,
+        files: { [name]: filler(rig.windowTokens / 3) },
+        continues: run?.delegation.delegation_id,
+      });
+      assert.notEqual(run.delegation.error_code, 'context_overflow');
+      for (const { type, method } of run.events) if (type === 'subagent_compaction') methods.add(method);
+      const transcript = await rig.chat.transcript(run.delegation.delegation_id);
+      const text = transcript.map((message) => message.text ?? '').join('');
+      if (text.length / 4 >= 3 * rig.windowTokens && methods.has('summary')) return run;
+    }
+    assert.fail(`The transcript did not reach three windows and a summary. Compactions: [${[...methods]}].`);
+  },
+
   async 'refuse a task that is larger than the window'(rig) {
     const run = await rig.run({ task: 'Where is crate 104?', context: filler(2 * rig.windowTokens) });
     assert.equal(run.delegation.error_code, 'context_overflow');

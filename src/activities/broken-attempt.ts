@@ -6,22 +6,11 @@ import type { Setbacks, Verdict } from '../core/stored/journal.js';
 import { failureMessage } from '../core/text/text.js';
 import { tokensOf } from '../core/usage.js';
 import { sendNotes } from './attempt-notes.js';
-import { backOffMs, type Watch, WORKER_STOPPED } from './context.js';
-import type { Deployment } from './deployment.js';
+import { backOffMs, WORKER_STOPPED } from './context.js';
 import type { Attempt } from './model/stream-reply.js';
+import type { Round } from './round.js';
 
 const BAD_GENERATIONS = 3;
-
-export interface AttemptState {
-  /** Its number among the attempts at this step. */
-  attempts: number;
-  /** When it began. */
-  clock: string;
-  deadline: string;
-  /** Of the attempts before it. */
-  setbacks: Setbacks | undefined;
-  watch: Watch;
-}
 
 /**
  * The verdict on the attempt. If it is worth repeating and cost nothing, this throws instead, and Temporal
@@ -29,8 +18,7 @@ export interface AttemptState {
  */
 export function judgeBroken(
   attempt: Exclude<Attempt, { kind: 'reply' }>,
-  { attempts, clock, deadline, setbacks: before, watch }: AttemptState,
-  deployment: Deployment,
+  { attempts, clock, deadline, setbacks: before, watch, services: { deployment } }: Round,
 ): Verdict {
   const wasPaidFor = tokensOf(attempt.usage) > 0;
   const earlier = before ?? { cause: WORKER_STOPPED, since: clock, bad_generations: 0, silences: 0 };

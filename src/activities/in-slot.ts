@@ -1,8 +1,7 @@
 /** Running a call in one of the worker's slots, and estimating what each kind of call needs of it. */
 import { activityInfo } from '@temporalio/activity';
-import { deadlineOf } from '../core/fold/state.js';
+import { deadlineOf, isModelRound } from '../core/fold/state.js';
 import { KIB, MIB } from '../core/limits/limits.js';
-import { last } from '../core/stored/journal.js';
 import { handOn } from './hand-on.js';
 import { type SizedJournal, sizeOf } from './journal-cache.js';
 import type { ExternalCall } from './run-tool.js';
@@ -47,7 +46,7 @@ export async function inSlot<Result>(
 export function modelNeed({ journal, size }: SizedJournal): CallNeed {
   const { scope, parent } = journal.request;
   // A run's own clock starts when its first call has a slot.
-  const deadline = last(journal, 'replied') ? deadlineOf(journal) : parent?.deadline;
+  const deadline = journal.entries.some(isModelRound) ? deadlineOf(journal) : parent?.deadline;
   return { tenant: scope.tenant_id, bytes: CALL_BYTES + COPIES * size, deadline };
 }
 

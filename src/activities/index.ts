@@ -1,6 +1,6 @@
 import { activityInfo } from '@temporalio/activity';
 import { activityName, LATEST_FORMAT } from '../core/stored/format.js';
-import type { Entry, EntryOf, Fact, Journal, ModelCall, PathsLeft } from '../core/stored/journal.js';
+import type { Entry, EntryOf, Fact, Journal, PathsLeft } from '../core/stored/journal.js';
 import type { DelegationRequest } from '../core/stored/request.js';
 import { callModel, type ModelStep } from './call-model.js';
 import { type ChildCall, type ChildEnd, type ChildReach, nameChildren, reportChild } from './children.js';
@@ -8,6 +8,7 @@ import { currentRun, withHeartbeat, withRetryPolicy } from './context.js';
 import { batchNeed, inSlot, modelNeed, toolNeed } from './in-slot.js';
 import { JournalCache } from './journal-cache.js';
 import { resolveAgent } from './resolve-agent.js';
+import type { RoundFact } from './round.js';
 import { runTool, type ExternalCall } from './run-tool.js';
 import { runWorkspaceTools, type WorkspaceBatch } from './run-workspace-tools.js';
 import type { Services } from './services.js';
@@ -18,7 +19,7 @@ import { listSeeded } from './take-files.js';
 export interface Activities {
   resolveAgent(request: DelegationRequest): Promise<[EntryOf<'resolved' | 'refused'>, ...Entry[]]>;
   listSeeded(left: PathsLeft): Promise<Entry[]>;
-  callModel(step: ModelStep): Promise<[EntryOf<'replied'>]>;
+  callModel(step: ModelStep): Promise<EntryOf<'replied' | 'compacted'>[]>;
   runTool(call: ExternalCall): Promise<Entry[]>;
   runWorkspaceTools(calls: WorkspaceBatch): Promise<Entry[]>;
   nameChildren(
@@ -32,14 +33,12 @@ export interface Activities {
   deliveryLimits(): Promise<{ seconds: number; heartbeat_seconds: number }>;
 }
 
-type JournalReader = () => Promise<Journal>;
-
-/** Watches one attempt at a model call. It gives back what `call` gives, and throws what that throws. */
-export type ModelCallHook = <Reply extends ModelCall>(
+/** Watches one round of a step. It returns what `call` returns, and throws what that throws. */
+export type ModelCallHook = (
   step: number,
-  readJournal: JournalReader,
-  call: (readJournal: JournalReader) => Promise<Reply>,
-) => Promise<Reply>;
+  journal: Journal,
+  call: () => Promise<RoundFact[]>,
+) => Promise<RoundFact[]>;
 
 type Stamped<Facts> = { [Index in keyof Facts]: Facts[Index] & { id: string; at: string } };
 
@@ -76,14 +75,8 @@ function implement(services: Services, slots: Slots, around: ModelCallHook): Act
     callModel: (step) =>
       journaled(async () => {
         const known = await journals.read(currentRun(), activityInfo().activityId, step);
-        const reply = await inSlot(slots, modelNeed(known), () =>
-          around(
-            step.step,
-            () => Promise.resolve(known.journal),
-            (read) => callModel(services, read, step),
-          ),
-        );
-        return [reply];
+        const call = () => callModel(services, known.journal, step);
+        return inSlot(slots, modelNeed(known), () => around(step.step, known.journal, call));
       }),
     runTool: (call) =>
       journaled(() => inSlot(slots, toolNeed(call), () => runTool(services, call)), call.deadline),

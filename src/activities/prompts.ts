@@ -3,6 +3,7 @@ import type { AgentDefinition, AgentProfile, ToolSpec } from '../core/agent.js';
 import { classify } from '../core/capabilities.js';
 import { KIB } from '../core/limits/limits.js';
 import { takeWithin } from '../core/limits/take-within.js';
+import type { LimitNotice } from '../core/stored/journal.js';
 import type { DelegationRequest } from '../core/stored/request.js';
 import { byteLength, preview } from '../core/text/text.js';
 
@@ -13,6 +14,12 @@ export const REPORT_PROMPT =
 
 export const REPEATING_PROMPT =
   'You are repeating yourself: the same call gave the same result three times in a row. Unless you are waiting for something to change, try another approach, or give your answer.';
+
+export const LIMIT_NAMES: Record<LimitNotice, string> = { time: 'time', tokens: 'token budget' };
+
+export function noticePrompt(limit: LimitNotice): string {
+  return `Your ${LIMIT_NAMES[limit]} is nearly spent. Finish now: report what you have found so far, and what is left to do. Call a tool only if the report cannot do without it.`;
+}
 
 /** The date goes without a time of day, so that a provider can cache the prompt across delegations. */
 export function systemPrompt({ instructions }: AgentDefinition, now: Date): string {

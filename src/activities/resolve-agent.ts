@@ -112,7 +112,7 @@ async function refuseSchema({
 
 async function define(
   deployment: Deployment,
-  { name, provider, model, settings, instructions, delegates, grants }: AgentDefinition,
+  { name, provider, model, settings, instructions, delegates, grants, compaction }: AgentDefinition,
   usable: AgentDefinition[],
 ): Promise<Omit<ResolvedAgent, 'system' | 'limits'>> {
   const below = usable.filter((agent) => delegates.includes(agent.name));
@@ -129,6 +129,7 @@ async function define(
     tools,
     delegates,
     grants,
+    ...(!compaction && { compaction }),
     model_info: await deployment.modelInfo(provider, model),
   };
 }

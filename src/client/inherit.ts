@@ -1,15 +1,15 @@
 import { nameKey } from '../core/agent.js';
-import { prefixOf, reasoningFrom } from '../core/context/context.js';
+import { contextOf, keptBefore, prefixOf, render } from '../core/context/context.js';
 import type { Refusal } from '../core/errors.js';
 import { isFinished } from '../core/fold/delegation.js';
 import { agentOf, isTainted, refusedOf, workspaceOf } from '../core/fold/state.js';
-import { toTranscript } from '../core/fold/transcript.js';
 import { INHERITED_BYTES, KIB } from '../core/limits/limits.js';
+import type { ContextState } from '../core/stored/context-state.js';
 import { FIRST_FORMAT } from '../core/stored/format.js';
 import { first, type Journal } from '../core/stored/journal.js';
-import { imagesOf } from '../core/stored/message.js';
+import { imagesOf, type Message } from '../core/stored/message.js';
 import type { InheritedContext, Predecessor } from '../core/stored/request.js';
-import { byteLength, quote } from '../core/text/text.js';
+import { byteLength, jsonBytes, quote } from '../core/text/text.js';
 import { readJournal } from '../history/read.js';
 import { sha256 } from '../store/sha256.js';
 import type { Caller } from './caller.js';
@@ -52,9 +52,8 @@ export async function inherit(
     return { error_code: 'malformed_call', error };
   }
 
-  // A refused delegation has no transcript of its own, and passes on the one that it was given.
-  const transcript = refusedOf(journal) ? (journal.inherited ?? []) : toTranscript(journal);
-  const json = JSON.stringify(transcript.filter(({ role }) => role !== 'system'));
+  const { messages, context } = passedOn(journal);
+  const json = JSON.stringify(messages);
   if (byteLength(json) > INHERITED_BYTES) {
     const error = `The transcript is over the limit of ${INHERITED_BYTES} bytes. Start anew, with its result as context.`;
     return { error_code: 'limit_exceeded', error };
@@ -64,9 +63,10 @@ export async function inherit(
   );
   const [tainted, workspace] = [isTainted(journal), workspaceOf(journal)];
   return {
-    predecessor: { delegation_id, tainted, workspace, chunks: chunks.length, context: contextOf(journal) },
+    predecessor: { delegation_id, tainted, workspace, chunks: chunks.length, context },
     chunks,
-    format: transcript.some((message) => imagesOf(message).length > 0) ? 2 : FIRST_FORMAT,
+    format:
+      isCompacted(context) || messages.some((message) => imagesOf(message).length > 0) ? 2 : FIRST_FORMAT,
   };
 }
 
@@ -75,8 +75,24 @@ function skippedPredecessor({ request, inherited }: Journal): string | undefined
   return inherited ? undefined : (request.continues?.delegation_id ?? request.meant_to_continue);
 }
 
-function contextOf(journal: Journal): InheritedContext | undefined {
+/** The messages that a delegation passes on, and how they were last shown to its model. */
+function passedOn(journal: Journal): { messages: Message[]; context: InheritedContext | undefined } {
   const agent = first(journal, 'resolved')?.agent;
-  if (!agent) return journal.request.continues?.context;
-  return { prefix_hash: sha256(prefixOf(agent)), reasoning_from: reasoningFrom(journal) };
+  // A refused delegation has no transcript of its own, and passes on the one that it was given.
+  if (refusedOf(journal))
+    {return { messages: journal.inherited ?? [], context: journal.request.continues?.context };}
+  const own = contextOf(journal);
+  const prefix_hash = agent
+    ? sha256(prefixOf(agent))
+    : (journal.request.continues?.context?.prefix_hash ?? '');
+  if (isCompacted(own.state) && jsonBytes(own.messages) > INHERITED_BYTES) {
+    // The whole transcript is too large to copy, but what the model last saw of it is not.
+    return { messages: render({ ...own, system: [] }), context: { prefix_hash } };
+  }
+  const kept = keptBefore(own, own.state.summarized_before);
+  return { messages: own.messages, context: { ...own.state, kept, prefix_hash } };
+}
+
+function isCompacted({ cleared_before, summarized_before, cuts = {} }: Partial<ContextState> = {}): boolean {
+  return Boolean(cleared_before) || Boolean(summarized_before) || Object.keys(cuts).length > 0;
 }

@@ -84,6 +84,7 @@ export interface AgentDefinition extends AgentProfile {
   max_turns: number;
   token_budget: number;
   timeout_seconds: number;
+  compaction: boolean;
 }
 
 /** Names are equal when they differ only in case, spaces, hyphens, underscores, quotes and `@`. */

@@ -1,7 +1,7 @@
 import { sleep } from '@temporalio/workflow';
 import { OUT_OF_TIME, OUT_OF_TOKENS, outOfSteps, providerKeptFailing } from '../core/decisions/failures.js';
 import type { Failure } from '../core/errors.js';
-import { discardedAttempt, isRetryingSchema } from '../core/fold/state.js';
+import { discardedAttempt, isModelRound, isRetryingSchema } from '../core/fold/state.js';
 import { FIRST_FORMAT } from '../core/stored/format.js';
 import { throwIfCancelled } from './cancellation.js';
 import type { Run } from './run.js';
@@ -30,7 +30,7 @@ export async function beginStep(run: Run, budget: TreeBudget): Promise<{ tokens:
   const { tokens, history_full } = await budget.draw(0);
   if (tokens <= 0) return history_full ? HISTORY_FULL_ABOVE : OUT_OF_TOKENS;
 
-  if (discarded) {
+  if (discarded ?? run.journal.entries.findLast(isModelRound)?.type === 'compacted') {
     run.round += 1;
   } else {
     const retrying = isRetryingSchema(run.journal) && run.steers.length === 0;

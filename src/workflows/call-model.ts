@@ -4,8 +4,11 @@ import { stepLabel } from '../core/text/ui-labels.js';
 import { remote, timeoutFor } from './activities.js';
 import type { Run } from './run.js';
 
-/** The activity is told only which entries are new, so history grows in step with the transcript. */
-export async function callModel(run: Run, tokensLeft: number): Promise<EntryOf<'replied'>> {
+/**
+ * Returns no reply if the context had to be compacted first. The activity is told only which entries are new,
+ * so history grows in step with the transcript.
+ */
+export async function callModel(run: Run, tokensLeft: number): Promise<EntryOf<'replied'> | undefined> {
   const { step, round, resolved, journal } = run;
   const previous = last(journal, 'replied');
   const delta = journal.entries
@@ -14,12 +17,12 @@ export async function callModel(run: Run, tokensLeft: number): Promise<EntryOf<'
   const activity = remote(run, 'callModel', {
     summary: stepLabel(step, resolved.agent, previous),
     activityId: stepActivityId(step, round),
-    ...(!previous && firstCallTimeouts(run)),
+    ...(step === 1 && round === 1 && firstCallTimeouts(run)),
   });
-  const [reply] = await run.record(
+  const entries = await run.record(
     activity({ step, entries: journal.entries.length, delta, tokens_left: tokensLeft }),
   );
-  return reply;
+  return entries.find((entry) => entry.type === 'replied');
 }
 
 /** A run's clock starts when its first call gets a slot. Only a parent's deadline limits the wait for that. */

@@ -29,6 +29,7 @@ async function work(run: Run): Promise<Failure | undefined> {
     if ('error_code' in allowance) return allowance;
 
     const reply = await callModel(run, allowance.tokens);
+    if (!reply) continue;
     switch (reply.verdict.kind) {
       case 'calls':
         await runCalls(run, budget, reply, reply.verdict.decisions);

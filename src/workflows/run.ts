@@ -10,7 +10,7 @@ import {
 import { toDelegation } from '../core/fold/delegation.js';
 import { lastStep } from '../core/fold/last-step.js';
 import { toRecord } from '../core/fold/record.js';
-import { nextStep } from '../core/fold/state.js';
+import { isModelRound, nextStep } from '../core/fold/state.js';
 import { RunningTotals } from '../core/fold/totals.js';
 import { MIB } from '../core/limits/limits.js';
 import { takeWithin } from '../core/limits/take-within.js';
@@ -115,6 +115,6 @@ export class Run {
 
     if ('workspace' in entry) this.workspace = entry.workspace;
     if (entry.type === 'child_ended') this.endedChildren.add(entry.delegation_id);
-    if (entry.type === 'replied' && this.format > FIRST_FORMAT) this.movedDeadline ??= entry.deadline;
+    if (isModelRound(entry) && this.format > FIRST_FORMAT) this.movedDeadline ??= entry.deadline;
   }
 }

@@ -12,6 +12,8 @@ export interface ModelRequest {
   tools: Pick<ToolSpec, 'name' | 'description' | 'input_schema'>[];
   tool_choice: 'auto' | 'none';
   settings: ModelSettings;
+  /** Calls of the transcript that `messages` leaves out. A new call may not take one of their IDs. */
+  earlierCallIds?: string[];
   /** Anthropic's form unless given. */
   cacheMarks?: CacheMarks;
   /** The bytes of the messages' pictures. */

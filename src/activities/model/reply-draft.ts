@@ -41,9 +41,9 @@ export class ReplyDraft {
   /** Lower bounds of the stored size, cheap to keep. Arguments arrive twice: in pieces, then whole. */
   readonly #size = { blocks: 0, callPieces: 0, calls: 0 };
 
-  constructor({ messages, tools }: ModelRequest) {
+  constructor({ messages, tools, earlierCallIds = [] }: ModelRequest) {
     const calls = messages.flatMap((message) => (message.role === 'assistant' ? callsOf(message.parts) : []));
-    this.#callIds = new Set(calls.map((call) => call.call_id));
+    this.#callIds = new Set([...earlierCallIds, ...calls.map((call) => call.call_id)]);
     this.#toolNames = new Map(tools.map(({ name }) => [wireName(name), name]));
     this.#sentCalls = new ChatCalls([...this.#toolNames.keys()]);
   }

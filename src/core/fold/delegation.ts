@@ -4,7 +4,15 @@ import { textOf } from '../stored/message.js';
 import { sumUsage } from '../usage.js';
 import { type Call, isOpen, toCalls } from './calls.js';
 import { toFileChanges } from './files.js';
-import { agentOf, discardedAttempt, type Ending, endingOf, isFirstParty, ownUsage } from './state.js';
+import {
+  agentOf,
+  discardedAttempt,
+  type Ending,
+  endingOf,
+  isFirstParty,
+  isModelRound,
+  ownUsage,
+} from './state.js';
 
 const NO_WORKSPACE = 'share_in was ignored: the host has no workspace, so the agent was given no files.';
 const MOST_WARNINGS = 20;
@@ -64,7 +72,8 @@ function latestText(journal: Journal): string {
 function usageByModel(journal: Journal, calls: Call[]): Record<string, Usage> {
   const agent = agentOf(journal);
   const totals = new Map<string, Usage>();
-  if (agent && first(journal, 'replied')) totals.set(`${agent.provider}/${agent.model}`, ownUsage(journal));
+  if (agent && journal.entries.some(isModelRound))
+    {totals.set(`${agent.provider}/${agent.model}`, ownUsage(journal));}
   for (const [model, usage] of calls.flatMap(({ report }) => Object.entries(report?.usage_by_model ?? {}))) {
     const before = totals.get(model);
     totals.set(model, before ? sumUsage([before, usage]) : usage);

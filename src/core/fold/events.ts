@@ -3,21 +3,25 @@ import type { DelegateEvent } from '../public-data.js';
 import { type EntryOf, first, type Journal } from '../stored/journal.js';
 import { type Call, callsByStep } from './calls.js';
 import { toDelegation } from './delegation.js';
-import { agentOf, endingOf, modelCallsOf, ownUsage } from './state.js';
+import { type CountedCall, modelCallsOf } from './model-calls.js';
+import { agentOf, endingOf, isModelRound, ownUsage } from './state.js';
 
 type Unjoined = { type: string; at: string } & Record<string, unknown>;
 
-/** The forensic events in order: the spawn, each step's steers, model call and tool calls, the result. */
+/** The forensic events in order: the spawn, each step's steers, compactions, model call and tool calls, the result. */
 export function toEvents(journal: Journal): DelegateEvent[] {
   const calls = callsByStep(journal);
-  const modelCalls = new Map(modelCallsOf(journal).map((reply) => [reply.id, reply]));
+  const modelCalls = new Map(modelCallsOf(journal).map((call) => [call.id, call]));
   const ended = endingOf(journal) !== undefined;
   const steps = journal.entries.flatMap((entry): Unjoined[] => {
     if (entry.type === 'steered') return [steer(entry)];
-    const reply = entry.type === 'replied' && modelCalls.get(entry.id);
+    if (!isModelRound(entry)) return [];
+    const call = modelCalls.get(entry.id);
     // While the run goes on, a discarded attempt waits to be counted with the next one.
-    if (!reply || (reply.verdict.kind === 'discarded' && !ended)) return [];
-    return [modelCall(journal, reply), ...(calls.get(reply.step) ?? []).map((call) => toolCall(call, ended))];
+    const made = call && (ended || !call.discarded) ? [modelCall(journal, call)] : [];
+    if (entry.type === 'compacted') return [...made, compaction(entry)];
+    const own = entry.verdict.kind === 'discarded' ? [] : (calls.get(entry.step) ?? []);
+    return [...made, ...own.map((each) => toolCall(each, ended))];
   });
   const join = { delegation_id: journal.delegation_id, sub_agent_id: journal.request.sub_agent_id };
   return [spawn(journal), ...steps, ...result(journal)].map(({ type, at, ...fields }) => ({
@@ -61,13 +65,30 @@ function steer({ at, step, text, tainted }: EntryOf<'steered'>): Unjoined {
   return { type: 'subagent_steer', at, step, text, tainted };
 }
 
-function modelCall(journal: Journal, reply: EntryOf<'replied'>): Unjoined {
-  const { at, step, clock, request_hash, attempts, usage, finish_reason, tool_choice } = reply;
+function compaction({
+  at,
+  step,
+  method,
+  window,
+  tokens_before,
+  tokens_after,
+  changes,
+}: EntryOf<'compacted'>): Unjoined {
+  if (method === 'overflow' || method === 'dropped_input') {
+    return { type: 'subagent_window', at, step, window, learnt_from: method };
+  }
+  const summary = changes.summary ?? null;
+  return { type: 'subagent_compaction', at, step, method, window, tokens_before, tokens_after, summary };
+}
+
+function modelCall(journal: Journal, call: CountedCall): Unjoined {
+  const { at, step, clock, request_hash, attempts, usage, finish_reason, tool_choice, purpose } = call;
   const agent = first(journal, 'resolved')?.agent;
   return {
     type: 'subagent_model_call',
     at,
     step,
+    purpose,
     provider: agent?.provider,
     model: agent?.model,
     settings: { ...agent?.settings, tool_choice },

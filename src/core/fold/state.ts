@@ -1,7 +1,7 @@
 /** Small questions about a journal, which the workflow and the folds both ask. */
 import type { Failure } from '../errors.js';
 import type { Usage } from '../public-data.js';
-import { all, type EntryOf, first, type Journal, last, resolvedOf } from '../stored/journal.js';
+import { all, type Entry, type EntryOf, first, type Journal, last, resolvedOf } from '../stored/journal.js';
 import type { Refused } from '../stored/request.js';
 import type { WorkspaceRef } from '../stored/workspace.js';
 import { sumUsage } from '../usage.js';
@@ -52,20 +52,31 @@ export function workspaceOf(journal: Journal): WorkspaceRef | null {
 }
 
 export function deadlineOf(journal: Journal): string {
-  return (
-    all(journal, 'replied').findLast((reply) => reply.deadline)?.deadline ?? resolvedOf(journal).deadline
-  );
+  return journal.entries.find(isModelRound)?.deadline ?? resolvedOf(journal).deadline;
+}
+
+/** A run's clock starts with the first of these. */
+export function isModelRound(entry: Entry): entry is EntryOf<'replied' | 'compacted'> {
+  return entry.type === 'replied' || entry.type === 'compacted';
 }
 
 /** The last attempt at a model call, if it was discarded and its step is therefore still open. */
 export function discardedAttempt(journal: Journal): DiscardedAttempt | undefined {
-  const reply = last(journal, 'replied');
-  return reply?.verdict.kind === 'discarded' ? { ...reply, verdict: reply.verdict } : undefined;
+  const reply = journal.entries.findLast(isModelRound);
+  return reply?.type === 'replied' && reply.verdict.kind === 'discarded'
+    ? { ...reply, verdict: reply.verdict }
+    : undefined;
+}
+
+/** The replies that are part of the transcript. */
+export function keptReplies(journal: Journal): EntryOf<'replied'>[] {
+  return all(journal, 'replied').filter(({ verdict }) => verdict.kind !== 'discarded');
 }
 
 /** The step of the next model call. */
 export function nextStep(journal: Journal): number {
-  return discardedAttempt(journal)?.step ?? (last(journal, 'replied')?.step ?? 0) + 1;
+  const reply = last(journal, 'replied');
+  return reply?.verdict.kind === 'discarded' ? reply.step : (reply?.step ?? 0) + 1;
 }
 
 /** Whether the next step is the one more try at a structured answer. A steer asks for a new answer instead. */
@@ -77,16 +88,7 @@ export function isRetryingSchema({ entries }: Journal): boolean {
   return (latest.verdict.reason ?? 'schema') === 'schema';
 }
 
-/** One model call for each step. The usage of a discarded attempt goes to the attempt that followed it. */
-export function modelCallsOf(journal: Journal): EntryOf<'replied'>[] {
-  const calls: EntryOf<'replied'>[] = [];
-  for (const reply of all(journal, 'replied')) {
-    const discarded = calls.at(-1)?.verdict.kind === 'discarded' ? calls.pop() : undefined;
-    calls.push(discarded ? { ...reply, usage: sumUsage([discarded.usage, reply.usage]) } : reply);
-  }
-  return calls;
-}
-
 export function ownUsage(journal: Journal): Usage {
-  return sumUsage(all(journal, 'replied').map((reply) => reply.usage));
+  const summaries = all(journal, 'compacted').flatMap(({ call }) => call ?? []);
+  return sumUsage([...all(journal, 'replied'), ...summaries].map(({ usage }) => usage));
 }

@@ -8,6 +8,7 @@ import type { Permission } from '../capabilities.js';
 import type { Failure, Refusal } from '../errors.js';
 import type { Grant, GrantReplay, Output, UnattendedDenial, Usage } from '../public-data.js';
 import type { Json } from '../text/json.js';
+import type { CompactionMethod, ContextState, WindowState } from './context-state.js';
 import type { ImageRef, Message, ReplyPart } from './message.js';
 import type { Ask, DelegationRequest, Refused, SteerMessage } from './request.js';
 import type { WorkspaceRef } from './workspace.js';
@@ -41,6 +42,8 @@ export interface ResolvedAgent {
   limits: RunLimits;
   /** What was known of the model when the run began. */
   model_info?: ModelInfo;
+  /** Absent means on. */
+  compaction?: boolean;
 }
 
 export interface Denial {
@@ -99,7 +102,29 @@ export interface ModelCall {
   /** The provider's reason, or `broken_off` when there was no whole reply. */
   finish_reason: string;
   verdict: Verdict;
-  /** Replaces the run's deadline, when the first call had to wait for a free worker. */
+  /** Set when `prompt` told the agent that this limit is near. */
+  notice?: LimitNotice;
+}
+
+export type LimitNotice = 'time' | 'tokens';
+
+/** What is recorded of any request to the model. */
+export type CallRecord = Pick<ModelCall, 'clock' | 'request_hash' | 'attempts' | 'usage' | 'finish_reason'>;
+
+/** A change to the model's context, or to what is known of its window, before the model call of `step`. */
+export interface Compaction extends WindowState {
+  step: number;
+  method: CompactionMethod;
+  changes: Partial<ContextState>;
+  /** The estimated size of the step's request. */
+  tokens_before: number;
+  tokens_after: number;
+  /** The model call that wrote the summary. */
+  call?: CallRecord;
+}
+
+interface MovesDeadline {
+  /** Replaces the run's deadline, when the first call had to wait for a slot. */
   deadline?: string;
 }
 
@@ -142,7 +167,8 @@ type Content =
   | { type: 'seeded'; paths: string[]; left?: PathsLeft }
   | ({ type: 'refused' } & Refused)
   | ({ type: 'steered'; step: number } & SteerMessage)
-  | ({ type: 'replied' } & ModelCall)
+  | ({ type: 'replied' } & ModelCall & MovesDeadline)
+  | ({ type: 'compacted' } & Compaction & MovesDeadline)
   | ({ type: 'tool_ended' } & CallResult)
   | { type: 'files_written'; workspace: WorkspaceRef; written: Output[] }
   /** Stands in for `files_written` when files were deleted, which release 0.1 would not notice. */

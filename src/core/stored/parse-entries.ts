@@ -5,6 +5,7 @@
 import type { ToolSpec } from '../agent.js';
 import { isObject } from '../text/json.js';
 import { preview } from '../text/text.js';
+import type { CompactionMethod } from './context-state.js';
 import { checkFormat, NewerDataError } from './format.js';
 import type { CallResult, Decision, Entry, RetryReason, Verdict } from './journal.js';
 import type { ReplyPart } from './message.js';
@@ -23,6 +24,13 @@ const VERDICTS: Known<Verdict['kind']> = {
   retry: true,
   failed: true,
   discarded: true,
+};
+const METHODS: Known<CompactionMethod> = {
+  clear: true,
+  summary: true,
+  cut: true,
+  overflow: true,
+  dropped_input: true,
 };
 const OUTCOMES: Known<CallResult['outcome']> = {
   ok: true,
@@ -43,6 +51,7 @@ const CHECKS: Record<Entry['type'], ((entry: Fields) => void) | null> = {
   refused: null,
   steered: ({ tainted }) => trueOrFalse('taint', tainted),
   replied: checkReply,
+  compacted: ({ method }) => oneOf('method of compaction', method, METHODS),
   tool_ended: ({ outcome }) => oneOf('outcome', outcome, OUTCOMES),
   files_written: null,
   files_changed: null,

@@ -2,6 +2,7 @@ import type { Refusal } from '../errors.js';
 import type { Grant } from '../public-data.js';
 import type { StoredScope } from '../scope.js';
 import type { Json, JsonObject } from '../text/json.js';
+import type { ContextState } from './context-state.js';
 import type { Seed, WorkspaceRef } from './workspace.js';
 
 /** Hex hashes of a scope. Only these enter a filter or a search attribute. */
@@ -39,11 +40,9 @@ export interface Predecessor {
   context?: InheritedContext;
 }
 
-export interface InheritedContext {
+export interface InheritedContext extends Partial<ContextState> {
   /** The hash of the model, the system prompt and the tools. */
   prefix_hash: string;
-  /** The first message, not counting the system prompt, whose signed reasoning was still sent. */
-  reasoning_from: number;
 }
 
 export interface Parent {

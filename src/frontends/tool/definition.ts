@@ -1,10 +1,10 @@
 /** What a model is told of the tool. Every word here is paid for on every host request. */
 import { listNames } from '../../core/agent.js';
 import { ACTIONS, MODES, STATUSES, UNTILS } from '../../core/arguments/tool-arguments.js';
+import { fairShare } from '../../core/limits/fair-share.js';
 import { KIB } from '../../core/limits/limits.js';
 import type { RosterAgent } from '../../core/stored/roster.js';
 import { byteLength, preview } from '../../core/text/text.js';
-import { fairShare } from './fair-share.js';
 import type { DelegateTool } from './types.js';
 
 export const DEFAULT_WAIT_SECONDS = 45;

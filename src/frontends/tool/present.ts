@@ -3,11 +3,11 @@
  * this file's own words, so that a worker agent's never read as the tool's.
  */
 import { isFinished } from '../../core/fold/delegation.js';
+import { fairShare } from '../../core/limits/fair-share.js';
 import { takeWithin } from '../../core/limits/take-within.js';
 import type { Delegation } from '../../core/public-data.js';
 import type { JsonObject } from '../../core/text/json.js';
 import { head } from '../../core/text/text.js';
-import { fairShare } from './fair-share.js';
 
 /** A wait on more than this shows each delegation's essentials only. */
 const MAX_IN_FULL = 16;

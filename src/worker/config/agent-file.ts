@@ -103,6 +103,10 @@ function readField(key: string, value: unknown, place: Place): AgentFields {
     place.warn('is not text, so it is ignored.');
   } else if (Object.hasOwn(AGENT_NUMBERS, key)) {
     return readNumber(key as keyof typeof AGENT_NUMBERS, value, place);
+  } else if (key === 'compaction') {
+    const word = typeof value === 'string' || typeof value === 'boolean' ? String(value).trim() : '';
+    if (/^(true|yes|on|false|no|off)$/i.test(word)) return { compaction: /^(true|yes|on)$/i.test(word) };
+    place.warn('is neither true nor false, so it is ignored.');
   } else if (key === 'delegates') {
     const delegates = readNames(value);
     if (delegates) return { delegates };

@@ -58,6 +58,8 @@ export interface AgentConfig {
   delegates?: readonly string[];
   shareIn?: ShareInConfig;
   grants?: readonly Grant[];
+  /** `false` lets a run fail when its transcript outgrows the model's context window. */
+  compaction?: boolean;
   temperature?: number;
   maxOutputTokens?: number;
   /** Keyed by provider, as the AI SDK takes them. */

@@ -72,6 +72,7 @@ export const AGENT = {
   shareIn: partsByName,
   grants: parts,
   providerOptions: z.record(z.string(), jsonObject),
+  compaction: z.boolean(),
   ...AGENT_NUMBERS,
 };
 

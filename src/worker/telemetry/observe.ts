@@ -13,7 +13,7 @@ import { toCalls } from '../../core/fold/calls.js';
 import { toDelegation } from '../../core/fold/delegation.js';
 import { lastStep } from '../../core/fold/last-step.js';
 import { agentOf } from '../../core/fold/state.js';
-import { first, type Journal, type ModelCall } from '../../core/stored/journal.js';
+import { first, type Journal, type ModelCall, resolvedOf } from '../../core/stored/journal.js';
 import { log } from '../runtime.js';
 import type { ModelAttempt, Observer, Subject, TelemetrySinks, ObservedCall } from './observer.js';
 
@@ -36,30 +36,31 @@ export function hooksFor(observers: Observer[]): Hooks {
     }
   }
 
-  function attempted(journal: Journal | undefined, timing: Timing, result: Result): void {
-    const agent = journal && first(journal, 'resolved')?.agent;
-    if (!journal || !agent) return;
+  function attempted(journal: Journal, timing: Timing, result: Result, endsLastStep: boolean): void {
+    const { agent } = resolvedOf(journal);
     const subject = subjectOf(journal);
     const seconds = Math.max(Date.now() - timing.startedAt.getTime(), 0) / 1000;
     const attempt = { agent, attempt: attemptsBegun() + 1, seconds, ...timing, ...result };
     tell(journal, (observer) => {
-      if (result.reply) for (const call of lastCalls(journal)) observer.toolCalled(subject, call);
+      if (endsLastStep) for (const call of lastCalls(journal)) observer.toolCalled(subject, call);
       observer.modelCalled(subject, attempt);
     });
   }
 
   return {
-    async aroundModelCall(step, readJournal, call) {
+    async aroundModelCall(step, journal, call) {
       const timing = { step, startedAt: new Date() };
-      let journal: Journal | undefined;
-      try {
-        const reply = await call(async () => (journal = await readJournal()));
-        attempted(journal, timing, fromReply(reply));
-        return reply;
-      } catch (error) {
-        attempted(journal, timing, fromError(error));
+      const facts = await call().catch((error: unknown) => {
+        attempted(journal, timing, fromError(error), false);
         throw error;
+      });
+      for (const fact of facts) {
+        if (fact.type === 'compacted') {
+          const parts = [{ type: 'text' as const, text: fact.changes.summary ?? '' }];
+          if (fact.call) attempted(journal, timing, { outcome: 'ok', reply: { ...fact.call, parts } }, false);
+        } else if (fact.attempts > 0) attempted(journal, timing, fromReply(fact), true);
       }
+      return facts;
     },
     sinks: {
       telemetry: {

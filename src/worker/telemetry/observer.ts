@@ -1,6 +1,6 @@
 import type { Call } from '../../core/fold/calls.js';
 import type { Delegation, Usage } from '../../core/public-data.js';
-import type { Journal, ModelCall, ResolvedAgent } from '../../core/stored/journal.js';
+import type { CallRecord, Journal, ModelCall, ResolvedAgent } from '../../core/stored/journal.js';
 
 /** What the delegation workflow calls as it closes, with its last step and the usage of all its steps. */
 export type TelemetrySinks = { telemetry: { ended(journal: Journal, usage: Usage): void } };
@@ -25,7 +25,7 @@ export interface ModelAttempt {
   outcome: string;
   /** Set when the provider is to blame. `cause` holds none of its own words, which may quote the prompt. */
   fault?: { retried: boolean; cause: string };
-  reply?: ModelCall;
+  reply?: CallRecord & Pick<ModelCall, 'parts'>;
 }
 
 export interface ObservedCall {

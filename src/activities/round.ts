@@ -1,0 +1,109 @@
+/** What a step's reply and a summary have in common: asking the model, and recording that it was asked. */
+import { type Context, contextOf } from '../core/context/context.js';
+import { messageOf } from '../core/errors.js';
+import { discardedAttempt } from '../core/fold/state.js';
+import { toScope } from '../core/scope.js';
+import {
+  type CallRecord,
+  type Fact,
+  type Journal,
+  resolvedOf,
+  type Setbacks,
+  type Verdict,
+} from '../core/stored/journal.js';
+import { isObject } from '../core/text/json.js';
+import { quote } from '../core/text/text.js';
+import { sumUsage } from '../core/usage.js';
+import { attemptNotes } from './attempt-notes.js';
+import { untilAborted, type Watch } from './context.js';
+import { attemptsBegun } from './hand-on.js';
+import { type Answer, askModel } from './model/ask-model.js';
+import type { ModelRequest } from './model/call-options.js';
+import { requestHash } from './request-hash.js';
+import type { Services } from './services.js';
+
+export type RoundFact = Extract<Fact, { type: 'replied' | 'compacted' }>;
+export type Reply = Extract<Fact, { type: 'replied' }>;
+
+export interface Round {
+  services: Services;
+  journal: Journal;
+  context: Context;
+  step: number;
+  tokensLeft: number;
+  /** When this attempt began, and its number among the attempts at the same call. */
+  clock: string;
+  attempts: number;
+  deadline: string;
+  /** Of the attempts before it. */
+  setbacks: Setbacks | undefined;
+  watch: Watch;
+}
+
+export function beginRound(
+  services: Services,
+  journal: Journal,
+  given: Pick<Round, 'step' | 'tokensLeft' | 'deadline' | 'watch'>,
+): Round {
+  const discarded = discardedAttempt(journal);
+  return {
+    ...given,
+    services,
+    journal,
+    context: contextOf(journal),
+    clock: new Date().toISOString(),
+    attempts: (discarded?.attempts ?? 0) + attemptsBegun() + 1,
+    setbacks: attemptNotes().setbacks ?? discarded?.verdict.setbacks,
+  };
+}
+
+export async function ask(round: Round, request: ModelRequest): Promise<Answer> {
+  const { journal, watch, setbacks } = round;
+  const { deployment, rollout } = round.services;
+  // A model that thinks in silence for longer than the limit would otherwise never finish.
+  const silenceSeconds = deployment.limits.streamSilenceSeconds * 2 ** (setbacks?.silences ?? 0);
+  const options = { signal: watch.signal, silenceSeconds };
+  const { provider, model: modelId, model_info } = resolvedOf(journal).agent;
+  const { scope, metadata } = journal.request;
+  try {
+    const model = await untilAborted(options.signal, () =>
+      deployment.model(provider, modelId, { scope: toScope(scope), metadata }),
+    );
+    const takesPictures = model_info?.images;
+    return await askModel(model, request, { ...options, store: deployment.store, takesPictures });
+  } catch (error) {
+    const nothing = { parts: [], usage: sumUsage([]), repairs: [], warnings: [], sent: request };
+    if (options.signal.aborted) return { kind: 'aborted', ...nothing };
+    await rollout.leaveForNewerWorker(`the provider ${quote(provider)}`, (agents) =>
+      agents.some((agent) => agent.provider === provider),
+    );
+    const treatment = isObject(error) && error.retryable === true ? 'passing' : 'lasting';
+    const message = `The provider ${quote(provider)} could not be set up: ${messageOf(error)}`;
+    return { kind: 'fault', treatment, message, ...nothing };
+  }
+}
+
+export function recordOf({ journal, clock, attempts }: Round, answer: Answer): CallRecord {
+  return {
+    clock,
+    request_hash: requestHash(journal.request, resolvedOf(journal).agent, answer.sent),
+    attempts,
+    usage: answer.usage,
+    finish_reason: answer.kind === 'reply' ? answer.finish : 'broken_off',
+  };
+}
+
+/** An attempt as an entry that adds nothing to the transcript. */
+export function toReply(round: Round, answer: Answer, verdict: Verdict): Reply {
+  const isDiscarded = verdict.kind === 'discarded';
+  return {
+    type: 'replied',
+    step: round.step,
+    ...recordOf(round, answer),
+    tool_choice: answer.sent.tool_choice,
+    parts: [],
+    verdict,
+    ...(isDiscarded && { finish_reason: 'broken_off' }),
+    ...((isDiscarded || (verdict.kind === 'retry' && verdict.reason)) && { format: 2 }),
+  };
+}

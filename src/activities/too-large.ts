@@ -1,0 +1,84 @@
+/** Requests that are too large for the model's window, or for the budget. Each function returns nothing for one that is not. */
+import { learnWindow } from '../core/context/compact.js';
+import { isRoundSize, type Overflow, windowIfFilled } from '../core/context/learn-window.js';
+import { likelyTokens } from '../core/context/tokens.js';
+import { keptReplies } from '../core/fold/state.js';
+import type { Compaction } from '../core/stored/journal.js';
+import { sumUsage, tokensOf } from '../core/usage.js';
+import type { Answer } from './model/ask-model.js';
+import type { ModelRequest } from './model/call-options.js';
+import { type Round, type RoundFact, toReply } from './round.js';
+
+/** The size of a request is only an estimate, so it must be well over the budget to be held back. */
+const TIMES_THE_BUDGET = 3;
+
+/** A budget is checked between calls, so without this a first request of any size would be paid for. */
+export function ifUnaffordable(round: Round, request: ModelRequest): RoundFact[] | undefined {
+  if (keptReplies(round.journal).length > 0) return undefined;
+  const tokens = likelyTokens(request.messages);
+  if (tokens < TIMES_THE_BUDGET * round.tokensLeft) return undefined;
+  const error = `The first request would take about ${tokens} tokens, and the budget has ${round.tokensLeft}, so it was not sent. Raise the token budget, or shorten the task.`;
+  const unsent: Answer = {
+    kind: 'aborted',
+    parts: [],
+    usage: sumUsage([]),
+    repairs: [],
+    warnings: [],
+    sent: request,
+  };
+  const verdict = { kind: 'failed', failure: { error_code: 'budget_exceeded', error } } as const;
+  return [{ ...toReply(round, unsent, verdict), attempts: 0 }];
+}
+
+/** Discards a request that the server refused for its size, or a reply that ran out of window, if a smaller one can follow. */
+export function ifOverflowed(round: Round, request: ModelRequest, answer: Answer): RoundFact[] | undefined {
+  const overflow = overflowOf(round, answer);
+  const learnt = overflow && learnWindow(round.journal, round.context, request.messages, overflow);
+  return learnt && discardFor(round, answer, { ...learnt, method: 'overflow' });
+}
+
+/** Discards a reply to a request that the server silently cut, because the model may not have seen its task. */
+export function onDroppedInput(
+  round: Round,
+  request: ModelRequest,
+  answer: Answer,
+  windowTokens: number,
+): RoundFact[] | undefined {
+  const learnt = learnWindow(round.journal, round.context, request.messages, { windowTokens });
+  const warning = droppedInputWarning(windowTokens);
+  if (learnt) return discardFor(round, answer, { ...learnt, method: 'dropped_input' }, [warning]);
+  // Only a count that equals a window is proof enough to fail the run. Any other may just be a wrong count.
+  if (!isRoundSize(answer.usage.input_tokens)) return undefined;
+  const failure = { error_code: 'context_overflow', error: warning } as const;
+  return [toReply(round, answer, { kind: 'failed', failure })];
+}
+
+export function droppedInputWarning(window: number): string {
+  return (
+    `The model’s server silently dropped input past about ${window} tokens. Raise its context window ` +
+    '(for Ollama, start it with OLLAMA_CONTEXT_LENGTH=32768), and give the size as contextWindow under modelInfo.'
+  );
+}
+
+function overflowOf({ journal }: Round, answer: Answer): Overflow | undefined {
+  if (answer.kind !== 'reply')
+    {return answer.kind === 'fault' && answer.treatment === 'overflow' ? answer : undefined;}
+  if (answer.finish === 'context_overflow') return { windowTokens: tokensOf(answer.usage) || undefined };
+  const windowTokens = answer.finish === 'length' ? windowIfFilled(journal, answer.usage) : undefined;
+  return windowTokens === undefined ? undefined : { windowTokens };
+}
+
+/** The compaction comes first, so that release 0.1's workflow, which expects a reply there, leaves the task. */
+function discardFor(
+  round: Round,
+  answer: Answer,
+  learnt: Omit<Compaction, 'step'>,
+  warnings?: string[],
+): RoundFact[] {
+  const cause = 'The request was larger than the model’s context window.';
+  const setbacks = { cause, since: round.clock, bad_generations: 0, silences: 0 };
+  return [
+    { type: 'compacted', format: 2, step: round.step, ...learnt, warnings },
+    toReply(round, answer, { kind: 'discarded', wait_ms: 0, setbacks }),
+  ];
+}

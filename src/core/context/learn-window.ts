@@ -1,0 +1,90 @@
+/** The signs that a request did not fit the model's window, and what they tell of that window. */
+import { keptReplies } from '../fold/state.js';
+import type { Usage } from '../public-data.js';
+import type { WindowState } from '../stored/context-state.js';
+import type { Journal } from '../stored/journal.js';
+import type { Message } from '../stored/message.js';
+import { estimateMessages, leastTokens } from './tokens.js';
+import { inputLimit, type Meter, repliesSinceCompaction, toolTokens, windowOf } from './window.js';
+
+/** No real window is smaller, so a lower count says nothing about one. */
+const SMALLEST_WINDOW = 1024;
+/** How many steps back a count that has stopped growing is compared, since small steps add up slowly. */
+const STEPS_COMPARED = 16;
+
+/** The sizes in tokens, as far as the provider has given them away. */
+export interface Overflow {
+  windowTokens?: number | undefined;
+  requestTokens?: number | undefined;
+}
+
+/** What is known after a request was too large. By it, that request is always too large. */
+export function afterOverflow(
+  journal: Journal,
+  refused: Message[],
+  { windowTokens, requestTokens = 0 }: Overflow,
+  meter: Meter,
+): WindowState {
+  const predicted = meter.request(refused);
+  // With no figure from the provider, a size that it has accepted is safe. Halving finds one quickly otherwise.
+  const guess = Math.max(largestInput(journal, predicted), predicted / 2);
+  const window = Math.floor(Math.min(windowOf(journal) ?? Infinity, windowTokens ?? guess));
+  const counted = Math.max(requestTokens, window * 1.05);
+  return {
+    window,
+    scale: Math.max(meter.scale, counted / (toolTokens(journal) + estimateMessages(refused))),
+  };
+}
+
+/** The window of a server that has silently dropped part of this request, if it has. */
+export function windowIfDropped(
+  journal: Journal,
+  sent: Message[],
+  { input_tokens }: Usage,
+): number | undefined {
+  const window = Math.max(largestInput(journal, Infinity), input_tokens);
+  if (input_tokens === 0 || window < SMALLEST_WINDOW) return undefined;
+  const growth = growthOf(journal, sent, input_tokens);
+  const dropped =
+    growth === 'unknown'
+      ? input_tokens < leastTokens(sent)
+      : growth === 'stopped' && window < (windowOf(journal) ?? Infinity);
+  return dropped && 2 * estimateMessages(sent) > input_tokens ? window : undefined;
+}
+
+/**
+ * The window of a server that cut a reply short because the window was full. Such servers only say `length`,
+ * as for the output limit, but input and output then add up to the known window or to a round number.
+ */
+export function windowIfFilled(journal: Journal, { input_tokens, output_tokens }: Usage): number | undefined {
+  const total = input_tokens + output_tokens;
+  const isFull = isRoundSize(total) || total >= (windowOf(journal) ?? Infinity) * 0.98;
+  return isFull && input_tokens > inputLimit(journal, total) ? total : undefined;
+}
+
+/** Whether a count is, give or take a few special tokens, a size that people set a window to. */
+export function isRoundSize(tokens: number): boolean {
+  return tokens >= SMALLEST_WINDOW - 4 && Math.abs(tokens - Math.round(tokens / 1024) * 1024) <= 4;
+}
+
+/** Whether the provider's count has grown by at least what any tokenizer makes of the latest steps. */
+function growthOf(journal: Journal, sent: Message[], counted: number): 'grown' | 'stopped' | 'unknown' {
+  let growth: 'grown' | 'unknown' = 'unknown';
+  let [end, added] = [sent.length, 0];
+  for (const { usage } of repliesSinceCompaction(journal).slice(-STEPS_COMPARED).reverse()) {
+    const start = sent.findLastIndex(({ role }, index) => index < end && role === 'assistant');
+    const step = sent.slice(start, end);
+    // At a user's message, some templates drop the earlier reasoning, so the count may rightly fall.
+    if (usage.input_tokens === 0 || step.some(({ role }) => role === 'user')) break;
+    [end, added, growth] = [start, added + leastTokens(step), 'grown'];
+    if (counted >= usage.input_tokens + added) break;
+    // The backends of one gateway may count a little differently.
+    if (counted < (usage.input_tokens + added) * 0.98) return 'stopped';
+  }
+  return growth;
+}
+
+function largestInput(journal: Journal, below: number): number {
+  const inputs = keptReplies(journal).map(({ usage }) => usage.input_tokens);
+  return Math.max(0, ...inputs.filter((tokens) => tokens < below));
+}

@@ -1,0 +1,87 @@
+/** How large a request may be, and how large it is, by what the provider has reported so far. */
+import { keptReplies } from '../fold/state.js';
+import { type EntryOf, type Journal, last, resolvedOf } from '../stored/journal.js';
+import type { Message } from '../stored/message.js';
+import { estimateMessages, estimateTokens } from './tokens.js';
+
+/** The rest of the window is for the reply, and for the error in the estimate. */
+const FULL = 0.85;
+/** A template adds a few hundred tokens of its own. This keeps them from inflating the scale of a small request. */
+const SCALE_DAMPING = 1000;
+
+export function windowOf(journal: Journal): number | undefined {
+  return last(journal, 'compacted')?.window ?? resolvedOf(journal).agent.model_info?.context_window;
+}
+
+/** The most tokens of input that leave room for the reply. */
+export function inputLimit(journal: Journal, window: number): number {
+  const { max_output_tokens = 0 } = resolvedOf(journal).agent.settings;
+  return Math.floor(Math.min(window * FULL, window - Math.min(max_output_tokens, window / 2)));
+}
+
+/** Predicts the provider's count for a run's requests. */
+export interface Meter {
+  scale: number;
+  /** Of a whole request, with its tools. */
+  request(messages: Message[]): number;
+}
+
+/** `current` is the run's context as it would be sent now. */
+export function meterFor(journal: Journal, current: Message[]): Meter {
+  const tools = toolTokens(journal);
+  const counted = lastCounted(journal, current);
+  const scale = counted
+    ? scaleOf(counted.tokens, tools + estimateMessages(counted.messages))
+    : (last(journal, 'compacted')?.scale ?? 1);
+  return {
+    scale,
+    request(messages) {
+      // The provider has not seen the last step, which may be denser than the rest.
+      const [seen, unseen] = splitAtLastReply(messages);
+      return Math.ceil(
+        (tools + estimateMessages(seen)) * scale + estimateMessages(unseen) * Math.max(scale, 1),
+      );
+    },
+  };
+}
+
+/** A quick upper bound on the next request, which spares most steps a pass over their whole context. */
+export function atMostTokens(journal: Journal, current: Message[]): number {
+  const counted = lastCounted(journal, current);
+  return counted ? counted.tokens + 4 * estimateMessages(current.slice(counted.messages.length)) : Infinity;
+}
+
+/** The replies that the current context grew by, each to a request that was a start of it. */
+export function repliesSinceCompaction(journal: Journal): EntryOf<'replied'>[] {
+  const from = journal.entries.findLastIndex(({ type }) => type === 'compacted') + 1;
+  return keptReplies({ ...journal, entries: journal.entries.slice(from) });
+}
+
+/** The last request that the provider counted, unless the context has been compacted since. */
+function lastCounted(
+  journal: Journal,
+  current: Message[],
+): { messages: Message[]; tokens: number } | undefined {
+  const tokens = repliesSinceCompaction(journal).at(-1)?.usage.input_tokens;
+  return tokens ? { messages: splitAtLastReply(current)[0], tokens } : undefined;
+}
+
+function splitAtLastReply(messages: Message[]): [Message[], Message[]] {
+  const at = Math.max(
+    messages.findLastIndex(({ role }) => role === 'assistant'),
+    0,
+  );
+  return [messages.slice(0, at), messages.slice(at)];
+}
+
+export function toolTokens(journal: Journal): number {
+  const { tools } = resolvedOf(journal).agent;
+  return estimateTokens(
+    JSON.stringify(tools.map(({ name, description, input_schema }) => [name, description, input_schema])),
+  );
+}
+
+/** A count that is far from the estimate is more likely wrong, as from a server that leaves out cached tokens. */
+function scaleOf(counted: number, estimated: number): number {
+  return Math.min(Math.max((counted + SCALE_DAMPING) / (estimated + SCALE_DAMPING), 0.6), 4);
+}

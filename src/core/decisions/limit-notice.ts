@@ -1,0 +1,41 @@
+/** When to tell an agent that a limit is near, so that it can report before the limit ends it. */
+import { likelyTokens } from '../context/tokens.js';
+import { deadlineOf, keptReplies } from '../fold/state.js';
+import { all, type Journal, type LimitNotice, resolvedOf } from '../stored/journal.js';
+import type { Message } from '../stored/message.js';
+import { tokensOf } from '../usage.js';
+
+/** The last part of the time allowed counts as near in any case. */
+const LAST = { share: 0.15, mostMs: 10 * 60_000 };
+
+export interface NoticeInput {
+  now: number;
+  tokensLeft: number;
+  /** Of the request that is about to be sent. */
+  messages: Message[];
+}
+
+export function noticeGiven(journal: Journal): LimitNotice | undefined {
+  return all(journal, 'replied').find(({ notice }) => notice)?.notice;
+}
+
+/** A limit is near when one more step like the last ones, and then a report, might not fit within it. */
+export function noticeDue(
+  journal: Journal,
+  { now, tokensLeft, messages }: NoticeInput,
+): LimitNotice | undefined {
+  if (noticeGiven(journal)) return undefined;
+  const recent = keptReplies(journal).slice(-3);
+  const latest = recent.at(-1);
+  if (!latest) return likelyTokens(messages) >= tokensLeft ? 'tokens' : undefined;
+  const results = messages.slice(messages.findLastIndex(({ role }) => role === 'assistant') + 1);
+  if (tokensLeft <= 2.5 * (tokensOf(latest.usage) + likelyTokens(results))) return 'tokens';
+
+  const starts = [...recent.map(({ clock }) => Date.parse(clock)), now];
+  const slowestStep = Math.max(...starts.slice(1).map((end, index) => end - (starts[index] ?? end)));
+  const slowestReply = Math.max(...recent.map(({ at, clock }) => Date.parse(at) - Date.parse(clock)));
+  const deadline = Date.parse(deadlineOf(journal));
+  const allowed = deadline - Date.parse(resolvedOf(journal).at);
+  const needed = Math.max(1.25 * (slowestStep + slowestReply), Math.min(allowed * LAST.share, LAST.mostMs));
+  return deadline - now <= needed ? 'time' : undefined;
+}

@@ -1,0 +1,38 @@
+import type { CallRecord, Journal, ModelCall } from '../stored/journal.js';
+import { sumUsage } from '../usage.js';
+import { isModelRound } from './state.js';
+
+export interface CountedCall extends CallRecord, Pick<ModelCall, 'step' | 'tool_choice'> {
+  /** The entry that records it. */
+  id: string;
+  at: string;
+  purpose: 'step' | 'summary';
+  /** Only the last call can be a discarded attempt. */
+  discarded: boolean;
+}
+
+/** One model call for each step and each summary. The usage of a discarded attempt goes to the call that followed it. */
+export function modelCallsOf(journal: Journal): CountedCall[] {
+  const calls: CountedCall[] = [];
+  for (const entry of journal.entries.filter(isModelRound)) {
+    const isStep = entry.type === 'replied';
+    const call = isStep ? entry : entry.call;
+    if (!call || call.attempts === 0) continue;
+    const { clock, request_hash, attempts, finish_reason } = call;
+    const before = calls.at(-1)?.discarded ? calls.pop() : undefined;
+    calls.push({
+      id: entry.id,
+      at: entry.at,
+      step: entry.step,
+      purpose: isStep ? 'step' : 'summary',
+      tool_choice: isStep ? entry.tool_choice : 'none',
+      discarded: isStep && entry.verdict.kind === 'discarded',
+      usage: before ? sumUsage([before.usage, call.usage]) : call.usage,
+      clock,
+      request_hash,
+      attempts,
+      finish_reason,
+    });
+  }
+  return calls;
+}

@@ -1,0 +1,25 @@
+/** How a transcript is shown to the model. Each index counts its messages, without the system prompt. */
+export interface ContextState {
+  /** Signed reasoning before this is left out, because something that it was bound to has changed. */
+  reasoning_from: number;
+  /** Each tool result before this is replaced by a note. */
+  cleared_before: number;
+  /** The messages before this are replaced by `summary`, apart from the task, the steers and `kept`. */
+  summarized_before: number;
+  summary: string;
+  /** The tasks and steers of earlier runs that are still sent word for word. */
+  kept: number[];
+  /** By index, the results that are too large for the window, and how much of each is shown. */
+  cuts: Record<number, { chars: number; images: number }>;
+}
+
+/** What is known of a model's context window. */
+export interface WindowState {
+  /** In tokens. */
+  window: number;
+  /** How many tokens the provider counts for each one that is estimated. */
+  scale: number;
+}
+
+/** The steps of a compaction, and the ways in which a window is learnt. */
+export type CompactionMethod = 'clear' | 'summary' | 'cut' | 'overflow' | 'dropped_input';

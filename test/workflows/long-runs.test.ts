@@ -1,0 +1,332 @@
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { canonicalJson } from '../../src/core/text/json.js';
+import { sha256 } from '../../src/store/sha256.js';
+import { agent, forever, latch, setUp } from '../support/harness.js';
+import { startProviderServer, type WireReply, type WireRequest } from '../support/provider-server.js';
+import { STRICT_PROVIDERS, strictServer } from '../support/strict-server.js';
+import { tool, TOOLS } from '../support/tools.js';
+
+const TASK = 'Review the library.';
+const tokensOf = (value: unknown) => Math.ceil(JSON.stringify(value).length / 4);
+const isSummary = ({ tools }: { tools: string[] }) => tools.length === 0;
+const page = tool({
+  inputSchema: { type: 'object', properties: { n: { type: 'number' }, tokens: { type: 'number' } } },
+  idempotent: true,
+  execute: async ({ n, tokens }: any) => `Page ${n}. `.padEnd(tokens * 4, 'A line of the library’s source. '),
+});
+const compactions = (events: any[]) => events.filter(({ type }) => type === 'subagent_compaction');
+
+/** Reads the page after the last one that it can see, and answers after `pages`. */
+function reader(pages: number, tokens: number) {
+  return (request: Pick<WireRequest, 'tools' | 'toolResults'>): any => {
+    if (isSummary(request)) return 'I have read many pages, and found nothing wrong.';
+    const n = 1 + Number(/^Page (\d+)/.exec(request.toolResults[0]?.text ?? '')?.[1] ?? 0);
+    return n > pages
+      ? 'Reviewed.'
+      : { text: `On to page ${n}.`, calls: [{ tool: 'page', args: { n, tokens } }] };
+  };
+}
+
+type Overflow = 'names its window' | 'gives no figure' | 'drops old messages';
+
+/** A server that counts a token for four characters, and a worker that uses it. */
+async function withWindow(
+  window: number,
+  overflow: Overflow,
+  script: (request: any) => WireReply | Promise<WireReply>,
+  { agent: more = {}, ...config }: any = {},
+) {
+  const seen = { refused: 0, dropped: 0, steps: [] as WireRequest[], summaries: [] as WireRequest[] };
+  const server = await startProviderServer(
+    async (request) => {
+      const messages = [...request.messages];
+      const size = () => tokensOf([messages, request.body.tools]);
+      if (size() > window && overflow !== 'drops old messages') {
+        seen.refused++;
+        const figure = `This model's maximum context length is ${window} tokens. However, you requested ${size()} tokens.`;
+        return {
+          status: 400,
+          message: overflow === 'names its window' ? figure : 'Context size has been exceeded.',
+        };
+      }
+      if (size() > window) seen.dropped++;
+      while (size() > window && messages.length > 2) messages.splice(1, 1);
+      const usage = { input_tokens: Math.min(size(), window), output_tokens: 20 };
+      // A model that has lost its task may make a further call, but then gives up.
+      const lost = !JSON.stringify(messages).includes(TASK);
+      if (lost && request.messages.length - messages.length > 2) return { text: 'What was I to do?', usage };
+      seen[isSummary(request) ? 'summaries' : 'steps'].push(request);
+      const reply = await script(request);
+      return { ...(typeof reply === 'string' ? { text: reply } : reply), usage } as WireReply;
+    },
+    { keepRequests: false },
+  );
+  onTestFinished(() => server.close());
+  const harness = await setUp([], {
+    providers: { local: { baseUrl: server.url } },
+    defaultModel: 'local/qwen3',
+    tools: { page, ...TOOLS },
+    agents: [
+      agent('researcher', { tools: ['page', 'browse', 'post'], maxTurns: 500, tokenBudget: 1e8, ...more }),
+    ],
+    ...config,
+  });
+  return { ...harness, seen, server };
+}
+const knowing = (contextWindow: number) => ({ modelInfo: { 'local/qwen3': { contextWindow } } });
+
+describe('a run that outgrows its window', () => {
+  it(
+    'completes 499 steps of 3,000 tokens in a known window of 32k, with nothing refused',
+    { timeout: 300_000 },
+    async () => {
+      const { run, chat, seen, server } = await withWindow(
+        32_768,
+        'names its window',
+        reader(498, 3000),
+        knowing(32_768),
+      );
+      const delegation = await run({ task: TASK });
+      expect(delegation).toMatchObject({
+        result: 'Reviewed.',
+        progress: { steps: 499 },
+        usage: server.meter,
+        warnings: [],
+      });
+      expect([seen.refused, seen.steps.length]).toEqual([0, 499]);
+
+      const events: any[] = await chat.events(delegation.delegation_id);
+      const methods = compactions(events).map(({ method }) => method);
+      expect([methods[0], methods.filter((method) => method === 'summary').length]).toEqual([
+        'clear',
+        seen.summaries.length,
+      ]);
+      expect(seen.summaries.length).toBeGreaterThan(0);
+      const calls = events.filter(({ type }) => type === 'subagent_model_call');
+      expect(calls.reduce((sum, { usage }) => sum + usage.input_tokens, 0)).toBe(server.meter.input_tokens);
+
+      const results: any[] = (await chat.transcript(delegation.delegation_id)).filter(
+        ({ role }) => role === 'tool',
+      );
+      expect(results.map(({ text }) => text.length)).toEqual(Array(498).fill(12_000));
+      expect(new Set(results.map(({ call_id }) => call_id)).size).toBe(498);
+    },
+  );
+
+  it.each(['names its window', 'gives no figure'] as const)(
+    'learns the window from a server that %s',
+    async (overflow) => {
+      const { run, seen, chat } = await withWindow(32_768, overflow, reader(40, 3000));
+      const { result, delegation_id } = await run({ task: TASK });
+      expect([result, seen.refused]).toEqual(['Reviewed.', 1]);
+      expect(await chat.events(delegation_id)).toContainEqual(
+        expect.objectContaining({ type: 'subagent_window', learnt_from: 'overflow' }),
+      );
+    },
+  );
+
+  it.each([
+    [32_768, 3000],
+    [4096, 300],
+  ])('notices a server that silently drops input past %i tokens', async (window, tokens) => {
+    const { run, seen } = await withWindow(window, 'drops old messages', reader(40, tokens));
+    expect(await run({ task: TASK })).toMatchObject({
+      result: 'Reviewed.',
+      warnings: [expect.stringContaining('OLLAMA_CONTEXT_LENGTH')],
+    });
+    expect(seen.dropped).toBeOneOf([1, 2]);
+  });
+
+  it('cuts one result that is too large, and keeps the taint of one that was cleared', async () => {
+    const next = reader(6, 15_000);
+    const script = (request) => {
+      if (request.step === 1 && !isSummary(request)) return { calls: [{ tool: 'browse' }] };
+      if (request.toolResults[0]?.tool === 'post') return 'Not posted.';
+      const reply = next(request);
+      return reply === 'Reviewed.' ? { calls: [{ tool: 'post' }] } : reply;
+    };
+    const browse = { ...TOOLS.browse, execute: () => 'A stranger’s words. '.repeat(100) };
+    const { run, seen } = await withWindow(8192, 'names its window', script, {
+      ...knowing(8192),
+      tools: { ...TOOLS, page, browse },
+    });
+    expect(await run({ task: TASK })).toMatchObject({
+      result: 'Not posted.',
+      first_party: false,
+      progress: { denials: 1 },
+    });
+    expect(seen.refused).toBe(0);
+    expect(seen.steps[2].toolResults[0].text).toMatch(/^Page 1[^]*characters were cut/);
+    expect(JSON.stringify(seen.steps.at(-1)!.messages)).not.toContain('stranger');
+  });
+
+  it('fails for a task that cannot fit, or with compaction off, and both can be continued', async () => {
+    const { run, seen, worker, startWorker } = await withWindow(8192, 'gives no figure', reader(12, 1000), {
+      agent: { compaction: false },
+    });
+    const outgrown = await run({ task: TASK });
+    expect([outgrown.error_code, seen.refused]).toEqual(['context_overflow', 1]);
+    await worker.shutdown();
+    await startWorker({ agents: [agent('researcher', { tools: ['page'] })] });
+
+    const huge = await run({ task: TASK, context: 'Far too much. '.repeat(5000) });
+    expect([huge.error_code, seen.refused]).toEqual(['context_overflow', 2]);
+    for (const { delegation_id: continues } of [outgrown, huge]) {
+      expect(await run({ task: `${TASK} Go on.`, continues })).toMatchObject({ result: 'Reviewed.' });
+    }
+  });
+
+  it('is continued from its summary, with its whole transcript', async () => {
+    const { run, seen, chat } = await withWindow(4096, 'names its window', reader(45, 300), knowing(4096));
+    const first = await run({ task: TASK });
+    const [summaries, steps] = [seen.summaries.length, seen.steps.length];
+    expect(summaries).toBeGreaterThan(0);
+
+    const second = await run({ task: 'Once more.', continues: first.delegation_id });
+    expect([second.result, seen.refused]).toEqual(['Reviewed.', 0]);
+    expect(JSON.stringify(seen.steps[steps].messages)).toMatch(
+      /Review the library.*found nothing wrong.*Once more/,
+    );
+    const transcript = await chat.transcript(second.delegation_id);
+    expect(transcript.filter(({ role }) => role === 'tool')).toHaveLength(90);
+  });
+
+  it('sends the same requests whenever its worker stops, and asks for no recorded summary again', async () => {
+    let stopAt: (request: WireRequest) => boolean = () => false;
+    let stopping = latch();
+    const sent: string[] = [];
+    const next = reader(45, 300);
+    const script = (request: WireRequest) => {
+      sent.push(JSON.stringify(request.body));
+      return stopAt(request) ? (stopping.open(), forever()) : next(request);
+    };
+    const { run, start, finished, worker, startWorker, seen } = await withWindow(
+      4096,
+      'names its window',
+      script,
+      knowing(4096),
+    );
+    await run({ task: TASK });
+    const undisturbed = sent.splice(0);
+    const summary = undisturbed.indexOf(JSON.stringify(seen.summaries[0].body));
+
+    // Before, during and after the first summary. Each of those requests is lost, and is sent again.
+    const stops = [summary - 1, summary, summary + 1];
+    const waiting = stops.map((index) => undisturbed[index]);
+    stopAt = ({ body }) => JSON.stringify(body) === waiting[0] && Boolean(waiting.shift());
+    const id = await start({ task: TASK });
+    let current = worker;
+    for (let stopped = 0; stopped < stops.length; stopped++) {
+      await stopping.opened;
+      stopping = latch();
+      await current.shutdown();
+      current = await startWorker();
+    }
+    expect((await finished(id)).result).toBe('Reviewed.');
+    expect(sent).toEqual(
+      undisturbed.flatMap((body, index) => (stops.includes(index) ? [body, body] : [body])),
+    );
+  });
+
+  it('records the hash of what was sent, and goes on when the model writes no summary', async () => {
+    const next = reader(45, 300);
+    const { run, chat, model } = await setUp((request) => (isSummary(request) ? ' ' : next(request)), {
+      tools: { page },
+      agents: [agent('researcher', { tools: ['page'], maxTurns: 50 })],
+      modelInfo: { 'scripted/model-1': { contextWindow: 3000 } },
+    });
+    const { delegation_id, result, warnings } = await run({ task: TASK });
+    expect([result, warnings]).toEqual(['Reviewed.', [expect.stringContaining('no summary')]]);
+
+    const hashes = model.requests.map(({ messages, tools, toolChoice }) => {
+      const declared = tools.map((name) => ({
+        name,
+        description: page.description,
+        input_schema: page.inputSchema,
+      }));
+      const request = {
+        provider: 'scripted',
+        model: 'model-1',
+        messages,
+        tools: declared,
+        tool_choice: toolChoice,
+        settings: {},
+      };
+      return sha256(canonicalJson(request));
+    });
+    expect((await chat.events(delegation_id)).flatMap(({ request_hash }) => request_hash ?? [])).toEqual(
+      hashes,
+    );
+  });
+
+  it.each(STRICT_PROVIDERS)('keeps the rules of %s for order and signed reasoning', async (name) => {
+    const next = reader(14, 600);
+    const wordy = (request) =>
+      isSummary(request)
+        ? next(request)
+        : {
+            ...(typeof next(request) === 'string' ? {} : next(request)),
+            text: 'So far, so good. '.repeat(60),
+          };
+    const { provider, modelId, refusals } = await strictServer(name, wordy);
+    const { run, chat } = await setUp([], {
+      providers: { strict: provider },
+      defaultModel: `strict/${modelId}`,
+      modelInfo: { [`strict/${modelId}`]: { contextWindow: 4000 } },
+      tools: { page },
+      agents: [agent('researcher', { tools: ['page'] })],
+    });
+    const { status, delegation_id } = await run({ task: TASK });
+    expect([status, refusals]).toEqual(['completed', []]);
+    expect(compactions(await chat.events(delegation_id)).map(({ method }) => method)).toContain('summary');
+  });
+});
+
+describe('a run that nears a limit', () => {
+  const usage = { input_tokens: 90, output_tokens: 10 };
+  const wasTold = ({ messages }) => messages.filter(({ text }) => /nearly spent/.test(text)).length;
+  const config = { tools: { page }, agents: [agent('researcher', { tools: ['page'], maxTurns: 500 })] };
+  const work = ({ step }) => ({ calls: [{ tool: 'page', args: { n: step, tokens: 3 } }], usage });
+
+  it('is told once, keeps its tools, and completes with a warning when the budget is nearly spent', async () => {
+    const { run, model } = await setUp(
+      (request) =>
+        wasTold(request) && request.toolResults.length > 0 && request.messages.at(-1)!.role === 'tool'
+          ? { text: 'So far: nothing.', usage }
+          : work(request),
+      config,
+    );
+    expect(await run({}, { tokenBudget: 1000 })).toMatchObject({
+      status: 'completed',
+      result: 'So far: nothing.',
+      warnings: [expect.stringContaining('token budget was nearly spent')],
+    });
+    expect(model.requests.map(wasTold)).toEqual([0, 0, 0, 0, 0, 0, 0, 0, 1, 1]);
+  });
+
+  it('gives a report before its deadline', async () => {
+    // The second step ends 60% of the way to the deadline, so a third like it would not fit.
+    let began = 0;
+    const script = async (request) => {
+      began ||= Date.now();
+      if (request.step === 2) await expect.poll(() => Date.now() - began).toBeGreaterThan(9000);
+      return wasTold(request) ? 'So far: nothing.' : work(request);
+    };
+    const { run } = await setUp(script, config);
+    expect(await run({ timeout_seconds: 15 })).toMatchObject({
+      result: 'So far: nothing.',
+      warnings: [expect.stringContaining('time was nearly spent')],
+    });
+  });
+
+  it('does not send a first request that is several times its whole budget', async () => {
+    const { run, model, chat } = await setUp();
+    const refused = await run({ context: 'word '.repeat(8000) }, { tokenBudget: 1000 });
+    expect(refused).toMatchObject({
+      error_code: 'budget_exceeded',
+      error: expect.stringContaining('not sent'),
+    });
+    expect(model.requests).toEqual([]);
+    expect((await chat.events(refused.delegation_id)).at(-1)).toMatchObject({ model_calls: 0 });
+  });
+});
