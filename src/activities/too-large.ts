@@ -61,8 +61,9 @@ export function droppedInputWarning(window: number): string {
 }
 
 function overflowOf({ journal }: Round, answer: Answer): Overflow | undefined {
-  if (answer.kind !== 'reply')
-    {return answer.kind === 'fault' && answer.treatment === 'overflow' ? answer : undefined;}
+  if (answer.kind !== 'reply') {
+    return answer.kind === 'fault' && answer.treatment === 'overflow' ? answer : undefined;
+  }
   if (answer.finish === 'context_overflow') return { windowTokens: tokensOf(answer.usage) || undefined };
   const windowTokens = answer.finish === 'length' ? windowIfFilled(journal, answer.usage) : undefined;
   return windowTokens === undefined ? undefined : { windowTokens };

@@ -79,8 +79,9 @@ function skippedPredecessor({ request, inherited }: Journal): string | undefined
 function passedOn(journal: Journal): { messages: Message[]; context: InheritedContext | undefined } {
   const agent = first(journal, 'resolved')?.agent;
   // A refused delegation has no transcript of its own, and passes on the one that it was given.
-  if (refusedOf(journal))
-    {return { messages: journal.inherited ?? [], context: journal.request.continues?.context };}
+  if (refusedOf(journal)) {
+    return { messages: journal.inherited ?? [], context: journal.request.continues?.context };
+  }
   const own = contextOf(journal);
   const prefix_hash = agent
     ? sha256(prefixOf(agent))

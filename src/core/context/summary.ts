@@ -116,8 +116,9 @@ function keepWithin({ messages }: Context, indexes: number[], tokens: number): n
 
 function partsOf(message: Message | undefined): string[] {
   if (!message) return [];
-  if (message.role === 'tool')
-    {return [`${message.is_error ? 'Error from' : 'Result of'} ${message.tool}: ${message.text}`];}
+  if (message.role === 'tool') {
+    return [`${message.is_error ? 'Error from' : 'Result of'} ${message.tool}: ${message.text}`];
+  }
   if (message.role !== 'assistant') return [`You were told: ${message.text}`];
   const said = textOf(message.parts).trim();
   const calls = callsOf(message.parts).map(({ tool, args_json }) => `You called ${tool}: ${args_json}`);

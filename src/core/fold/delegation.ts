@@ -72,8 +72,9 @@ function latestText(journal: Journal): string {
 function usageByModel(journal: Journal, calls: Call[]): Record<string, Usage> {
   const agent = agentOf(journal);
   const totals = new Map<string, Usage>();
-  if (agent && journal.entries.some(isModelRound))
-    {totals.set(`${agent.provider}/${agent.model}`, ownUsage(journal));}
+  if (agent && journal.entries.some(isModelRound)) {
+    totals.set(`${agent.provider}/${agent.model}`, ownUsage(journal));
+  }
   for (const [model, usage] of calls.flatMap(({ report }) => Object.entries(report?.usage_by_model ?? {}))) {
     const before = totals.get(model);
     totals.set(model, before ? sumUsage([before, usage]) : usage);

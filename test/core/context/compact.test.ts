@@ -122,12 +122,13 @@ function play({ window, counter, task, steps, summary }: Scene, knows: 'window' 
 
   for (const [at, { calls, thinks, steer }] of steps.entries()) {
     const step = at + 1;
-    if (steer)
-      {journal.entries.push({
+    if (steer) {
+      journal.entries.push({
         type: 'steered',
         step,
         text: verbatim[verbatim.push(`Steer ${step}. ${write(steer)}`) - 1],
-      });}
+      });
+    }
     const messages = nextRequest();
     const signature = signatureFor({ messages, tools: [] });
     const reasoning = thinks

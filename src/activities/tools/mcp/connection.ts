@@ -100,7 +100,7 @@ export async function openConnection(
     for (const tool of tools) {
       // Compiling hundreds of schemas in one go would hold up heartbeats.
       await nextTick();
-      usable.push(withUsableSchema(tool, listeners.warn));
+      usable.push(await withUsableSchema(tool, listeners.warn));
     }
     return usable.filter((tool) => tool !== undefined);
   }

@@ -3,7 +3,7 @@ import type { Tool } from '@modelcontextprotocol/client';
 import { messageOf } from '../../../core/errors.js';
 import { canonicalJson, type JsonObject } from '../../../core/text/json.js';
 import { preview, quote } from '../../../core/text/text.js';
-import type { ExternalTool } from '../../deployment.js';
+import type { ExternalTool, ToolContext } from '../../deployment.js';
 import { FailureWithContent, type ToolContent, toolContent } from '../media/tool-content.js';
 import { classifyTool } from './classify-tool.js';
 import type { Connection } from './connection.js';
@@ -11,7 +11,7 @@ import type { McpEntry } from './entry.js';
 import { invalidArguments } from './invalid-arguments.js';
 import { outputSchemaOf } from './lenient-messages.js';
 import { matchesTool, mcpToolName, toolPrefix } from './names.js';
-import { resultParts } from './result-parts.js';
+import { outputFault, resultParts } from './result-parts.js';
 import { OWN_SERVER_NAME } from './self.js';
 import { violationsOf } from './tool-schemas.js';
 
@@ -168,10 +168,10 @@ export class McpServer {
         ...classifyTool(this.#entry, definition),
       },
       timeoutSeconds: byTool.get(definition.name)?.timeoutSeconds ?? declaration.timeoutSeconds,
-      run: async (args, { signal }) => {
-        const violations = violationsOf(definition.inputSchema, args);
+      run: async (args, context) => {
+        const violations = await violationsOf(definition.inputSchema, args, context);
         if (violations.length) throw invalidArguments(name, violations);
-        return this.#call(name, definition, args, signal);
+        return this.#call(name, definition, args, context);
       },
     };
   }
@@ -180,9 +180,10 @@ export class McpServer {
     name: string,
     judged: Tool,
     args: JsonObject,
-    signal: AbortSignal,
+    context: ToolContext,
     mayReopen = true,
   ): Promise<string | ToolContent> {
+    const { signal } = context;
     const connection = await untilAborted(this.#connect(), signal).catch((error: unknown) => {
       signal.throwIfAborted();
       throw new Error(`${this.#label} cannot be reached, so ${name} was not run: ${messageOf(error)}`);
@@ -196,7 +197,7 @@ export class McpServer {
 
     const outcome = await connection.call(current, args, signal);
     if ('expired' in outcome) {
-      if (mayReopen) return this.#call(name, judged, args, signal, false);
+      if (mayReopen) return this.#call(name, judged, args, context, false);
       throw new Error(`${this.#label} turned the call away, so ${name} was not run.`);
     }
     if ('lost' in outcome) {
@@ -204,7 +205,10 @@ export class McpServer {
         `${this.#label} gave no answer (${outcome.lost}). The outcome is unknown: ${name} may have run.`,
       );
     }
-    const parts = resultParts(outcome.result, outputSchemaOf(current));
+    const parts = resultParts(
+      outcome.result,
+      await outputFault(outcome.result, outputSchemaOf(current), context),
+    );
     if (!parts.every((part) => part.type === 'text')) {
       if (outcome.result.isError) throw new FailureWithContent(toolContent(parts));
       return toolContent(parts);

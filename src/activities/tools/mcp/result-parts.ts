@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult } from '@modelcontextprotocol/client';
 import { isObject, parseJson } from '../../../core/text/json.js';
 import { preview } from '../../../core/text/text.js';
+import type { ToolContext } from '../../deployment.js';
 import { mediaTypeOf, SIGNATURE_BYTES } from '../media/media-type.js';
 import type { ToolContentPart } from '../media/tool-content.js';
 import { violationsOf } from './tool-schemas.js';
@@ -11,11 +12,10 @@ const WRAPPER_KEY = /^(result|content|text|value|output)$/;
 type Block = CallToolResult['content'][number];
 
 /** A tool's whole result. A note goes first, because a long result loses its end. */
-export function resultParts(result: CallToolResult, outputSchema?: unknown): ToolContentPart[] {
-  const { content, structuredContent, isError } = result;
+export function resultParts(result: CallToolResult, fault = ''): ToolContentPart[] {
+  const { content, structuredContent } = result;
   const texts = content.map(blockText);
   const isShown = structuredContent === undefined || isRepeated(structuredContent, content, texts);
-  const fault = isError || outputSchema === undefined ? '' : outputFault(structuredContent, outputSchema);
   return [
     ...(fault ? [`[The tool did run, but its result does not match its output schema: ${fault}]`] : []),
     ...content.map((block) => pictureIn(block) ?? blockText(block)),
@@ -65,7 +65,13 @@ function isRepeated(structured: unknown, content: Block[], texts: string[]): boo
   return isObject(structured) && texts.join('').includes(JSON.stringify(structured));
 }
 
-function outputFault(structured: unknown, outputSchema: unknown): string {
-  if (structured === undefined) return 'it has no structured content';
-  return preview(violationsOf(outputSchema, structured).join('; '), 500);
+/** How a result strays from the tool's output schema, or an empty text. */
+export async function outputFault(
+  { structuredContent, isError }: CallToolResult,
+  outputSchema: unknown,
+  context: ToolContext,
+): Promise<string> {
+  if (isError || outputSchema === undefined) return '';
+  if (structuredContent === undefined) return 'it has no structured content';
+  return preview((await violationsOf(outputSchema, structuredContent, context)).join('; '), 500);
 }
