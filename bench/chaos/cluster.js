@@ -14,10 +14,17 @@ export class Cluster {
   crashes = [];
   #members = [];
 
+  /**
+   * With eager dispatch a worker runs its own workflows' activities, so a frozen worker is seldom given one.
+   * A server may have it on or off, so each start switches it.
+   */
   async addServer(dbFile) {
+    let isEager = true;
     this.server = this.#addMember('server', async () => {
       const port = Number(this.address?.split(':')[1] ?? 0);
-      const { address, pid, exited } = await startServer({ port, uiPort: false, dbFile });
+      isEager = !isEager;
+      const dynamicConfig = { 'system.enableActivityEagerExecution': isEager };
+      const { address, pid, exited } = await startServer({ port, uiPort: false, dbFile, dynamicConfig });
       this.address = address;
       return { pid, exited, output: () => '' };
     });

@@ -23,6 +23,8 @@ export interface ServerOptions {
   uiPort?: number | false;
   /** The SQLite file. Without one, everything is lost when the server stops. */
   dbFile?: string;
+  /** Values that replace those which this server is usually given. */
+  dynamicConfig?: Partial<typeof DYNAMIC_CONFIG>;
   onProgress?: OnProgress;
 }
 
@@ -60,7 +62,7 @@ export async function startServer(options: ServerOptions = {}): Promise<Embedded
   for (let attempt = 1; ; attempt++) {
     const [grpc = port, ui] = await claimPorts(wanted);
     const address = `${LOOPBACK}:${grpc}`;
-    const server = spawnTethered(cli, await argumentsFor(cli, grpc, ui, options.dbFile), environment());
+    const server = spawnTethered(cli, await argumentsFor(cli, grpc, ui, options), environment());
     try {
       await untilListening(server, grpc);
       await prepareNamespace(address);
@@ -74,9 +76,14 @@ export async function startServer(options: ServerOptions = {}): Promise<Embedded
   }
 }
 
-async function argumentsFor(cli: string, port: number, uiPort?: number, dbFile?: string): Promise<string[]> {
+async function argumentsFor(
+  cli: string,
+  port: number,
+  uiPort: number | undefined,
+  { dbFile, dynamicConfig }: ServerOptions,
+): Promise<string[]> {
   const args = ['server', 'start-dev', '--ip', LOOPBACK, '--port', String(port), '--log-level', 'error'];
-  for (const [key, value] of Object.entries(DYNAMIC_CONFIG)) {
+  for (const [key, value] of Object.entries({ ...DYNAMIC_CONFIG, ...dynamicConfig })) {
     args.push('--dynamic-config-value', `${key}=${String(value)}`);
   }
   for (const name of Object.values(SEARCH_ATTRIBUTES)) args.push('--search-attribute', `${name}=Keyword`);
