@@ -5,7 +5,7 @@ import { ENDINGS } from './endings.mjs';
 import { INTERRUPTED, QUEUED } from './interrupted.mjs';
 import { listEnded, readTree } from './rig.mjs';
 import { CURRENT } from './versions.mjs';
-import { calls, handOn, read, write } from './world.mjs';
+import { CALL_AS_TEXT, calls, GARBLED, handOn, read, write } from './world.mjs';
 
 const DONE = { status: 'completed', result: 'Done.' };
 
@@ -56,12 +56,16 @@ export async function upgrade(rig, list) {
     return { id };
   });
   await list.check('their rows in the list', () => compareLists(oldHost, newHost, served));
+  await list.check('a run with a discarded attempt and a call written as text', () => readNewerRun(rig));
   await newWorker.kill('SIGTERM');
 
   console.log('\nWorkers of both versions share a task queue');
   // With few slots each, a run's calls spill over from one worker to the other.
   await Promise.all([rig.release, CURRENT].map((each) => rig.startWorker(each, { maxConcurrentCalls: 2 })));
   await list.check('runs finish, and no call is repeated', () => runOnBoth(rig));
+  await list.check('the release calls no model for a run that needs a later format', () =>
+    leaveNewerRuns(rig),
+  );
 }
 
 async function compareLists(oldHost, newHost, runs) {
@@ -123,4 +127,41 @@ async function runOnBoth(rig) {
     if (mixed > 0) return `${mixed} of ${runs} were served by both`;
   }
   throw new Error('No run was served by both workers, so this shows nothing. Does each of them take work?');
+}
+
+/** The old host shows a discarded attempt as an event of its own, and must read all the rest as this code does. */
+async function readNewerRun({ world, oldHost, newHost }) {
+  const first = [GARBLED, calls('charge')];
+  const id = await oldHost.start(
+    world.script(() => first.shift(), CALL_AS_TEXT, 'Done.'),
+    {},
+    { notify: oldHost.name },
+  );
+  const delegation = await oldHost.ended(id);
+  assertIncludes(delegation, { ...DONE, progress: { steps: 3, tool_calls: 1 } }, 'delegation');
+  assert.ok(
+    delegation.usage.output_tokens > GARBLED.usage.output_tokens,
+    'The discarded attempt was not counted.',
+  );
+  const { usage } = delegation;
+  assertIncludes(await oldHost.delivered(id), { delegation: { ...DONE, usage } }, 'delivery');
+  assert.deepEqual(await oldHost.chat.transcript(id), await newHost.chat.transcript(id));
+  const toolCalls = (await oldHost.chat.events(id)).filter(({ type }) => type === 'subagent_tool_call');
+  assert.equal(toolCalls.length, 1);
+}
+
+/** A call written as text raises a run's format, if this code's worker is the one that meets it. */
+async function leaveNewerRuns({ world, oldHost }) {
+  async function runOne() {
+    const first = ({ version }) => (version === CURRENT.name ? CALL_AS_TEXT : 'Done.');
+    const script = world.script(first, calls('lookup'), calls(read('a.md')), 'Done.');
+    assertIncludes(await oldHost.ended(await oldHost.start(script)), DONE, 'delegation');
+    const versions = script.requests.map(({ version }) => version);
+    if (versions.length > 1) assert.deepEqual(versions, Array(4).fill(CURRENT.name));
+    return versions.length > 1;
+  }
+  for (let batch = 0; batch < 5; batch++) {
+    if ((await Promise.all(Array.from({ length: 6 }, runOne))).includes(true)) return;
+  }
+  assert.fail('No run began on this code’s worker.');
 }

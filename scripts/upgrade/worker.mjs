@@ -1,6 +1,7 @@
 // A worker of one version. Its model and its tools ask the parent, which so sees every call and can hold it.
 import { joinParent } from '../../bench/support/child.js';
 import { importFrom } from './versions.mjs';
+import { GARBLED } from './world.mjs';
 
 const { settings, callParent } = joinParent();
 const { version, connectOptions, maxConcurrentCalls } = settings;
@@ -14,8 +15,28 @@ const tool = (name, declaration) => ({
   ...declaration,
 });
 
+const scripted = scriptedModel(({ messages }) => callParent('answer', messages));
+
+/** A script cannot give a finish reason, so `GARBLED` is known by its usage and is given one here. */
+function languageModel(name) {
+  const model = scripted.languageModel(name);
+  const garble = (part) =>
+    part.type === 'finish' && part.usage.outputTokens.total === GARBLED.usage.output_tokens
+      ? { ...part, finishReason: { unified: 'error', raw: 'MALFORMED_FUNCTION_CALL' } }
+      : part;
+  async function doStream(options) {
+    const { stream } = await model.doStream(options);
+    return {
+      stream: stream.pipeThrough(
+        new TransformStream({ transform: (part, out) => out.enqueue(garble(part)) }),
+      ),
+    };
+  }
+  return { ...model, doStream };
+}
+
 const config = {
-  providers: { scripted: scriptedModel(({ messages }) => callParent('answer', messages)) },
+  providers: { scripted: { languageModel } },
   defaultModel: 'scripted/model-1',
   store: connectOptions.store,
   limits: { taskBytes: 4096 },

@@ -78,7 +78,7 @@ export async function ask(round: Round, request: ModelRequest): Promise<Answer> 
       agents.some((agent) => agent.provider === provider),
     );
     const treatment = isObject(error) && error.retryable === true ? 'passing' : 'lasting';
-    const message = `The provider ${quote(provider)} could not be set up: ${messageOf(error)}`;
+    const message = `The provider ${quote(provider)} could not be set up, so check its entry in the configuration: ${messageOf(error)}`;
     return { kind: 'fault', treatment, message, ...nothing };
   }
 }
@@ -98,7 +98,7 @@ export function toReply(round: Round, answer: Answer, verdict: Verdict): Reply {
   const isDiscarded = verdict.kind === 'discarded';
   return {
     type: 'replied',
-    step: round.step,
+    step: isDiscarded ? 0 : round.step,
     ...recordOf(round, answer),
     tool_choice: answer.sent.tool_choice,
     parts: [],

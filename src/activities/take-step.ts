@@ -7,6 +7,7 @@ import { tokensOf } from '../core/usage.js';
 import { judgeBroken } from './broken-attempt.js';
 import { decidersFor } from './decide.js';
 import type { Answer } from './model/ask-model.js';
+import { wireName } from './model/wire-name.js';
 import { planStep, type StepPlan } from './plan-step.js';
 import { ask, type Round, type RoundFact, toReply } from './round.js';
 import { droppedInputWarning, ifOverflowed, ifUnaffordable, onDroppedInput } from './too-large.js';
@@ -55,7 +56,7 @@ async function judgeAnswer(
       purpose,
       maxTurns: limits.max_turns,
       budgetSpent: tokensOf(answer.usage) >= tokensLeft,
-      tools: tools.map(({ name }) => name),
+      tools: tools.flatMap(({ name }) => [name, wireName(name)]),
       mayAskAgain: step < limits.max_turns && mayAskAgain(keptReplies(journal)),
       ...(await decidersFor(journal, answer.parts, purpose, watch.signal)),
     });

@@ -1,8 +1,11 @@
+import { DAY_SECONDS } from '../core/limits/limits.js';
 import { type EntryOf, last } from '../core/stored/journal.js';
 import { stepActivityId } from '../core/stored/names.js';
 import { stepLabel } from '../core/text/ui-labels.js';
 import { remote, timeoutFor } from './activities.js';
 import type { Run } from './run.js';
+
+const LONGEST_FIRST_WAIT_MS = 7 * DAY_SECONDS * 1000;
 
 /**
  * Returns no reply if the context had to be compacted first. The activity is told only which entries are new,
@@ -25,11 +28,13 @@ export async function callModel(run: Run, tokensLeft: number): Promise<EntryOf<'
   return entries.find((entry) => entry.type === 'replied');
 }
 
-/** A run's clock starts when its first call gets a slot. Only a parent's deadline limits the wait for that. */
+/** A run's clock starts when its first call gets a slot. The wait for that ends at a parent's deadline, or after a week. */
 function firstCallTimeouts({ journal, deadline }: Run): object {
   const { parent } = journal.request;
   return {
-    scheduleToCloseTimeout: parent && timeoutFor(parent.deadline),
+    scheduleToCloseTimeout: parent
+      ? timeoutFor(parent.deadline)
+      : timeoutFor(deadline) + LONGEST_FIRST_WAIT_MS,
     startToCloseTimeout: timeoutFor(deadline),
   };
 }

@@ -44,7 +44,11 @@ export async function runChildren(
     if (entry.type !== 'child_started' || !call) return;
     await runChild(entry.delegation_id, childRequest(run, entry, call));
     const next = (): Promise<void> => report(run, entry, bound);
-    await (reported = reported.then(next, next));
+    try {
+      await (reported = reported.then(next, next));
+    } finally {
+      budget.freeLease(entry.delegation_id);
+    }
   });
   await allOf(children);
 }

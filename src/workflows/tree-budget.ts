@@ -83,6 +83,11 @@ export class TreeBudget {
       : this.drawExact(children);
   }
 
+  /** For a child that has closed. If its report failed, a recall would otherwise wait for it for ever. */
+  freeLease(child: string): void {
+    this.ledger.free(child);
+  }
+
   private async answer({ from, serial, spent, children, wants_lease = false }: Draw): Promise<void> {
     this.ledger.report(from, spent, { keepsLease: children > 0 });
     if (wants_lease) this.usesLeases ||= patched('leases');

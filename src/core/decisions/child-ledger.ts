@@ -20,6 +20,11 @@ export class ChildLedger {
     if (account && tokens > 0) account.leasedUpTo = account.spent + tokens;
   }
 
+  free(child: string): void {
+    const account = this.accounts.get(child);
+    if (account) account.leasedUpTo = 0;
+  }
+
   spent(): number {
     return this.running().reduce((sum, [, { spent }]) => sum + spent, 0);
   }

@@ -20,7 +20,7 @@ export function toEvents(journal: Journal): DelegateEvent[] {
     // While the run goes on, a discarded attempt waits to be counted with the next one.
     const made = call && (ended || !call.discarded) ? [modelCall(journal, call)] : [];
     if (entry.type === 'compacted') return [...made, compaction(entry)];
-    const own = entry.verdict.kind === 'discarded' ? [] : (calls.get(entry.step) ?? []);
+    const own = calls.get(entry.step) ?? [];
     return [...made, ...own.map((each) => toolCall(each, ended))];
   });
   const join = { delegation_id: journal.delegation_id, sub_agent_id: journal.request.sub_agent_id };

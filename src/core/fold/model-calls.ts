@@ -14,19 +14,22 @@ export interface CountedCall extends CallRecord, Pick<ModelCall, 'step' | 'tool_
 /** One model call for each step and each summary. The usage of a discarded attempt goes to the call that followed it. */
 export function modelCallsOf(journal: Journal): CountedCall[] {
   const calls: CountedCall[] = [];
+  let lastStep = 0;
   for (const entry of journal.entries.filter(isModelRound)) {
     const isStep = entry.type === 'replied';
     const call = isStep ? entry : entry.call;
     if (!call || call.attempts === 0) continue;
     const { clock, request_hash, attempts, finish_reason } = call;
     const before = calls.at(-1)?.discarded ? calls.pop() : undefined;
+    const discarded = isStep && entry.verdict.kind === 'discarded';
+    if (isStep && !discarded) lastStep = entry.step;
     calls.push({
       id: entry.id,
       at: entry.at,
-      step: entry.step,
+      step: discarded ? lastStep + 1 : entry.step,
       purpose: isStep ? 'step' : 'summary',
       tool_choice: isStep ? entry.tool_choice : 'none',
-      discarded: isStep && entry.verdict.kind === 'discarded',
+      discarded,
       usage: before ? sumUsage([before.usage, call.usage]) : call.usage,
       clock,
       request_hash,

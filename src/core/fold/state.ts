@@ -75,8 +75,10 @@ export function keptReplies(journal: Journal): EntryOf<'replied'>[] {
 
 /** The step of the next model call. */
 export function nextStep(journal: Journal): number {
-  const reply = last(journal, 'replied');
-  return reply?.verdict.kind === 'discarded' ? reply.step : (reply?.step ?? 0) + 1;
+  const reply = journal.entries.findLast(
+    (entry) => entry.type === 'replied' && entry.verdict.kind !== 'discarded',
+  );
+  return reply?.type === 'replied' ? reply.step + 1 : 1;
 }
 
 /** Whether the next step is the one more try at a structured answer. A steer asks for a new answer instead. */

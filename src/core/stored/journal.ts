@@ -66,7 +66,10 @@ export type Verdict =
   /** The model is told `prompt` and asked again. With no `reason`, it is `schema`. */
   | { kind: 'retry'; prompt: string; reason?: RetryReason }
   | { kind: 'failed'; failure: Failure }
-  /** An attempt that failed and was paid for. Only its usage counts, and the same step is tried again. */
+  /**
+   * An attempt that failed and was paid for. Only its usage counts, and the same step is tried again. Its entry
+   * has step 0, or release 0.1 would show the results of that step's calls after it too.
+   */
   | { kind: 'discarded'; wait_ms: number; setbacks: Setbacks };
 
 export type RetryReason = 'schema' | 'call_as_text';

@@ -20,6 +20,8 @@ it('holds a lease until its child gives it back or ends', () => {
   ledger.lease('a', 0);
   expect(state(ledger)).toEqual([510, 100, ['b']]);
 
+  ledger.free('b');
+  expect(state(ledger)).toEqual([510, 0, []]);
   ended.add('b');
   ledger.report('b', 70, { keepsLease: false });
   ledger.lease('b', 100);
