@@ -9,6 +9,7 @@ import { first, type Journal } from '../core/stored/journal.js';
 import { quote } from '../core/text/text.js';
 import { systemCode } from '../store/error-code.js';
 import type { Store } from '../store/store.js';
+import { isInGitFolder } from './change/git-folder.js';
 import { hashOf, isExecutable, realFolder, statsOf, writeDraft } from './disk.js';
 import { loadManifest } from './manifest.js';
 import { mapEach } from './map-each.js';
@@ -68,6 +69,10 @@ async function plan(root: string, outputs: OutputFile[], overwrite: boolean): Pr
     const parents = parentsOf(real);
     if (files.has(real) || folders.has(real) || parents.some((parent) => files.has(parent))) {
       throw refuse(path, 'needs a name that another output has');
+    }
+    const gitFolder = [...parents, real].find(isInGitFolder);
+    if (gitFolder !== undefined && (await statsOf(join(root, gitFolder)))) {
+      throw refuse(path, "would change a repository's .git, whose hooks and settings run programs");
     }
     files.add(real);
     for (const parent of parents) folders.add(parent);

@@ -83,3 +83,13 @@ it('writes nothing when one blob is damaged', async () => {
   await expect(collectOutputs(store, outputs, folder)).rejects.toThrow('is damaged');
   expect(readdirSync(folder)).toEqual([]);
 });
+
+it.each(['.git/hooks/pre-commit', 'module/.git', 'hooks/pre-commit'])(
+  "does not write %s into a repository's .git, even with overwrite",
+  async (path) => {
+    const folder = folderWith({ '.git/hooks/sample': '', 'module/.git': 'gitdir: elsewhere' });
+    symlinkSync('.git/hooks', join(folder, 'hooks'));
+    await expect(collect(folder, { a: '', [path]: 'run' }, true)).rejects.toThrow("a repository's .git");
+    expect(readdirSync(join(folder, '.git/hooks'))).toEqual(['sample']);
+  },
+);
