@@ -1,8 +1,11 @@
 import { once } from 'node:events';
 import { createRequire } from 'node:module';
+import { homedir, tmpdir } from 'node:os';
 import { Worker as Thread } from 'node:worker_threads';
 import { DelegateError } from '../core/errors.js';
 import { MIB } from '../core/limits/limits.js';
+import { realFolder } from '../files/disk.js';
+import { pathWithin } from '../files/paths.js';
 import { localSandbox } from './local/local-sandbox.js';
 import type { LocalCommand } from './local/local-session.js';
 import { type Sandbox, type SandboxResult, WORKSPACE } from './sandbox.js';
@@ -36,8 +39,9 @@ const MAIN = `
     .then(({ stdout, stderr, exitCode }) => parentPort.postMessage({ output: stdout + stderr, exitCode }));`;
 
 /** A bash interpreter in JavaScript. It can block its event loop and ignore a signal, so it gets a thread. */
-export function justBash(settings: SandboxSettings): Sandbox {
+export async function justBash(settings: SandboxSettings): Promise<Sandbox> {
   const library = findLibrary();
+  await checkMounts(settings);
   return localSandbox(settings, {
     description: 'The shell is simulated: it has the usual text tools, but no node, python or git.',
     runner: (command) => runOnThread(library, settings, command),
@@ -48,6 +52,19 @@ export function justBash(settings: SandboxSettings): Sandbox {
         `The just-bash sandbox cannot run: ${problem}. It needs just-bash 3.6 or a later 3.x, and a writable TMPDIR.`,
       ),
   });
+}
+
+/** just-bash shows all of a mount, so none may hold the worker's own files or the other sessions. */
+async function checkMounts({ mounts, hidden }: SandboxSettings): Promise<void> {
+  for (const source of Object.values(mounts)) {
+    for (const own of [...hidden, homedir(), tmpdir()]) {
+      if (pathWithin(source, await realFolder(own).catch(() => own)) === undefined) continue;
+      throw new DelegateError(
+        'not_configured',
+        `The just-bash sandbox cannot hide ${own}, which the mount ${source} would show to commands. Mount a folder that holds none of the worker's own files.`,
+      );
+    }
+  }
 }
 
 function findLibrary(): string {
@@ -110,8 +127,9 @@ async function runOnThread(
     return { exitCode: reply.exitCode };
   } catch (error) {
     if (signal.aborted) return { exitCode: KILLED };
-    if ((error as NodeJS.ErrnoException).code === 'ERR_WORKER_OUT_OF_MEMORY')
-      {return { exitCode: KILLED, exceeded: 'memory' };}
+    if ((error as NodeJS.ErrnoException).code === 'ERR_WORKER_OUT_OF_MEMORY') {
+      return { exitCode: KILLED, exceeded: 'memory' };
+    }
     throw error;
   } finally {
     await thread.terminate();

@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { chmodSync, mkdirSync, utimesSync } from 'node:fs';
+import { chmodSync, mkdirSync, realpathSync, utimesSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { removeAbandonedFolders } from '../../src/sandbox/local/session-folder.js';
@@ -28,6 +28,15 @@ test.runIf(process.platform === 'linux')(
     });
   },
 );
+
+test("just-bash refuses a mount that holds the worker's own files, even ones that are not there yet", async () => {
+  const project = realpathSync(folderWith({ 'data/a': '' }));
+  const mounting = (source: string) =>
+    shellWith({ kind: 'just-bash', mounts: { m: source }, hidden: [join(project, '.delegate/store')] });
+  await expect(mounting(project)).rejects.toThrow(/cannot hide .*store, which the mount/);
+  const { run } = await (await mounting(join(project, 'data'))).workspace();
+  expect((await run('ls m')).text).toBe('a\n');
+});
 
 describe.skipIf(await lacksBubblewrap())('a shell', () => {
   test('keeps a bounded number of folders, and none after closing', async () => {
