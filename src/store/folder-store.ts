@@ -37,9 +37,11 @@ export function folderStore(location: string): Store {
         await mkdir(dirname(draft), { recursive: true });
         const blob = await writeHashed(draft, content, { flush: true });
         const file = join(location, blobKey(blob.sha256));
-        await mkdir(dirname(file), { recursive: true });
         // Replacing a blob that is there already renews its age, and fixes it if it was damaged.
-        await rename(draft, file);
+        await rename(draft, file).catch(async () => {
+          await mkdir(dirname(file), { recursive: true });
+          await rename(draft, file);
+        });
         return blob;
       } catch (error) {
         await rm(draft, { force: true }).catch(() => undefined);

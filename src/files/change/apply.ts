@@ -1,4 +1,4 @@
-import type { Stats } from 'node:fs';
+import { lstatSync, type Stats } from 'node:fs';
 import { copyFile, link, mkdir, mkdtemp, readdir, rename, rm, rmdir, unlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { DelegateError, messageOf } from '../../core/errors.js';
@@ -6,7 +6,7 @@ import type { Applied } from '../../core/public-data.js';
 import { quote } from '../../core/text/text.js';
 import { systemCode } from '../../store/error-code.js';
 import type { Store } from '../../store/store.js';
-import { realFolder, statsOf, writeDraft } from '../disk.js';
+import { realFolder, writeDraft } from '../disk.js';
 import { mapEach } from '../map-each.js';
 import { parentsOf } from '../paths.js';
 import type { FileChange } from './change.js';
@@ -75,14 +75,14 @@ class FolderEdit {
 
   async delete(step: Step): Promise<void> {
     const target = await this.reach(step.path);
-    checkUnchanged(step, await statsOf(target));
+    checkUnchanged(step, statsNow(target));
     await this.moveAside(target);
     for (const parent of parentsOf(step.path)) this.maybeEmpty.add(parent);
   }
 
   async put(step: Step, draft: string): Promise<void> {
     const target = await this.reach(step.path);
-    const now = await statsOf(target);
+    const now = statsNow(target);
     if (!step.found && now?.isDirectory() && (await holdsOnlyFolders(target))) await this.moveAside(target);
     else checkUnchanged(step, now);
 
@@ -115,7 +115,7 @@ class FolderEdit {
   /** A path's place on disk, with its folders made. They are checked again, since fetching files takes time. */
   private async reach(path: string): Promise<string> {
     for (const folder of parentsOf(path).map((parent) => join(this.root, parent))) {
-      const stats = await statsOf(folder);
+      const stats = statsNow(folder);
       if (stats?.isDirectory()) continue;
       if (stats) throw changedMeanwhile(path);
       await mkdir(folder);
@@ -129,6 +129,11 @@ class FolderEdit {
     await rename(target, aside);
     this.undoSteps.push(() => rename(aside, target));
   }
+}
+
+/** Every file and each of its folders is checked in turn, which is several times faster without the thread pool. */
+function statsNow(place: string): Stats | undefined {
+  return lstatSync(place, { throwIfNoEntry: false });
 }
 
 function checkUnchanged({ path, found }: Step, now: Stats | undefined): void {

@@ -1,10 +1,12 @@
 import { isUtf8 } from 'node:buffer';
 import { createHash } from 'node:crypto';
+import { setImmediate as nextTick } from 'node:timers/promises';
 import { DelegateError } from '../../core/errors.js';
-import { MIB } from '../../core/limits/limits.js';
+import { KIB, MIB } from '../../core/limits/limits.js';
 import { readBlob, streamBlob } from '../../store/blobs.js';
 import type { Store } from '../../store/store.js';
 import type { ManifestEntry } from '../manifest.js';
+import { mapEach } from '../map-each.js';
 import { writeBinaryPatch } from './binary-patch.js';
 import type { FileChange } from './change.js';
 import { isInGitFolder } from './git-folder.js';
@@ -18,6 +20,8 @@ const DIFF_CHARS = 256 * MIB;
 /** The time to look for common lines in one file: at first, and once the diff has taken `HURRY_AFTER_MS`. */
 const COMPARE_MS = { usual: 1000, hurried: 10 };
 const HURRY_AFTER_MS = 10_000;
+/** Small files are fetched in groups, because one at a time a store such as S3 would take minutes. */
+const AHEAD = { files: 64, bytes: 256 * KIB };
 
 /** One side of a file's change. */
 interface Side {
@@ -43,15 +47,31 @@ export async function toDiff(store: Store, change: FileChange[]): Promise<string
   }
 
   const hurryAt = Date.now() + HURRY_AFTER_MS;
-  for (const file of change.filter(({ path }) => !isInGitFolder(path))) {
-    await writeFileDiff(store, file, Date.now() < hurryAt ? COMPARE_MS.usual : COMPARE_MS.hurried, write);
+  const files = change.filter(({ path }) => !isInGitFolder(path));
+  for (let from = 0; from < files.length; from += AHEAD.files) {
+    const group = files.slice(from, from + AHEAD.files);
+    const fetched = await mapEach(group, async (file) =>
+      isSmall(file) ? readSides(store, file) : undefined,
+    );
+    for (const [index, file] of group.entries()) {
+      const sides = fetched[index] ?? (await readSides(store, file));
+      const compareMs = Date.now() < hurryAt ? COMPARE_MS.usual : COMPARE_MS.hurried;
+      await writeFileDiff(store, file, sides, compareMs, write);
+      // Comparing waits for nothing, and a whole group of it would hold up the host.
+      await nextTick();
+    }
   }
   return parts.join('');
+}
+
+function isSmall({ before, after }: FileChange): boolean {
+  return (before?.size_bytes ?? 0) + (after?.size_bytes ?? 0) <= AHEAD.bytes;
 }
 
 async function writeFileDiff(
   store: Store,
   file: FileChange,
+  [from, to]: [Side, Side],
   compareMs: number,
   write: (text: string) => void,
 ): Promise<void> {
@@ -60,7 +80,6 @@ async function writeFileDiff(
   write(`diff --git ${oldName} ${newName}\n${modeLines(file)}`);
   if (before?.sha256 === after?.sha256) return;
 
-  const [from, to] = await Promise.all([readSide(store, before), readSide(store, after)]);
   const keptMode = before && after && before.executable === after.executable ? ` ${modeOf(after)}` : '';
   write(`index ${from.objectId}..${to.objectId}${keptMode}\n`);
   if (from.text === undefined || to.text === undefined) {
@@ -81,6 +100,12 @@ function modeLines({ before, after }: FileChange): string {
 
 function modeOf(entry: ManifestEntry | undefined): string {
   return entry?.executable ? '100755' : '100644';
+}
+
+/** A file whose mode alone has changed is not read. */
+async function readSides(store: Store, { before, after }: FileChange): Promise<[Side, Side]> {
+  if (before?.sha256 === after?.sha256) return [NO_FILE, NO_FILE];
+  return Promise.all([readSide(store, before), readSide(store, after)]);
 }
 
 async function readSide(store: Store, entry: ManifestEntry | undefined): Promise<Side> {
