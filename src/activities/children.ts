@@ -10,6 +10,7 @@ import { KIB } from '../core/limits/limits.js';
 import { type ResultBound, withinBound } from '../core/limits/result-bound.js';
 import { whyTooLarge } from '../core/limits/size-limits.js';
 import type { Output } from '../core/public-data.js';
+import { NewerDataError } from '../core/stored/format.js';
 import type { CallPosition, Fact } from '../core/stored/journal.js';
 import type { WorkspaceRef } from '../core/stored/workspace.js';
 import type { JsonObject } from '../core/text/json.js';
@@ -116,9 +117,8 @@ async function adopt(
       ? { workspace }
       : leftBehind('They are over the limits on files written, or their paths are taken.');
   } catch (error) {
-    if (error instanceof DelegateError && error.retryable && activityInfo().attempt < STORE_ATTEMPTS) {
-      throw error;
-    }
+    const mayPass = error instanceof NewerDataError || (error instanceof DelegateError && error.retryable);
+    if (mayPass && activityInfo().attempt < STORE_ATTEMPTS) throw error;
     return leftBehind(preview(messageOf(error), 500));
   }
 }

@@ -1,7 +1,8 @@
 import type { Ceiling } from '../core/agent.js';
-import { DelegateError, type Refusal } from '../core/errors.js';
+import type { Refusal } from '../core/errors.js';
 import { MIB } from '../core/limits/limits.js';
 import { takeWithin } from '../core/limits/take-within.js';
+import { isLasting } from '../core/stored/format.js';
 import type { Fact, PathsLeft } from '../core/stored/journal.js';
 import type { DelegationRequest } from '../core/stored/request.js';
 import type { WorkspaceRef } from '../core/stored/workspace.js';
@@ -43,7 +44,7 @@ export async function takeFiles(
       ceiling?.gitignore && seed && !seed.gitignore && !share_in?.map(cleanPath).includes('');
     return { seeded_paths: shared.paths, workspace, ...(mayLackRules && { warnings: [GITIGNORE_UNSEEN] }) };
   } catch (error) {
-    if (!(error instanceof DelegateError) || error.retryable) throw error;
+    if (!isLasting(error)) throw error;
     return {
       error_code: 'share_in_refused',
       error: `The worker cannot read the shared files. ${error.message}`,

@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { DelegateError } from '../core/errors.js';
 import { MIB } from '../core/limits/limits.js';
+import { NewerDataError } from '../core/stored/format.js';
 import type { WorkspaceRef } from '../core/stored/workspace.js';
 import { parseJson } from '../core/text/json.js';
 import { readBlob, refOf } from '../store/blobs.js';
@@ -24,6 +25,7 @@ export interface OutputLimits {
 
 const MANIFEST_FORMAT = 1;
 
+const laterSchema = z.object({ format: z.number().gt(MANIFEST_FORMAT) });
 const storedSchema = z.object({
   format: z.literal(MANIFEST_FORMAT),
   files: z.array(
@@ -49,8 +51,10 @@ export async function loadManifest(store: Store, workspace: WorkspaceRef | null)
   if (cached) return cached;
 
   const bytes = await readBlob(store, workspace.hash);
-  const stored = storedSchema.safeParse(parseJson(bytes.toString()));
+  const json = parseJson(bytes.toString());
+  const stored = storedSchema.safeParse(json);
   if (!stored.success) {
+    if (laterSchema.safeParse(json).success) throw new NewerDataError(`the workspace ${workspace.hash}`);
     throw new DelegateError(
       'not_configured',
       `The blob ${workspace.hash} is not a workspace that this version can read. Upgrade durable-delegate.`,

@@ -1,6 +1,7 @@
 import type { Ceiling } from '../core/agent.js';
-import { DelegateError, type Refusal } from '../core/errors.js';
+import type { Refusal } from '../core/errors.js';
 import type { Output } from '../core/public-data.js';
+import { isLasting } from '../core/stored/format.js';
 import type { Seed, WorkspaceRef } from '../core/stored/workspace.js';
 import { streamBlob } from '../store/blobs.js';
 import type { Store } from '../store/store.js';
@@ -19,7 +20,7 @@ type File = [path: string, entry: ManifestEntry];
 
 /**
  * The worker's own check of what a host shared, which gives what the worker agent may see. It judges the stored
- * manifest. A manifest that this store lacks is a refusal too; only `unavailable` is thrown.
+ * manifest. A manifest that this store lacks is a refusal too; only `unavailable` and newer data are thrown.
  */
 export async function checkSeed(
   store: Store,
@@ -171,7 +172,7 @@ async function loadShared(store: Store, workspace: WorkspaceRef | null, paths: s
   try {
     return await loadManifest(store, workspace);
   } catch (error) {
-    if (!(error instanceof DelegateError) || error.retryable) throw error;
+    if (!isLasting(error)) throw error;
     throw new ShareRefused(
       paths[0] ?? '',
       `cannot be read by the worker. ${error.message.replace(/\.$/, '')}`,

@@ -1,7 +1,7 @@
 import { setImmediate as nextTick } from 'node:timers/promises';
 import type { ToolSpec } from '../../core/agent.js';
-import { DelegateError } from '../../core/errors.js';
 import type { Output } from '../../core/public-data.js';
+import { isLasting } from '../../core/stored/format.js';
 import type { WorkspaceRef } from '../../core/stored/workspace.js';
 import type { JsonObject } from '../../core/text/json.js';
 import { cutToBytes, quote } from '../../core/text/text.js';
@@ -50,8 +50,8 @@ export interface WorkspaceResults {
 
 /**
  * Runs a reply's workspace calls in order, each seeing what the last one left. The workspace that it is
- * given never changes, so the whole can be tried again. Throws only `unavailable`, the signal's reason,
- * and what `beforeSlowWork` throws.
+ * given never changes, so the whole can be tried again. Throws only `unavailable`, `NewerDataError`,
+ * the signal's reason, and what `beforeSlowWork` throws.
  */
 export async function runWorkspaceCalls(request: WorkspaceCalls): Promise<WorkspaceResults> {
   const { store, calls, limits, signal, hideSecrets, beforeSlowWork } = request;
@@ -87,7 +87,7 @@ async function run({ tool, args }: Call, context: WorkspaceContext): Promise<Res
 }
 
 function asResult(error: unknown): Result {
-  if (error instanceof ToolError || (error instanceof DelegateError && !error.retryable)) {
+  if (error instanceof ToolError || isLasting(error)) {
     return { text: error.message, is_error: true };
   }
   throw error;

@@ -16,6 +16,11 @@ export class NewerDataError extends DelegateError {
   }
 }
 
+/** Whether an error would be the same at a later attempt and on a newer worker, so that it is worth reporting. */
+export function isLasting(error: unknown): error is DelegateError {
+  return error instanceof DelegateError && !error.retryable && !(error instanceof NewerDataError);
+}
+
 /** Half-understood data would make a false audit, so a later format is refused. */
 export function checkFormat({ format = FIRST_FORMAT }: { format?: unknown }): void {
   if (typeof format === 'number' && format <= LATEST_FORMAT) return;
