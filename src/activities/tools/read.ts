@@ -35,6 +35,7 @@ export const read: WorkspaceTool = {
       pages: PAGES_PROPERTY,
     },
     required: ['file_path'],
+    quick: true,
   }),
 
   async run(args, context) {

@@ -33,13 +33,15 @@ export function workspaceSpec(spec: {
   description: string;
   properties: JsonObject;
   required: string[];
+  quick?: true;
 }): ToolSpec {
-  const { name, capability, description, properties, required } = spec;
+  const { name, capability, description, properties, required, quick } = spec;
   return {
     name,
     description,
     input_schema: { type: 'object', properties, required },
     kind: 'workspace',
+    ...(quick && { quick }),
     ...classify({ capabilities: [capability], idempotent: true }),
   };
 }

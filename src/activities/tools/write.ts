@@ -16,6 +16,7 @@ export const write: WorkspaceTool = {
       content: { type: 'string' },
     },
     required: ['file_path', 'content'],
+    quick: true,
   }),
 
   async run(args, context) {
