@@ -101,6 +101,10 @@ async function init(folder: string | undefined, flags: JsonFlag): Promise<void> 
   if (folder !== undefined) print(`  cd ${shellWord(folder)}`);
   if (!process.env.DELEGATE_MODEL) {
     print('  export DELEGATE_MODEL=local/qwen3 DELEGATE_BASE_URL=http://127.0.0.1:11434/v1');
+    print(
+      '    # for Ollama, start it with OLLAMA_CONTEXT_LENGTH=32768, or it silently drops the oldest messages',
+      'dim',
+    );
     print('    # or anthropic/MODEL, openai/MODEL or google/MODEL, with its API key', 'dim');
   }
   print('  delegate run researcher "What is this agent told to do?" --share agents');
