@@ -50,8 +50,8 @@ export function modelNeed({ journal, size }: SizedJournal): CallNeed {
   return { tenant: scope.tenant_id, bytes: CALL_BYTES + COPIES * size, deadline };
 }
 
-export function toolNeed({ scope, tool, args, deadline }: ExternalCall): CallNeed {
-  const bytes = CALL_BYTES + COPIES * sizeOf(args) + (tool === 'WebFetch' ? DOWNLOAD_BYTES : 0);
+export function toolNeed({ scope, args, downloads, deadline }: ExternalCall): CallNeed {
+  const bytes = CALL_BYTES + COPIES * sizeOf(args) + (downloads ? DOWNLOAD_BYTES : 0);
   return { tenant: scope.tenant_id, bytes, deadline };
 }
 

@@ -7,6 +7,7 @@ import { type ChildCall, type ChildEnd, type ChildReach, nameChildren, reportChi
 import { currentRun, withHeartbeat, withRetryPolicy } from './context.js';
 import { batchNeed, inSlot, modelNeed, toolNeed } from './in-slot.js';
 import { JournalCache } from './journal-cache.js';
+import { listChanges } from './list-changes.js';
 import { resolveAgent } from './resolve-agent.js';
 import type { RoundFact } from './round.js';
 import { runTool, type ExternalCall } from './run-tool.js';
@@ -19,6 +20,7 @@ import { listSeeded } from './take-files.js';
 export interface Activities {
   resolveAgent(request: DelegationRequest): Promise<[EntryOf<'resolved' | 'refused'>, ...Entry[]]>;
   listSeeded(left: PathsLeft): Promise<Entry[]>;
+  listChanges(left: PathsLeft): Promise<Entry[]>;
   callModel(step: ModelStep): Promise<EntryOf<'replied' | 'compacted'>[]>;
   runTool(call: ExternalCall): Promise<Entry[]>;
   runWorkspaceTools(calls: WorkspaceBatch): Promise<Entry[]>;
@@ -72,6 +74,7 @@ function implement(services: Services, slots: Slots, around: ModelCallHook): Act
       return journaled(() => resolveAgent(services, request));
     },
     listSeeded: (left) => journaled(async () => [await listSeeded(deployment.store, left)]),
+    listChanges: (left) => journaled(async () => [await listChanges(deployment.store, left)]),
     callModel: (step) =>
       journaled(async () => {
         const known = await journals.read(currentRun(), activityInfo().activityId, step);

@@ -30,6 +30,8 @@ export interface ExternalCall extends CallPosition {
   scope: StoredScope;
   metadata: Record<string, Json>;
   deadline: string;
+  /** Set for a tool that fetches a URL, and so may hold a whole page in memory. */
+  downloads?: true;
   /** For a tool of the kind `workspace`. */
   workspace?: CallWorkspace;
   /** Set once the call has been handed on: how many attempts may have begun before that. */

@@ -1,12 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DelegateError } from '../core/errors.js';
 import type { ResultBound } from '../core/limits/result-bound.js';
+import { NewerDataError } from '../core/stored/format.js';
 import type { Fact } from '../core/stored/journal.js';
 import type { WorkspaceRef } from '../core/stored/workspace.js';
 import { loadManifest } from '../files/manifest.js';
 import { backOffMs } from './context.js';
 import type { CallFiles, Deployment } from './deployment.js';
-import { OpenWorkspace, type WorkspaceChange } from './tools/open-workspace.js';
+import { handOn } from './hand-on.js';
+import { startChanges } from './list-changes.js';
+import { OpenWorkspace } from './tools/open-workspace.js';
 
 /** The files as they are before a call, and the limits on what it may write. */
 export interface CallWorkspace {
@@ -39,18 +42,15 @@ export async function openCallFiles(
     }
   }
 
-  const manifest = await patiently(() => loadManifest(store, ref));
+  const manifest = await patiently(() => loadManifest(store, ref)).catch((error: unknown) => {
+    // The tool has not begun, so leaving it for a newer worker must not use up an attempt.
+    throw error instanceof NewerDataError ? handOn(error.message, 1000) : error;
+  });
   const workspace = new OpenWorkspace(store, manifest, { maxFiles: max_files, maxBytes: max_bytes }, signal);
   const ignore = agents.find(({ name }) => name === agent)?.share_in?.ignore ?? [];
-  const save = async (): Promise<Fact[]> => toFileFacts(await patiently(() => workspace.save()));
+  async function save(): Promise<Fact[]> {
+    const change = await patiently(() => workspace.save());
+    return change ? [await patiently(() => startChanges(store, change))] : [];
+  }
   return { workspace, bound, ignore, hideSecrets, save };
-}
-
-/** Release 0.1 can read `files_written`, so the newer entry is used only where something was deleted. */
-function toFileFacts(change: WorkspaceChange | undefined): Fact[] {
-  if (!change) return [];
-  const { workspace, written, deleted } = change;
-  return [
-    deleted.length > 0 ? { type: 'files_changed', ...change } : { type: 'files_written', workspace, written },
-  ];
 }

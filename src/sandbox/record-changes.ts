@@ -1,6 +1,4 @@
 import { createHash } from 'node:crypto';
-import { takeWithin } from '../core/limits/take-within.js';
-import { CHANGE_LIST_BYTES, deletionBytes, writeBytes } from '../files/change-list.js';
 import type { Manifest, ManifestEntry, OutputLimits } from '../files/manifest.js';
 import { mapEach } from '../files/map-each.js';
 import { cleanPath, pathFault } from '../files/paths.js';
@@ -20,8 +18,7 @@ export interface Recording {
 
 export interface LeftOut {
   path: string;
-  /** `limits` is for all that a delegation writes, and `count` for the changes of one command. */
-  why: 'kind' | 'name' | 'limits' | 'count';
+  why: 'kind' | 'name' | 'limits';
 }
 
 export interface Changes {
@@ -49,10 +46,10 @@ export async function recordChanges(session: SandboxSession, recording: Recordin
   }
 
   const changed = await changedFiles(session, files, recording);
-  const missing = [...manifest.keys()].filter((path) => !files.has(path));
+  const deleted = [...manifest.keys()].filter((path) => !files.has(path));
   const admitted = admit(
-    missing,
     [...changed, ...added.sort((a, b) => (a.path < b.path ? -1 : 1))],
+    deleted,
     recording,
   );
   const written = await mapEach(
@@ -63,7 +60,7 @@ export async function recordChanges(session: SandboxSession, recording: Recordin
       return [path, { ...blob, written: true, ...(executable && { executable }) }];
     },
   );
-  return { written: new Map(written), deleted: admitted.deleted, leftOut: leftOut.concat(admitted.leftOut) };
+  return { written: new Map(written), deleted, leftOut: leftOut.concat(admitted.leftOut) };
 }
 
 function isRecordable(path: string): boolean {
@@ -94,18 +91,13 @@ async function changedFiles(
   return changed.concat(unsure.filter((_, index) => differs[index]));
 }
 
-/** Takes deletions and then files, in order, as far as the limits allow. Sizes decide, so no huge file is read. */
+/** Takes files, in order, as far as the limits allow. Sizes decide, so no huge file is read. */
 function admit(
-  missing: string[],
   candidates: File[],
+  deleted: string[],
   { manifest, limits }: Recording,
-): { deleted: string[]; files: File[]; leftOut: LeftOut[] } {
-  const deleted = takeWithin(missing, CHANGE_LIST_BYTES, deletionBytes);
-  const leftOut = missing.slice(deleted.length).map((path): LeftOut => ({ path, why: 'count' }));
-  // While a deletion is left out, a new file could clash with the file that stays.
-  let room =
-    leftOut.length > 0 ? 0 : deleted.reduce((rest, path) => rest - deletionBytes(path), CHANGE_LIST_BYTES);
-
+): { files: File[]; leftOut: LeftOut[] } {
+  const leftOut: LeftOut[] = [];
   const sizes = new Map<string, number>();
   for (const [path, { written, size_bytes }] of manifest) if (written) sizes.set(path, size_bytes);
   for (const path of deleted) sizes.delete(path);
@@ -117,14 +109,11 @@ function admit(
     const growth = sizeBytes - (sizes.get(path) ?? 0);
     if (bytes + growth > limits.maxBytes || (!sizes.has(path) && sizes.size >= limits.maxFiles)) {
       leftOut.push({ path, why: 'limits' });
-    } else if (room < writeBytes(path)) {
-      leftOut.push({ path, why: 'count' });
     } else {
       files.push(file);
       sizes.set(path, sizeBytes);
       bytes += growth;
-      room -= writeBytes(path);
     }
   }
-  return { deleted, files, leftOut };
+  return { files, leftOut };
 }

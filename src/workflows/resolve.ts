@@ -7,11 +7,11 @@ import {
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.js';
 import { activityName } from '../core/stored/format.js';
-import { last } from '../core/stored/journal.js';
 import { HANDED_ON, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
 import type { Refused } from '../core/stored/request.js';
 import { causeOf, local } from './activities.js';
 import { throwIfCancelled } from './cancellation.js';
+import { listRest } from './list-rest.js';
 import type { Run } from './run.js';
 
 /** Fixes the agent's definition, its limits and its files for the whole run, or refuses the request. */
@@ -21,9 +21,10 @@ export async function resolve(run: Run): Promise<Refused | undefined> {
 
   // A refusal that the host has been told of stands, even against a cancel.
   const scope = new CancellationScope({ cancellable: !request.refused });
-  const [entry] = await scope.run(() => resolveOnAnyWorker(run));
+  const result = await scope.run(() => resolveOnAnyWorker(run));
+  const [entry] = result;
   if (entry.type === 'refused') return entry;
-  await listSeededPaths(run);
+  await listRest(run, 'listSeeded', result);
   upsertSearchAttributes([
     { key: { name: SEARCH_ATTRIBUTES.target, type: 'KEYWORD' }, value: entry.agent.name },
   ]);
@@ -44,24 +45,6 @@ async function resolveOnAnyWorker(run: Run): ReturnType<Activities['resolveAgent
       cancellationType: 'WAIT_CANCELLATION_COMPLETED',
     });
     return run.record((activities[activityName('resolveAgent', 2)] as Activities['resolveAgent'])(request));
-  }
-}
-
-/**
- * Copies a list of shared paths that is too long for one payload into the journal, even after a cancel. The
- * results of local activities would all travel in one message, so these are regular ones.
- */
-async function listSeededPaths(run: Run): Promise<void> {
-  for (;;) {
-    const left = last(run.journal, 'seeded')?.left;
-    if (!left) return;
-    const activities = proxyActivities({
-      summary: 'list the shared files',
-      startToCloseTimeout: '1 minute',
-      retry: { initialInterval: '250 ms', maximumInterval: '30 seconds', maximumAttempts: 25 },
-    });
-    const list = activities[activityName('listSeeded', 2)] as Activities['listSeeded'];
-    await CancellationScope.nonCancellable(() => run.record(list(left)));
   }
 }
 

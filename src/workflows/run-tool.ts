@@ -8,6 +8,7 @@ import { HANDED_ON } from '../core/stored/names.js';
 import { callsLabel } from '../core/text/ui-labels.js';
 import { causeOf, remote } from './activities.js';
 import type { Dispatch } from './dispatch.js';
+import { listRest } from './list-rest.js';
 import { noteFailure } from './missing-results.js';
 import type { Run } from './run.js';
 
@@ -16,11 +17,13 @@ const NO_SUCH_ACTIVITY = 'NotFoundError';
 
 /** Runs one call as an activity of its own, and returns when the journal has its result. */
 export async function runTool(run: Run, call: Dispatch, bound: ResultBound): Promise<void> {
+  let result: Entry[];
   try {
-    await run.record(schedule(run, call, toArgument(run, call, bound)));
+    result = await run.record(schedule(run, call, toArgument(run, call, bound)));
   } catch (error) {
-    await noteFailure(run, [call], error, 'unknown');
+    return noteFailure(run, [call], error, 'unknown');
   }
+  await listRest(run, 'listChanges', result);
 }
 
 /**
@@ -73,6 +76,7 @@ function toArgument(
     scope,
     metadata,
     deadline: run.deadline,
+    ...(spec.url_argument !== undefined && { downloads: true }),
     ...(spec.kind === 'workspace' && {
       workspace: { ref: run.workspace, max_files, max_bytes, agent: run.resolved.agent.name },
     }),

@@ -43,6 +43,23 @@ describe.skipIf(await lacksBubblewrap())('Bash', () => {
     expect(filesIn(out)).toEqual({ report: 'passed\n', 'sum.js': 'module.exports = (a, b) => a + b;' });
   });
 
+  it('records every change of a command whose list of them fits no payload', async () => {
+    // Long paths make the list long with few files: about 2.3 MB.
+    const folder = `${'"'.repeat(250)}/${'"'.repeat(250)}`;
+    const named = (count: number, mark: string) =>
+      Array.from({ length: count }, (_, index) => `${folder}/${mark}${1000 + index}`);
+    const workspace = folderWith(Object.fromEntries(named(1000, 'a').map((path) => [path, ''])));
+    const calls = [bash('cd */* && rm a* && touch b{1000..2099}'), bash('ls */* | wc -l')];
+    const { run, model } = await setUp([{ calls }, 'Done.'], { agents, sandbox });
+
+    const { outputs, deleted } = await run({ share_in: ['.'] }, { workspace });
+    expect(model.requests[1].toolResults.map(({ text }) => text)).toEqual([
+      'Exit code: 0\n(no output)',
+      'Exit code: 0\n1100\n',
+    ]);
+    expect([outputs.map(({ path }) => path), deleted]).toEqual([named(1100, 'b'), named(1000, 'a')]);
+  });
+
   it('keeps both ends of long output within the bound, and explains a time limit and bad arguments', async () => {
     const calls = [bash('seq 100000'), bash('sleep 50', { timeout: '200' }), bash('echo \0'), bash(' ')];
     const { run, model } = await setUp([{ calls }, 'Done.'], { sandbox, limits: { toolResultBytes: 1000 } });

@@ -95,8 +95,9 @@ function specOf(sandbox: Sandbox): ToolSpec {
 
 function checkCommand(command: string): void {
   if (command.trim() === '') throw new ToolError('command is empty.');
-  if (command.includes('\0'))
-    {throw new ToolError('command holds a NUL character. Write it as an escape, with printf.');}
+  if (command.includes('\0')) {
+    throw new ToolError('command holds a NUL character. Write it as an escape, with printf.');
+  }
   if (byteLength(command) > COMMAND_BYTES) {
     throw new ToolError(`command is over ${COMMAND_BYTES} bytes. Put long text into a file first.`);
   }
@@ -127,7 +128,6 @@ function leftOutNotes(leftOut: LeftOut[], { maxFiles, maxBytes }: OutputLimits):
     kind: 'only regular files with UTF-8 paths are kept, not links or special files',
     name: 'the path is too long, or has a control character',
     limits: `the limit is ${maxFiles} written files, of ${maxBytes} bytes together`,
-    count: 'one command changed too many files. Change the rest with another',
   };
   return Object.entries(reasons).flatMap(([why, reason]) => {
     const paths = leftOut.filter((change) => change.why === why).map(({ path }) => path);

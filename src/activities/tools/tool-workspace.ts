@@ -1,6 +1,5 @@
 import pLimit from 'p-limit';
 import type { Capability } from '../../core/capabilities.js';
-import { CHANGE_LIST_BYTES, deletionBytes, writeBytes } from '../../files/change-list.js';
 import type { OpenWorkspace } from './open-workspace.js';
 
 /** A delegation's files, as a tool with `workspace: true` gets them. A mistake rejects, and changes nothing. */
@@ -24,19 +23,13 @@ export async function withToolWorkspace<Result>(
   const inOrder = pLimit(1);
   let hasEnded = false;
   function allowed<Value>(capability: Capability, work: () => Value | Promise<Value>): Promise<Value> {
-    if (hasEnded)
-      {return Promise.reject(new Error('The call has ended. Use the workspace before execute returns.'));}
+    if (hasEnded) {
+      return Promise.reject(new Error('The call has ended. Use the workspace before execute returns.'));
+    }
     if (capabilities.includes(capability)) return inOrder(work);
     return Promise.reject(
       new Error(`This tool does not declare the capability ${capability}, which it needs for that.`),
     );
-  }
-
-  let room = CHANGE_LIST_BYTES;
-  function reserve(bytes: number): void {
-    if (bytes > room)
-      {throw new Error('One call cannot change this many files. Change the rest with another.');}
-    room -= bytes;
   }
 
   try {
@@ -47,16 +40,9 @@ export async function withToolWorkspace<Result>(
         allowed('local-read', async () => Buffer.from(await workspace.bytes(workspace.file(path)))),
       async write(path, content) {
         const bytes = Buffer.from(content);
-        await allowed('local-write', () => {
-          reserve(writeBytes(path));
-          return workspace.write(path, bytes);
-        });
+        await allowed('local-write', () => workspace.write(path, bytes));
       },
-      delete: (path) =>
-        allowed('local-write', () => {
-          reserve(deletionBytes(path));
-          workspace.delete(path);
-        }),
+      delete: (path) => allowed('local-write', () => workspace.delete(path)),
     });
   } finally {
     hasEnded = true;

@@ -1,5 +1,5 @@
 import type { Delegation, Output } from '../public-data.js';
-import { all, first, type Journal } from '../stored/journal.js';
+import { all, type EntryOf, first, type Journal } from '../stored/journal.js';
 
 /** The paths that were shared with this delegation, in copy order. */
 export function seededPaths(journal: Journal): string[] {
@@ -13,9 +13,8 @@ export function toFileChanges(journal: Journal): Pick<Delegation, 'outputs' | 'd
   const outputs = new Map<string, Output>();
   const deleted = new Set<string>();
   let files = first(journal, 'resolved')?.workspace?.files ?? 0;
-  for (const entry of journal.entries) {
-    if (entry.type !== 'files_written' && entry.type !== 'files_changed') continue;
-    for (const path of entry.type === 'files_changed' ? entry.deleted : []) {
+  for (const entry of changesOf(journal)) {
+    for (const path of entry.deleted) {
       // A file that this run never wrote came from the host, or from the run that this one continues.
       if (!outputs.delete(path)) given.add(path);
       if (given.has(path)) deleted.add(path);
@@ -37,4 +36,23 @@ export function toFileChanges(journal: Journal): Pick<Delegation, 'outputs' | 'd
     outputs: [...outputs.values()].sort((a, b) => (a.path < b.path ? -1 : 1)),
     deleted: [...deleted].sort(),
   };
+}
+
+type Change = Pick<EntryOf<'files_changed'>, 'workspace' | 'written' | 'deleted'>;
+
+/** Each call's changes, with a list that took several entries joined again. */
+function changesOf({ entries }: Journal): Change[] {
+  const changes: Change[] = [];
+  let goesOn = false;
+  for (const entry of entries) {
+    if (entry.type !== 'files_written' && entry.type !== 'files_changed') continue;
+    const { written = [], deleted = [] } = (goesOn ? changes.pop() : undefined) ?? {};
+    changes.push({
+      workspace: entry.workspace,
+      written: [...written, ...entry.written],
+      deleted: [...deleted, ...(entry.type === 'files_changed' ? entry.deleted : [])],
+    });
+    goesOn = entry.left !== undefined;
+  }
+  return changes;
 }

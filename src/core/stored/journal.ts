@@ -173,9 +173,10 @@ type Content =
   | ({ type: 'replied' } & ModelCall & MovesDeadline)
   | ({ type: 'compacted' } & Compaction & MovesDeadline)
   | ({ type: 'tool_ended' } & CallResult)
-  | { type: 'files_written'; workspace: WorkspaceRef; written: Output[] }
+  /** With `left`, the call's list of changes goes on in the next entry of either type. `workspace` is whole. */
+  | { type: 'files_written'; workspace: WorkspaceRef; written: Output[]; left?: PathsLeft }
   /** Stands in for `files_written` when files were deleted, which release 0.1 would not notice. */
-  | { type: 'files_changed'; workspace: WorkspaceRef; written: Output[]; deleted: string[] }
+  | { type: 'files_changed'; workspace: WorkspaceRef; written: Output[]; deleted: string[]; left?: PathsLeft }
   | ({ type: 'child_started'; delegation_id: string; ask: Ask; refusal?: Refusal } & CallPosition)
   | ({ type: 'child_ended' } & ChildReport)
   | { type: 'ended'; failure: Failure | null };

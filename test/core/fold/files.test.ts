@@ -50,3 +50,20 @@ it.each([[['-inherited']], [['+inherited', '-inherited']]])(
     expect(changes(steps, ['inherited'])).toEqual([[], ['inherited']]);
   },
 );
+
+it('takes a list that goes on over several entries for one change', () => {
+  const part = (path: string, more = {}) => ({
+    type: 'files_written',
+    workspace: { files: 3 },
+    written: [{ path }],
+    ...more,
+  });
+  const entries = [
+    { type: 'resolved', seeded_paths: [], workspace: { files: 1 } },
+    part('a', { left: {} }),
+    part('b'),
+    { type: 'files_changed', workspace: { files: 2 }, written: [], deleted: ['b'] },
+  ];
+  const journal = { request: { continues: {} }, entries } as Journal;
+  expect(toFileChanges(journal)).toEqual({ outputs: [{ path: 'a' }], deleted: [] });
+});
