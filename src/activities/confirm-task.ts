@@ -10,9 +10,15 @@ import { handOn } from './hand-on.js';
  * The SDK's own heartbeat does not wait for its answer, so this sends one that does.
  */
 export async function confirmTask(client: Client): Promise<'current' | 'cancelled'> {
-  const request = { namespace: client.options.namespace, taskToken: activityInfo().taskToken };
+  const { taskToken, heartbeatTimeoutMs = Infinity } = activityInfo();
+  const request = { namespace: client.options.namespace, taskToken };
+  const askedAt = Date.now();
   try {
     const response = await rpc(client, () => client.workflowService.recordActivityTaskHeartbeat(request));
+    // The worker may have been frozen while the answer was on its way, and the task may have timed out since.
+    if (Date.now() - askedAt > heartbeatTimeoutMs / 2) {
+      throw new Error('The answer came too late to rely on.');
+    }
     return response.cancelRequested ? 'cancelled' : 'current';
   } catch (error) {
     // Temporal ignores this failure if the task is stale. If Temporal was only away, the call is tried again.

@@ -13,6 +13,12 @@ export { decodeFromPayloadsAtIndex } from '@temporalio/common/lib/internal-non-w
 /** The name of the history marker that holds a local activity's result. */
 export const LOCAL_ACTIVITY_MARKER = 'core_local_activity';
 
+/**
+ * A worker option. The SDK interrupts workflow code after 5 s by the clock, which a frozen process also passes,
+ * and Node then aborts the whole process (nodejs/node#38503). This still ends code that would never return.
+ */
+export const PATIENT_WORKFLOW_THREAD: object = { isolateExecutionTimeout: '10 minutes' };
+
 /** The address that a client connects to, if its kind of connection tells. */
 export function addressOf({ connection }: Client): string | undefined {
   return (connection as { options?: { address?: string } }).options?.address;

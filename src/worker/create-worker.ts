@@ -10,6 +10,7 @@ import { openClient, temporalSettings, variable } from '../client/temporal.js';
 import type { TemporalOptions } from '../client/types.js';
 import { DelegateError } from '../core/errors.js';
 import type { Limits } from '../core/limits/limits.js';
+import { PATIENT_WORKFLOW_THREAD } from '../temporal/sdk-internals.js';
 import type { Config } from './config/define.js';
 import { loadConfig } from './config/load-config.js';
 import { openDeployment } from './open-deployment.js';
@@ -120,5 +121,6 @@ function tuning(limits: Limits, slots: Slots): Partial<TemporalWorkerOptions> {
     maxHeartbeatThrottleInterval: Math.ceil(limits.heartbeatTimeoutSeconds * 100),
     // How long a workflow task waits for the worker that has it cached, which may be dead.
     stickyQueueScheduleToStartTimeout: '1 second',
+    ...PATIENT_WORKFLOW_THREAD,
   };
 }

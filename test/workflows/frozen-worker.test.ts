@@ -1,6 +1,8 @@
 import { appendFileSync, readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import { expect, it, onTestFinished } from 'vitest';
+import { WorkflowService } from '@temporalio/client';
+import { expect, it, onTestFinished, vi } from 'vitest';
 import { start as startCommand } from '../cli/command.js';
 import { folderWith } from '../support/folders.js';
 import { agent, latch, setUp } from '../support/harness.js';
@@ -69,4 +71,50 @@ it('does not begin a tool whose task timed out while the worker was frozen', asy
     .split('\n')
     .filter((id) => ids.includes(id));
   expect(charges.sort()).toEqual(ids.sort());
+});
+
+/** Stops the calling thread, as a freeze would. */
+const stall = (ms: number) => void Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+
+it('does not begin a tool on a confirmation that was given before a freeze', async () => {
+  // Each connection makes its service with this. The first confirmation is read 3 s after it has come.
+  const create = WorkflowService.create.bind(WorkflowService);
+  let confirmations = 0;
+  const spy = vi.spyOn(WorkflowService, 'create').mockImplementation((send) =>
+    create((method, request, answer) =>
+      send(method, request, (...response) => {
+        if (method.name === 'RecordActivityTaskHeartbeat' && ++confirmations === 1) stall(3000);
+        answer(...response);
+      }),
+    ),
+  );
+  onTestFinished(() => spy.mockRestore());
+  let charges = 0;
+  const { run, model } = await setUp([{ calls: [{ tool: 'charge' }] }, 'Done.'], {
+    tools: { charge: tool({ execute: async () => `Charge ${++charges}.` }) },
+    agents: [agent('researcher', { tools: ['charge'] })],
+    limits: { heartbeatTimeoutSeconds: 1 },
+  });
+
+  await run();
+  expect(confirmations).toBeGreaterThan(0);
+  // If Temporal was slow to time the task out, the call has been tried again, and has its result.
+  expect(charges).toBe(model.requests.at(-1)!.toolResults[0].isError ? 0 : 1);
+});
+
+it('outlasts a freeze in the middle of workflow code', async () => {
+  // A payload converter is the only code of a user's that runs inside a workflow.
+  const common = createRequire(import.meta.url).resolve('@temporalio/common');
+  const converter = `
+    const { defaultPayloadConverter: plain } = require(${JSON.stringify(common)});
+    exports.payloadConverter = {
+      fromPayload: (payload) => plain.fromPayload(payload),
+      toPayload(value) {
+        if (value?.tokens_left) (${String(stall)})(5200);
+        return plain.toPayload(value);
+      },
+    };`;
+  const payloadConverterPath = join(folderWith({ 'converter.cjs': converter }), 'converter.cjs');
+  const { run } = await setUp(() => 'Done.', {}, { dataConverter: { payloadConverterPath } });
+  expect(await run()).toMatchObject({ result: 'Done.' });
 });
