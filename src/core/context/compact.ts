@@ -12,6 +12,7 @@ import { planSummary, type SummaryPlan } from './summary.js';
 import { charsWithin, estimateMessages, sum } from './tokens.js';
 import {
   atMostTokens,
+  besideOutput,
   inputLimit,
   type Meter,
   meterFor,
@@ -30,6 +31,8 @@ const RECENT = { share: 0.25, mostTokens: 20_000 };
 const SUMMARY = { share: 0.125, mostTokens: 4000 };
 /** A result cut shorter than this would be of no use. */
 const LEAST_RESULT_TOKENS = 60;
+/** The shortest summary takes up to this much, so summarizing less would never come to an end. */
+const LEAST_SUMMARY_TOKENS = 64;
 
 /** The next change to make before the model is called, if one is needed and would help. */
 export function planCompaction(journal: Journal, context: Context): CompactionPlan | undefined {
@@ -39,9 +42,7 @@ export function planCompaction(journal: Journal, context: Context): CompactionPl
   if (atMostTokens(journal, current) <= inputLimit(journal, window)) return undefined;
 
   const meter = meterFor(journal, current);
-  const fixed = meter.request([...context.system, ...messagesAt(context, [...context.pinned])]);
-  // A task that fills most of the window still leaves half of the rest to work in.
-  const limit = Math.max(inputLimit(journal, window), (fixed + window) / 2);
+  const { fixed, limit } = roomIn(journal, window, meter.request(alwaysSent(context)), meter);
   const size = meter.request(current);
   if (fixed >= window || size <= (isCompacting(journal) ? limit * LOW_WATER : limit)) return undefined;
 
@@ -51,21 +52,22 @@ export function planCompaction(journal: Journal, context: Context): CompactionPl
     const summaryTokens = Math.floor(Math.min(free * SUMMARY.share, SUMMARY.mostTokens));
     return { method: 'summary' as const, ...planSummary(context, end, { free, summaryTokens }) };
   };
+  const isWorthSummarizing = (end: number) =>
+    oldTokens(context, end) > free * SUMMARY.share * 2 + LEAST_SUMMARY_TOKENS;
   const base = { window, scale: meter.scale, tokens_before: size };
   const fits = (changes: Partial<ContextState>) =>
     meter.request(render(withChanges(context, changes))) <= limit;
 
   const clearing = clearBefore(context, recentAt);
   if (clearing) return { ...base, method: 'clear', changes: clearing };
-  const old = oldTokens(context, recentAt);
-  if (old > free * SUMMARY.share * 2) return { ...base, ...summarize(recentAt) };
+  if (isWorthSummarizing(recentAt)) return { ...base, ...summarize(recentAt) };
   if (size <= limit) return undefined;
 
   const cutting = cutResults(context, recentAt, size - limit, meter);
   if (cutting && fits(cutting)) return { ...base, method: 'cut', changes: cutting };
   // The last step is too large in itself, as when a call's arguments are.
   const end = context.messages.length;
-  return oldTokens(context, end) > free * SUMMARY.share * 2 ? { ...base, ...summarize(end) } : undefined;
+  return isWorthSummarizing(end) ? { ...base, ...summarize(end) } : undefined;
 }
 
 /** The record of a plan that has been carried out. */
@@ -89,13 +91,32 @@ export function learnWindow(
   const meter = meterFor(journal, render(context));
   const size = meter.request(sent);
   const learnt = {
-    ...afterOverflow(journal, sent, overflow, meter),
+    ...afterOverflow(journal, { refused: sent, smallest: alwaysSent(context) }, overflow, meter),
     changes: {},
     tokens_before: size,
     tokens_after: size,
   };
   const entry: Entry = { type: 'compacted', id: '', at: '', step: 0, method: 'overflow', ...learnt };
   return planCompaction({ ...journal, entries: [...journal.entries, entry] }, context) && learnt;
+}
+
+function alwaysSent(context: Context): Message[] {
+  return [...context.system, ...messagesAt(context, [...context.pinned])];
+}
+
+/** The size of what is always sent, and the size that a request should stay within. */
+function roomIn(
+  journal: Journal,
+  window: number,
+  estimated: number,
+  { scale }: Meter,
+): { fixed: number; limit: number } {
+  const usual = inputLimit(journal, window);
+  // The estimate errs on the high side. Where it would leave no room, the provider's lower count is trusted.
+  const fixed = Math.min(estimated, Math.max(estimated * scale, usual));
+  const most = fixed < besideOutput(journal, window) ? besideOutput(journal, window) : window;
+  // A task that fills most of the window still leaves half of the rest to work in.
+  return { fixed, limit: Math.max(usual, (fixed + most) / 2) };
 }
 
 /** Whether the context has been changed, or its window learnt, since the last reply. */

@@ -2,8 +2,8 @@
 import { keptReplies } from '../fold/state.js';
 import type { Usage } from '../public-data.js';
 import type { WindowState } from '../stored/context-state.js';
-import type { Journal } from '../stored/journal.js';
-import type { Message } from '../stored/message.js';
+import { type Journal, resolvedOf } from '../stored/journal.js';
+import { imagesOf, type Message } from '../stored/message.js';
 import { estimateMessages, leastTokens } from './tokens.js';
 import { inputLimit, type Meter, repliesSinceCompaction, toolTokens, windowOf } from './window.js';
 
@@ -21,13 +21,14 @@ export interface Overflow {
 /** What is known after a request was too large. By it, that request is always too large. */
 export function afterOverflow(
   journal: Journal,
-  refused: Message[],
+  { refused, smallest }: { refused: Message[]; smallest: Message[] },
   { windowTokens, requestTokens = 0 }: Overflow,
   meter: Meter,
 ): WindowState {
   const predicted = meter.request(refused);
-  // With no figure from the provider, a size that it has accepted is safe. Halving finds one quickly otherwise.
-  const guess = Math.max(largestInput(journal, predicted), predicted / 2);
+  // With no figure from the provider, a size that it has accepted is safe. Otherwise halving what
+  // can be left out finds one quickly.
+  const guess = Math.max(largestInput(journal, predicted), (Math.min(meter.request(smallest), predicted) + predicted) / 2);
   const window = Math.floor(Math.min(windowOf(journal) ?? Infinity, windowTokens ?? guess));
   const counted = Math.max(requestTokens, window * 1.05);
   return {
@@ -49,7 +50,9 @@ export function windowIfDropped(
     growth === 'unknown'
       ? input_tokens < leastTokens(sent)
       : growth === 'stopped' && window < (windowOf(journal) ?? Infinity);
-  return dropped && 2 * estimateMessages(sent) > input_tokens ? window : undefined;
+  if (!dropped || isMadeUp(journal, sent, input_tokens)) return undefined;
+  // A request that is far smaller than the window cannot have overflowed it, whatever the counts say.
+  return toolTokens(journal) + 2 * estimateMessages(sent) > window ? window : undefined;
 }
 
 /**
@@ -57,6 +60,7 @@ export function windowIfDropped(
  * as for the output limit, but input and output then add up to the known window or to a round number.
  */
 export function windowIfFilled(journal: Journal, { input_tokens, output_tokens }: Usage): number | undefined {
+  if (output_tokens >= (resolvedOf(journal).agent.settings.max_output_tokens ?? Infinity)) return undefined;
   const total = input_tokens + output_tokens;
   const isFull = isRoundSize(total) || total >= (windowOf(journal) ?? Infinity) * 0.98;
   return isFull && input_tokens > inputLimit(journal, total) ? total : undefined;
@@ -74,14 +78,28 @@ function growthOf(journal: Journal, sent: Message[], counted: number): 'grown' |
   for (const { usage } of repliesSinceCompaction(journal).slice(-STEPS_COMPARED).reverse()) {
     const start = sent.findLastIndex(({ role }, index) => index < end && role === 'assistant');
     const step = sent.slice(start, end);
-    // At a user's message, some templates drop the earlier reasoning, so the count may rightly fall.
-    if (usage.input_tokens === 0 || step.some(({ role }) => role === 'user')) break;
+    if (usage.input_tokens === 0 || step.some(mayLowerCount)) break;
     [end, added, growth] = [start, added + leastTokens(step), 'grown'];
     if (counted >= usage.input_tokens + added) break;
+    if (counted === usage.input_tokens && isRoundSize(counted)) return 'stopped';
     // The backends of one gateway may count a little differently.
     if (counted < (usage.input_tokens + added) * 0.98) return 'stopped';
   }
   return growth;
+}
+
+/** At a user's message, some templates drop the earlier reasoning. A new picture may displace older ones. */
+function mayLowerCount(message: Message): boolean {
+  return message.role === 'user' || imagesOf(message).length > 0;
+}
+
+/** A mock may give one figure for every request, even for a first one that was well below it. */
+function isMadeUp(journal: Journal, sent: Message[], counted: number): boolean {
+  const replies = keptReplies(journal);
+  if (replies.length === 0 || replies.some(({ usage }) => usage.input_tokens !== counted)) return false;
+  const stepStarts = sent.flatMap(({ role }, index) => (role === 'assistant' ? [index] : []));
+  const firstRequest = sent.slice(0, stepStarts.slice(-replies.length)[0]);
+  return 1.25 * (toolTokens(journal) + estimateMessages(firstRequest)) < counted;
 }
 
 function largestInput(journal: Journal, below: number): number {

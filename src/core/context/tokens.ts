@@ -50,10 +50,18 @@ export function estimateTokens(text: string): number {
   return Math.ceil(Math.max(runs + within, text.length / 3.8));
 }
 
-/** Fewer than any tokenizer makes of these messages. Reasoning is left out, because some servers drop it. */
+/**
+ * Fewer than any tokenizer makes of these messages, and fewer than a server that counts four characters to a
+ * token. Reasoning is left out, because some servers drop it.
+ */
 export function leastTokens(messages: Message[]): number {
   const texts = messages.flatMap((message) => textsOf(message, { reasoning: false }));
-  return sum(texts.map(measure).map(({ runs, letters }) => Math.max(runs / 2, letters / 12)));
+  return sum(
+    texts.map((text) => {
+      const { runs, letters } = measure(text);
+      return Math.min(Math.max(runs / 2, letters / 12), text.length / 5);
+    }),
+  );
 }
 
 /** The usual rule of four characters to a token, for when an error on the high side would do harm. */

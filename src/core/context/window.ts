@@ -15,8 +15,13 @@ export function windowOf(journal: Journal): number | undefined {
 
 /** The most tokens of input that leave room for the reply. */
 export function inputLimit(journal: Journal, window: number): number {
+  return Math.floor(Math.min(window * FULL, besideOutput(journal, window)));
+}
+
+/** Many servers refuse a request that leaves less of the window than its output limit. */
+export function besideOutput(journal: Journal, window: number): number {
   const { max_output_tokens = 0 } = resolvedOf(journal).agent.settings;
-  return Math.floor(Math.min(window * FULL, window - Math.min(max_output_tokens, window / 2)));
+  return window - Math.min(max_output_tokens, window / 2);
 }
 
 /** Predicts the provider's count for a run's requests. */

@@ -65,13 +65,13 @@ const scene = fc.record({
 type Scene = typeof scene extends fc.Arbitrary<infer Value> ? Value : never;
 
 /** Plays a run as the model activity does, against a server that refuses what is over its window. */
-function play({ window, counter, task, steps, summary }: Scene, knows: 'window' | 'error' | 'nothing') {
+function play({ window, counter, task, steps, summary }: Scene, knows: 'window' | 'error' | 'nothing', output = 0) {
   const count = counterOf(counter);
   const write = ({ kind, size }: Scene['task']) => fill(kind, size * window);
   const agent = {
     system: 'Count the crates.',
     tools: [],
-    settings: {},
+    settings: { max_output_tokens: output },
     model_info: knows === 'window' ? { context_window: window } : undefined,
   };
   const request = { task: `Task. ${write(task)}`, context: 'The context.' };
@@ -87,7 +87,7 @@ function play({ window, counter, task, steps, summary }: Scene, knows: 'window' 
     expect(
       orderFault(messages) ?? resultFault(messages) ?? signatureFault({ messages, tools: [] }),
     ).toBeUndefined();
-    if (count(messages) <= window) return true;
+    if (count(messages) + output <= window) return true;
     seen.refusals++;
     const learnt = learnWindow(
       journal,
@@ -175,5 +175,30 @@ describe('every request has the task and the steers, each call’s result, and o
       { seed: 13, numRuns: 15, endOnFailure: true },
     );
     expect([...methods].sort()).toEqual(['clear', 'cut', 'summary']);
+  });
+});
+
+describe('a task that fills most of the window', () => {
+  const prose = (size: number) => ({ kind: 'prose' as const, size });
+  const reading = (window: number, share: number, result: number): Scene => ({
+    window,
+    counter: 'quarter',
+    task: prose(4 * share),
+    steps: Array(12).fill({ calls: [{ args: prose(0.01), result: prose(4 * result) }], thinks: false, steer: null }),
+    summary: prose(1),
+  });
+
+  it.each([
+    [2048, 0.8, 'window'],
+    [2048, 0.85, 'window'],
+    [8192, 0.9, 'window'],
+    [8192, 0.9, 'error'],
+    [8192, 0.7, 'nothing'],
+  ] as const)('goes on in %i tokens, of which it takes %d, knowing the %s', (window, share, knows) => {
+    expect(play(reading(window, share, 0.4), knows).refusals).toBeLessThanOrEqual(knows === 'window' ? 0 : 3);
+  });
+
+  it('leaves room for the output limit', () => {
+    expect(play(reading(8192, 0.4, 0.03), 'window', 3000).refusals).toBe(0);
   });
 });
