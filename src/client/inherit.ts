@@ -90,7 +90,7 @@ function passedOn(journal: Journal): { messages: Message[]; context: InheritedCo
     // The whole transcript is too large to copy, but what the model last saw of it is not.
     return { messages: render({ ...own, system: [] }), context: { prefix_hash } };
   }
-  const kept = keptBefore(own, own.state.summarized_before);
+  const kept = keptBefore(own, own.messages.length);
   return { messages: own.messages, context: { ...own.state, kept, prefix_hash } };
 }
 

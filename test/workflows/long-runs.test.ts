@@ -191,6 +191,20 @@ describe('a run that outgrows its window', () => {
     expect(transcript.filter(({ role }) => role === 'tool')).toHaveLength(90);
   });
 
+  it('keeps an earlier run’s task word for word, but not the notice of its last step', async () => {
+    const { run, seen } = await withWindow(4096, 'names its window', reader(100, 300), {
+      ...knowing(4096),
+      agent: { maxTurns: 25 },
+    });
+    const first = await run({ task: TASK });
+    expect(JSON.stringify(seen.steps.at(-1)!.messages)).toContain('your last step');
+    await run({ task: 'Once more.', continues: first.delegation_id });
+
+    const sent = JSON.stringify(seen.steps.at(-2)!.messages);
+    expect(sent).toMatch(/Review the library.*Once more.*found nothing wrong/);
+    expect(sent).not.toContain('your last step');
+  });
+
   it('sends the same requests whenever its worker stops, and asks for no recorded summary again', async () => {
     let stopAt: (request: WireRequest) => boolean = () => false;
     let stopping = latch();

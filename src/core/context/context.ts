@@ -55,7 +55,9 @@ export function contextOf(journal: Journal): Context {
 
 export function stateOf(journal: Journal): ContextState {
   const { prefix_hash, ...inherited } = journal.request.continues?.context ?? {};
-  const state = { ...UNCOMPACTED, ...inherited };
+  // A 0.1 host does not say which messages were tasks and steers, so every user's message counts as one.
+  const kept = (journal.inherited ?? []).flatMap(({ role }, index) => (role === 'user' ? [index] : []));
+  const state = { ...UNCOMPACTED, kept, ...inherited };
   if (first(journal, 'resolved')?.prefix_changed) state.reasoning_from = journal.inherited?.length ?? 0;
   return all(journal, 'compacted').reduce((before, { changes }) => ({ ...before, ...changes }), state);
 }

@@ -28,7 +28,10 @@ export function afterOverflow(
   const predicted = meter.request(refused);
   // With no figure from the provider, a size that it has accepted is safe. Otherwise halving what
   // can be left out finds one quickly.
-  const guess = Math.max(largestInput(journal, predicted), (Math.min(meter.request(smallest), predicted) + predicted) / 2);
+  const guess = Math.max(
+    largestInput(journal, predicted),
+    (Math.min(meter.request(smallest), predicted) + predicted) / 2,
+  );
   const window = Math.floor(Math.min(windowOf(journal) ?? Infinity, windowTokens ?? guess));
   const counted = Math.max(requestTokens, window * 1.05);
   return {

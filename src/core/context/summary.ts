@@ -42,16 +42,16 @@ export function planSummary(
     (_, offset) => state.summarized_before + offset,
   );
 
-  const inherited = [
-    ...state.kept,
-    ...range.filter((index) => index < context.taskAt && messages[index]?.role === 'user'),
+  const keptUpTo = (limit: number): number[] => state.kept.filter((index) => index < limit);
+  const kept = [
+    ...keepWithin(context, keptUpTo(stop), free * KEPT_SHARE),
+    ...state.kept.filter((index) => index >= stop),
   ];
-  const kept = keepWithin(context, inherited, free * KEPT_SHARE);
   const cuts = Object.fromEntries(Object.entries(state.cuts).filter(([index]) => Number(index) >= stop));
   const changes = { summarized_before: stop, kept, cuts, reasoning_from: messages.length };
   if (!hasRoom) return { changes, request: undefined, summaryTokens };
 
-  const parts = [...state.kept, ...range].flatMap((index) =>
+  const parts = [...keptUpTo(state.summarized_before), ...range].flatMap((index) =>
     pinned.has(index) ? [] : partsOf(messages[index]),
   );
   const share = fairShare(parts.map(estimateTokens), room - 2 * parts.length);

@@ -1,6 +1,6 @@
 /** How large a request may be, and how large it is, by what the provider has reported so far. */
 import { keptReplies } from '../fold/state.js';
-import { type EntryOf, type Journal, last, resolvedOf } from '../stored/journal.js';
+import { all, type EntryOf, type Journal, last, resolvedOf } from '../stored/journal.js';
 import type { Message } from '../stored/message.js';
 import { estimateMessages, estimateTokens } from './tokens.js';
 
@@ -18,10 +18,16 @@ export function inputLimit(journal: Journal, window: number): number {
   return Math.floor(Math.min(window * FULL, besideOutput(journal, window)));
 }
 
-/** Many servers refuse a request that leaves less of the window than its output limit. */
+/**
+ * Many servers refuse a request that leaves less of the window than its output limit. More than half is set
+ * aside only once this server has refused a request that would otherwise have fitted.
+ */
 export function besideOutput(journal: Journal, window: number): number {
   const { max_output_tokens = 0 } = resolvedOf(journal).agent.settings;
-  return window - Math.min(max_output_tokens, window / 2);
+  const insists = all(journal, 'compacted').some(
+    (entry) => entry.method === 'overflow' && entry.tokens_before < entry.window,
+  );
+  return window - Math.min(max_output_tokens, insists && max_output_tokens < window ? window : window / 2);
 }
 
 /** Predicts the provider's count for a run's requests. */

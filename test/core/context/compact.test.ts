@@ -65,7 +65,11 @@ const scene = fc.record({
 type Scene = typeof scene extends fc.Arbitrary<infer Value> ? Value : never;
 
 /** Plays a run as the model activity does, against a server that refuses what is over its window. */
-function play({ window, counter, task, steps, summary }: Scene, knows: 'window' | 'error' | 'nothing', output = 0) {
+function play(
+  { window, counter, task, steps, summary }: Scene,
+  knows: 'window' | 'error' | 'nothing',
+  output = 0,
+) {
   const count = counterOf(counter);
   const write = ({ kind, size }: Scene['task']) => fill(kind, size * window);
   const agent = {
@@ -184,7 +188,11 @@ describe('a task that fills most of the window', () => {
     window,
     counter: 'quarter',
     task: prose(4 * share),
-    steps: Array(12).fill({ calls: [{ args: prose(0.01), result: prose(4 * result) }], thinks: false, steer: null }),
+    steps: Array(12).fill({
+      calls: [{ args: prose(0.01), result: prose(4 * result) }],
+      thinks: false,
+      steer: null,
+    }),
     summary: prose(1),
   });
 
@@ -200,5 +208,10 @@ describe('a task that fills most of the window', () => {
 
   it('leaves room for the output limit', () => {
     expect(play(reading(8192, 0.4, 0.03), 'window', 3000).refusals).toBe(0);
+  });
+
+  it('leaves more than half of the window for it after one refusal', () => {
+    const scene = reading(8192, 0.05, 0.1);
+    expect(play(scene, 'error', 5000).refusals).toBe(1);
   });
 });

@@ -4,11 +4,17 @@ import type { Message } from '../../../src/core/stored/message.js';
 import { sumUsage } from '../../../src/core/usage.js';
 
 const prose = (tokens: number) => ''.padEnd(tokens * 4, 'The crate was weighed again. ');
-const usageOf = (input_tokens: number, output_tokens = 0) => ({ ...sumUsage([]), input_tokens, output_tokens });
+const usageOf = (input_tokens: number, output_tokens = 0) => ({
+  ...sumUsage([]),
+  input_tokens,
+  output_tokens,
+});
 
 /** The window that the last of `counts` gives away, in a run whose every step brings the same result. */
 function dropped(counts: number[], result: object, { task = 'Count.', tools = [] as object[] } = {}) {
-  const replies = counts.slice(0, -1).map((count) => ({ type: 'replied', verdict: { kind: 'calls' }, usage: usageOf(count) }));
+  const replies = counts
+    .slice(0, -1)
+    .map((count) => ({ type: 'replied', verdict: { kind: 'calls' }, usage: usageOf(count) }));
   const step = [
     { role: 'assistant', parts: [{ type: 'tool_call', tool: 'look', args_json: '{}' }] },
     { role: 'tool', ...result },
@@ -28,9 +34,12 @@ describe('dropped input', () => {
     expect(dropped([10, 2010, 4010, 6010, 4020], { text: 'A picture.', images })).toBeUndefined();
   });
 
-  it.each([[[2000, 2000]], [[4096, 4096, 4096]], [[50_000, 100]]])('is not seen in the made-up counts %j', (counts) => {
-    expect(dropped(counts, { text: prose(3000) })).toBeUndefined();
-  });
+  it.each([[[2000, 2000]], [[4096, 4096, 4096]], [[50_000, 100]]])(
+    'is not seen in the made-up counts %j',
+    (counts) => {
+      expect(dropped(counts, { text: prose(3000) })).toBeUndefined();
+    },
+  );
 
   it('is seen when even the first request was cut', () => {
     expect(dropped([4096, 4096], { text: prose(500) }, { task: prose(5000) })).toBe(4096);
