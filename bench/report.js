@@ -1,4 +1,4 @@
-import { writeFile } from 'node:fs/promises';
+import { readFile, writeFile } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
 import * as prettier from 'prettier';
 import { drawChart } from './chart.js';
@@ -30,9 +30,12 @@ function printCpuTimes(workloads) {
   printTable([['CPU per delegation', ...PROCESSES, 'total', 'throughput'], ...lines]);
 }
 
-export async function writeResults(results) {
+/** Replaces the measures that were run, and keeps the others. */
+export async function writeResults(latest) {
   const json = fileURLToPath(new URL('results.json', import.meta.url));
   const chart = fileURLToPath(new URL('../docs/performance.svg', import.meta.url));
+  const { measures } = JSON.parse(await readFile(json, 'utf8'));
+  const results = { ...latest, measures: { ...measures, ...latest.measures } };
   const text = JSON.stringify(results, (_, value) => (typeof value === 'number' ? +value.toFixed(3) : value));
   await writeFile(
     json,

@@ -3,6 +3,7 @@ import { imports } from './imports.js';
 import { get, history, steps } from './length.js';
 import { overload } from './overload.js';
 import { cancel, recovery } from './reaction.js';
+import { replay } from './replay.js';
 import { list, memory } from './scale.js';
 import { share } from './share.js';
 import { shell } from './shell.js';
@@ -23,6 +24,7 @@ export const MEASURES = {
   shell,
   list,
   compaction,
+  replay,
   imports,
 };
 

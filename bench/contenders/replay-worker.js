@@ -1,0 +1,21 @@
+import { createWorker } from 'durable-delegate/worker';
+import { runWorkerProcess } from './worker-process.js';
+
+const noop = {
+  description: 'Does nothing.',
+  inputSchema: { type: 'object' },
+  capabilities: [],
+  idempotent: true,
+  execute: () => 'ok',
+};
+
+await runWorkerProcess(({ address, taskQueue, providerUrl }) => {
+  const config = {
+    providers: { local: { baseUrl: providerUrl } },
+    defaultModel: 'local/model',
+    tools: { noop },
+    agents: [{ name: 'busy', tools: ['Read', 'noop'], maxTurns: 500 }],
+    limits: { toolCallsPerReply: 128, shutdownGraceSeconds: 0 },
+  };
+  return createWorker(config, { address, taskQueue });
+});
