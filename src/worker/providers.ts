@@ -29,8 +29,9 @@ export function modelSource(providers: Map<string, ProviderEntry>, secrets: Secr
   const ownModels = new WeakMap<ModelProvider, Map<string, unknown>>();
   function modelOf(name: string, provider: ModelProvider, modelId: string): unknown {
     const models = ownModels.get(provider) ?? new Map<string, unknown>();
-    if (!models.has(modelId))
-      {ownModels.set(provider, models.set(modelId, findModel(name, provider, modelId)));}
+    if (!models.has(modelId)) {
+      ownModels.set(provider, models.set(modelId, findModel(name, provider, modelId)));
+    }
     return models.get(modelId);
   }
 

@@ -42,11 +42,13 @@ export function readSandbox(
   }
 
   const { kind = 'bubblewrap', mounts = {}, env = {}, ...limits } = checkFields(SANDBOX, entry, place);
-  if (isObject(entry) && entry.kind === undefined)
-    {place.at('kind').error('is missing. Choose "bubblewrap" or "just-bash".');}
+  if (isObject(entry) && entry.kind === undefined) {
+    place.at('kind').error('is missing. Choose "bubblewrap" or "just-bash".');
+  }
   for (const [name, value] of Object.entries(env)) {
-    if (!/^[A-Za-z_]\w*$/.test(name) || value.includes('\0'))
-      {place.at('env', name).error('cannot be an environment variable.');}
+    if (!/^[A-Za-z_]\w*$/.test(name) || value.includes('\0')) {
+      place.at('env', name).error('cannot be an environment variable.');
+    }
   }
 
   const variables = expansion(loading.env);
@@ -76,12 +78,12 @@ function readMounts(written: Record<string, string>, at: Place, loading: Loading
       (other) => other === place || parentsOf(other).includes(place) || parentsOf(place).includes(other),
     );
     const folder = source === '' ? undefined : realFolder(resolve(loading.folder, source));
-    if (fault !== undefined)
-      {at.at(name).error(`${fault}. Name a folder in the workspace, such as node_modules.`);}
-    else if (overlapping !== undefined) at.at(name).error(`overlaps the mount ${quote(overlapping)}.`);
-    else if (folder === undefined)
-      {loading.lacks(`${at.at(name).label}: ${quote(source)} is not a folder on this machine.`);}
-    else mounts.set(place, folder);
+    if (fault !== undefined) {
+      at.at(name).error(`${fault}. Name a folder in the workspace, such as node_modules.`);
+    } else if (overlapping !== undefined) at.at(name).error(`overlaps the mount ${quote(overlapping)}.`);
+    else if (folder === undefined) {
+      loading.lacks(`${at.at(name).label}: ${quote(source)} is not a folder on this machine.`);
+    } else mounts.set(place, folder);
   }
   return Object.fromEntries(mounts);
 }
