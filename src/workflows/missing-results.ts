@@ -20,6 +20,10 @@ export function noteNotRun(run: Run, calls: Dispatch[]): Promise<void> {
   return note(run, calls, 'not_run');
 }
 
+export function noteHistoryFull(run: Run, calls: Dispatch[]): Promise<void> {
+  return note(run, calls, 'error', 'The run has grown as large as Temporal can hold.');
+}
+
 /** `outcome` is `error` for calls that take effect only through their result, and `unknown` for any other. */
 export function noteFailure(
   run: Run,

@@ -8,10 +8,10 @@ import { callsLabel } from '../core/text/ui-labels.js';
 import { allOf, causeOf, local, remote } from './activities.js';
 import { runChildren } from './children.js';
 import { type Dispatch, dispatches } from './dispatch.js';
-import { noteFailure, noteNotRun } from './missing-results.js';
+import { noteFailure, noteHistoryFull, noteNotRun } from './missing-results.js';
 import { runTool } from './run-tool.js';
 import type { Run } from './run.js';
-import type { TreeBudget } from './tree-budget.js';
+import { historyIsFull, type TreeBudget } from './tree-budget.js';
 
 /** A local activity holds up queries and cancels, so only a few quick calls on a small workspace are one. */
 const LOCAL_CALLS = 8;
@@ -47,6 +47,8 @@ async function runOnWorkspace(run: Run, calls: Dispatch[], bound: ResultBound): 
   const waiting = [...calls];
   for (let next = waiting[0]; next; next = waiting[0]) {
     if (CancellationScope.current().consideredCancelled) return noteNotRun(run, waiting);
+    // One such call can list thousands of changed files, so a reply's worth of them could pass Temporal's own limit.
+    if (next.spec.alone && historyIsFull(run)) return noteHistoryFull(run, waiting);
     const nextAlone = waiting.findIndex(({ spec }) => spec.alone);
     const group = waiting.splice(0, nextAlone === -1 ? waiting.length : Math.max(nextAlone, 1));
     await (next.spec.alone ? runTool(run, next, bound) : runFileTools(run, group, bound));

@@ -36,19 +36,26 @@ describe('when a worker stops', () => {
       const reads = (step: number) =>
         Array.from({ length: 32 }, (_, n) => ({ tool: 'Read', args: { file_path: `${step}.${n}` } }));
       let restarted = false;
+      let step = 0;
       const { start, finished, worker, startWorker, model } = await setUp(
-        ({ step }) => {
-          model.requests.splice(0, model.requests.length - 1);
+        ({ tools }) => {
+          model.requests.length = 0;
+          if (tools.length === 0) return { text: 'A summary.', usage };
+          step++;
           return step < 420
             ? { calls: reads(step), usage }
             : restarted
               ? { text: 'Done.', usage }
               : forever();
         },
-        { agents: [agent('researcher', { maxTurns: 500 })] },
+        // The window only keeps the requests small, and so the test quick.
+        {
+          agents: [agent('researcher', { maxTurns: 500 })],
+          modelInfo: { 'scripted/model-1': { contextWindow: 60_000 } },
+        },
       );
       const id = await start();
-      await expect.poll(() => model.requests.at(-1)?.step, { timeout: 280_000 }).toBe(420);
+      await expect.poll(() => step, { timeout: 280_000 }).toBe(420);
       await worker.shutdown();
       restarted = true;
       await startWorker();

@@ -98,3 +98,16 @@ it.each([
     expect(count).toBe(runs);
   },
 );
+
+it('stops running a reply’s calls once they have filled the history', async () => {
+  let count = 0;
+  const verbose = tool({
+    workspace: true,
+    capabilities: ['local-read'],
+    execute: () => `${++count}`.padEnd(50_000, '.'),
+  });
+  const calls = Array.from({ length: 10 }, () => ({ tool: 'verbose' }));
+  const { run } = await setUp([{ calls }], { ...using({ verbose }), limits: { historyBytes: 125_000 } });
+  expect(await run()).toMatchObject({ error_code: 'budget_exceeded', progress: { tool_errors: 7 } });
+  expect(count).toBe(3);
+});

@@ -4,13 +4,14 @@ import { z } from 'zod';
 import { MIB } from '../../core/limits/limits.js';
 import { isObject } from '../../core/text/json.js';
 import { quote } from '../../core/text/text.js';
-import { cleanPath, parentsOf, pathFault } from '../../files/paths.js';
+import { cleanPath, parentsOf, pathFault, pathWithin } from '../../files/paths.js';
 import type { Sandbox } from '../../sandbox/sandbox.js';
 import { DEFAULT_SETTINGS, type SandboxSettings } from '../../sandbox/settings.js';
 import type { Loading } from './loading.js';
 import { checkFields, type Place } from './place.js';
 import { MCP_SERVER } from './shapes.js';
 import { expansion } from './variables.js';
+import { homedir, tmpdir } from 'node:os';
 
 const atLeast = (least: number) => z.int().min(least, `must be at least ${least}`);
 
@@ -58,7 +59,7 @@ export function readSandbox(
     ...limits,
     kind,
     env: variables.values(env),
-    mounts: readMounts(variables.values(mounts), place.at('mounts'), loading),
+    mounts: readMounts(variables.values(mounts), place.at('mounts'), ownPaths, loading),
     hidden: [
       ...ownPaths,
       ...folders,
@@ -69,7 +70,12 @@ export function readSandbox(
   return settings;
 }
 
-function readMounts(written: Record<string, string>, at: Place, loading: Loading): Record<string, string> {
+function readMounts(
+  written: Record<string, string>,
+  at: Place,
+  ownPaths: string[],
+  loading: Loading,
+): Record<string, string> {
   const mounts = new Map<string, string>();
   for (const [name, source] of Object.entries(written)) {
     const place = cleanPath(name);
@@ -83,9 +89,20 @@ function readMounts(written: Record<string, string>, at: Place, loading: Loading
     } else if (overlapping !== undefined) at.at(name).error(`overlaps the mount ${quote(overlapping)}.`);
     else if (folder === undefined) {
       loading.lacks(`${at.at(name).label}: ${quote(source)} is not a folder on this machine.`);
+    } else if (isPrivate(folder, ownPaths)) {
+      at.at(name).error("is the worker's store, home or temporary folder, which no command may see.");
     } else mounts.set(place, folder);
   }
   return Object.fromEntries(mounts);
+}
+
+/** A folder inside a mount can be hidden, but the mount itself cannot. */
+function isPrivate(folder: string, ownPaths: string[]): boolean {
+  const own = ownPaths.flatMap((path) => realFolder(path) ?? []);
+  return (
+    own.some((path) => pathWithin(path, folder) !== undefined) ||
+    [homedir(), tmpdir()].map(realFolder).includes(folder)
+  );
 }
 
 function realFolder(path: string): string | undefined {

@@ -4,6 +4,7 @@ import type { Config } from '../../../src/worker/config/define.js';
 import { loadConfig } from '../../../src/worker/config/load-config.js';
 import { tool } from '../../support/tools.js';
 import { agentFile, deploy, MODEL_ENV, project, refusal } from './project.js';
+import { tmpdir } from 'node:os';
 
 const sandbox = { kind: 'bubblewrap' } as const;
 const load = (config: unknown, files = {}) =>
@@ -67,6 +68,8 @@ test.each([
   [{ sandbox: { ...sandbox, mounts: { '.': '.' } } }, 'is the workspace itself'],
   [{ sandbox: { ...sandbox, mounts: { a: '.', 'a/b': '.' } } }, 'overlaps'],
   [{ sandbox: { ...sandbox, mounts: { a: 'missing' } } }, 'is not a folder'],
+  [{ sandbox: { ...sandbox, mounts: { a: tmpdir() } } }, 'which no command may see'],
+  [{ store: '.', sandbox: { ...sandbox, mounts: { a: '.' } } }, 'which no command may see'],
   [{ sandbox: { open: () => undefined } }, 'probe and open'],
   [{ tools: { a: tool({ workspace: true }) } }, 'needs local-read, local-write or both'],
 ])('refuses %j', async (config, message) => {

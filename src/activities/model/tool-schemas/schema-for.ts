@@ -20,7 +20,9 @@ export function schemaFor(api: ProviderApi, schema: JsonObject): JsonObject | un
   }
   const isClaude = api === 'anthropic' || api === 'bedrock';
   const current = rewriteSchema(rooted, toDraft2020);
-  const adapted: JsonObject = isClaude ? current : { properties: {}, ...rewriteSchema(current, withItems) };
+  // OpenAI wants `properties` even if there are none. A provider of unknown make gets them only if it refuses.
+  const defaults: JsonObject = api === 'other' ? {} : { properties: {} };
+  const adapted = isClaude ? current : { ...defaults, ...rewriteSchema(current, withItems) };
   if (isDeepStrictEqual(adapted, schema)) return schema;
   // A pointer into the middle of the schema may lead nowhere after the rewrite.
   const pointsInside = subschemasOf(adapted).some(
