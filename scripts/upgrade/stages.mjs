@@ -85,8 +85,14 @@ async function compareReads({ oldHost, newHost }, id) {
       if (!(mayRefuse && error.code === 'not_configured' && /upgrade/i.test(error.message))) throw error;
     });
     const actual = await newHost.chat[method](id);
-    if (seen) assertIncludes(actual, seen, method);
+    if (seen) assertIncludes(actual, method === 'events' ? withoutInternals(seen) : seen, method);
   }
+}
+
+/** Release 0.1 shows every field of a stored tool spec, also those that only say where its calls run. */
+function withoutInternals([spawn, ...later]) {
+  const tools = spawn.agent?.tools.map(({ quick, alone, url_argument, ...shown }) => shown);
+  return [{ ...spawn, agent: spawn.agent && { ...spawn.agent, tools } }, ...later];
 }
 
 /** A query on a closed workflow makes the worker replay all of its history. */
@@ -150,18 +156,25 @@ async function readNewerRun({ world, oldHost, newHost }) {
   assert.equal(toolCalls.length, 1);
 }
 
-/** A call written as text raises a run's format, if this code's worker is the one that meets it. */
-async function leaveNewerRuns({ world, oldHost }) {
+/**
+ * A call written as text raises a run's format, if this code's worker both makes the model call and runs the
+ * workflow task after it. Otherwise the run stays in format 1, and must finish on either worker.
+ */
+async function leaveNewerRuns({ world, oldHost, temporal }) {
   async function runOne() {
     const first = ({ version }) => (version === CURRENT.name ? CALL_AS_TEXT : 'Done.');
     const script = world.script(first, calls('lookup'), calls(read('a.md')), 'Done.');
-    assertIncludes(await oldHost.ended(await oldHost.start(script)), DONE, 'delegation');
+    const id = await oldHost.start(script);
+    assertIncludes(await oldHost.ended(id), DONE, 'delegation');
+    const { events } = await temporal.workflow.getHandle(id).fetchHistory();
+    const scheduled = events.map((event) => event.activityTaskScheduledEventAttributes?.activityType.name);
+    if (!scheduled.includes('callModelV2')) return false;
     const versions = script.requests.map(({ version }) => version);
-    if (versions.length > 1) assert.deepEqual(versions, Array(4).fill(CURRENT.name));
-    return versions.length > 1;
+    assert.deepEqual(versions, Array(4).fill(CURRENT.name));
+    return true;
   }
-  for (let batch = 0; batch < 5; batch++) {
-    if ((await Promise.all(Array.from({ length: 6 }, runOne))).includes(true)) return;
+  for (let batch = 0; batch < 8; batch++) {
+    if ((await Promise.all(range(6).map(runOne))).includes(true)) return;
   }
-  assert.fail('No run began on this code’s worker.');
+  assert.fail('No run rose to a later format.');
 }
