@@ -14,7 +14,9 @@ await runWorkerProcess(({ address, taskQueue, providerUrl }) => {
     providers: { local: { baseUrl: providerUrl } },
     defaultModel: 'local/model',
     tools: { noop },
-    agents: [{ name: 'busy', tools: ['Read', 'noop'], maxTurns: 500 }],
+    agents: [
+      { name: 'busy', description: 'Works.', instructions: 'Work.', tools: ['Read', 'noop'], maxTurns: 500 },
+    ],
     limits: { toolCallsPerReply: 128, shutdownGraceSeconds: 0 },
   };
   return createWorker(config, { address, taskQueue });

@@ -43,7 +43,16 @@ export async function compaction({ rig, defer }) {
     defaultModel: 'local/model',
     modelInfo: { 'local/model': { contextWindow: WINDOW } },
     tools: { page },
-    agents: [{ name: 'reviewer', tools: ['page'], maxTurns: 500, tokenBudget: 100_000_000 }],
+    agents: [
+      {
+        name: 'reviewer',
+        description: 'Reviews code.',
+        instructions: 'Read every page.',
+        tools: ['page'],
+        maxTurns: 500,
+        tokenBudget: 100_000_000,
+      },
+    ],
   };
   const worker = await createWorker(config, where);
   defer(() => worker.shutdown());
