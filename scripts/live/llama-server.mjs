@@ -44,6 +44,10 @@ export async function startLlamaServer() {
     model: `local/${basename(MODEL)}`,
     baseUrl: `${origin}/v1`,
     windowTokens: WINDOW_TOKENS,
+    async countTokens(content) {
+      const response = await fetch(`${origin}/tokenize`, { method: 'POST', body: JSON.stringify({ content }) });
+      return (await response.json()).tokens.length;
+    },
     // So small a model can go on for ever, and is only repeatable with no randomness.
     settings: { temperature: 0, maxOutputTokens: 100 },
     stop: server.stop,

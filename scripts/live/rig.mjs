@@ -8,7 +8,7 @@ import { audit, MAX_TURNS } from './audit.mjs';
 import { startRecorder } from './recorder.mjs';
 
 /** Temporal, a worker process and a host, with the recorder between the worker and the model. */
-export async function openRig({ model, baseUrl, settings, windowTokens }, defer) {
+export async function openRig({ model, baseUrl, settings, windowTokens, countTokens }, defer) {
   const folder = mkdtempSync(join(tmpdir(), 'delegate-live-'));
   defer(() => rmSync(folder, { recursive: true, force: true }));
   const recorder = await startRecorder(baseUrl);
@@ -58,6 +58,7 @@ export async function openRig({ model, baseUrl, settings, windowTokens }, defer)
     recorder,
     runs,
     windowTokens,
+    countTokens,
     killWorker: () => worker.kill(),
     startWorker,
     /** Runs one delegation to its end, sharing `files`, and audits it. Runs must not overlap. */

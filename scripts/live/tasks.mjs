@@ -86,23 +86,21 @@ export const LIMIT_TASKS = {
       files: { 'crates.txt': filler(rig.windowTokens) },
     }),
 
-  /** So small a model makes one call a task, so the transcript grows by one task continuing another. */
+  /** So small a model seldom calls a tool twice, so the transcript grows by one task continuing another. */
   async 'work through a transcript several times the window'(rig) {
     const methods = new Set();
     let run;
-    for (let link = 1; link <= 24; link++) {
-      const name = `yard${link}.txt`;
+    for (let link = 1; link <= 12; link++) {
       run = await rig.run({
-        task: `Read the file ${name}. Where is crate 104?`,
-        context: link % 3 === 0 ? filler(rig.windowTokens / 10) : undefined,
-        files: { [name]: filler(rig.windowTokens / 3) },
+        task: `Where is crate ${100 + link}?`,
+        context: filler(rig.windowTokens / 3),
         continues: run?.delegation.delegation_id,
       });
       assert.notEqual(run.delegation.error_code, 'context_overflow');
       for (const { type, method } of run.events) if (type === 'subagent_compaction') methods.add(method);
       const transcript = await rig.chat.transcript(run.delegation.delegation_id);
-      const text = transcript.map((message) => message.text ?? '').join('');
-      if (text.length / 4 >= 3 * rig.windowTokens && methods.has('summary')) return run;
+      const tokens = await rig.countTokens(transcript.map((message) => message.text ?? '').join('\n'));
+      if (tokens >= 3 * rig.windowTokens && methods.has('summary')) return run;
     }
     assert.fail(`The transcript did not reach three windows and a summary. Compactions: [${[...methods]}].`);
   },
