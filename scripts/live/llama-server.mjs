@@ -45,7 +45,10 @@ export async function startLlamaServer() {
     baseUrl: `${origin}/v1`,
     windowTokens: WINDOW_TOKENS,
     async countTokens(content) {
-      const response = await fetch(`${origin}/tokenize`, { method: 'POST', body: JSON.stringify({ content }) });
+      const response = await fetch(`${origin}/tokenize`, {
+        method: 'POST',
+        body: JSON.stringify({ content }),
+      });
       return (await response.json()).tokens.length;
     },
     // So small a model can go on for ever, and is only repeatable with no randomness.

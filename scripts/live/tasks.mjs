@@ -88,21 +88,23 @@ export const LIMIT_TASKS = {
 
   /** So small a model seldom calls a tool twice, so the transcript grows by one task continuing another. */
   async 'work through a transcript several times the window'(rig) {
-    const methods = new Set();
+    let summaries = 0;
     let run;
-    for (let link = 1; link <= 12; link++) {
+    for (let link = 1; link <= 30; link++) {
       run = await rig.run({
         task: `Where is crate ${100 + link}?`,
-        context: filler(rig.windowTokens / 3),
+        // A much larger one leaves no room to ask for a summary.
+        context: filler(rig.windowTokens / 8),
         continues: run?.delegation.delegation_id,
       });
       assert.notEqual(run.delegation.error_code, 'context_overflow');
-      for (const { type, method } of run.events) if (type === 'subagent_compaction') methods.add(method);
+      if (run.delegation.warnings.length === 0)
+        summaries += run.events.filter(({ method }) => method === 'summary').length;
       const transcript = await rig.chat.transcript(run.delegation.delegation_id);
       const tokens = await rig.countTokens(transcript.map((message) => message.text ?? '').join('\n'));
-      if (tokens >= 3 * rig.windowTokens && methods.has('summary')) return run;
+      if (tokens >= 3 * rig.windowTokens && summaries > 0) return run;
     }
-    assert.fail(`The transcript did not reach three windows and a summary. Compactions: [${[...methods]}].`);
+    assert.fail(`The transcript did not reach three windows and a summary. The model wrote ${summaries}.`);
   },
 
   async 'refuse a task that is larger than the window'(rig) {
