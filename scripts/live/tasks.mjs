@@ -98,8 +98,9 @@ export const LIMIT_TASKS = {
         continues: run?.delegation.delegation_id,
       });
       assert.notEqual(run.delegation.error_code, 'context_overflow');
-      if (run.delegation.warnings.length === 0)
+      if (run.delegation.warnings.length === 0) {
         summaries += run.events.filter(({ method }) => method === 'summary').length;
+      }
       const transcript = await rig.chat.transcript(run.delegation.delegation_id);
       const tokens = await rig.countTokens(transcript.map((message) => message.text ?? '').join('\n'));
       if (tokens >= 3 * rig.windowTokens && summaries > 0) return run;
