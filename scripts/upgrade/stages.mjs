@@ -158,18 +158,21 @@ async function readNewerRun({ world, oldHost, newHost }) {
 
 /**
  * A call written as text raises a run's format, if this code's worker both makes the model call and runs the
- * workflow task after it. Otherwise the run stays in format 1, and must finish on either worker.
+ * workflow task after it. Otherwise the run stays in format 1, and the release's worker may end it with that text
+ * as its answer, as it does whenever it meets such a reply itself.
  */
 async function leaveNewerRuns({ world, oldHost, temporal }) {
   async function runOne() {
     const first = ({ version }) => (version === CURRENT.name ? CALL_AS_TEXT : 'Done.');
     const script = world.script(first, calls('lookup'), calls(read('a.md')), 'Done.');
     const id = await oldHost.start(script);
-    assertIncludes(await oldHost.ended(id), DONE, 'delegation');
+    const delegation = await oldHost.ended(id);
     const { events } = await temporal.workflow.getHandle(id).fetchHistory();
     const scheduled = events.map((event) => event.activityTaskScheduledEventAttributes?.activityType.name);
-    if (!scheduled.includes('callModelV2')) return false;
     const versions = script.requests.map(({ version }) => version);
+    const endedByRelease = versions.length === 2 && versions[1] !== CURRENT.name;
+    assertIncludes(delegation, endedByRelease ? { ...DONE, result: CALL_AS_TEXT } : DONE, 'delegation');
+    if (!scheduled.includes('callModelV2')) return false;
     assert.deepEqual(versions, Array(4).fill(CURRENT.name));
     return true;
   }
