@@ -1,5 +1,6 @@
 /** What a step's reply and a summary have in common: asking the model, and recording that it was asked. */
 import { type Context, contextOf } from '../core/context/context.js';
+import { costOf } from '../core/cost.js';
 import { messageOf } from '../core/errors.js';
 import { discardedAttempt } from '../core/fold/state.js';
 import { toScope } from '../core/scope.js';
@@ -84,11 +85,13 @@ export async function ask(round: Round, request: ModelRequest): Promise<Answer> 
 }
 
 export function recordOf({ journal, clock, attempts }: Round, answer: Answer): CallRecord {
+  const { agent } = resolvedOf(journal);
   return {
     clock,
-    request_hash: requestHash(journal.request, resolvedOf(journal).agent, answer.sent),
+    request_hash: requestHash(journal.request, agent, answer.sent),
     attempts,
     usage: answer.usage,
+    cost_usd: costOf(answer.usage, agent.model_info),
     finish_reason: answer.kind === 'reply' ? answer.finish : 'broken_off',
   };
 }

@@ -6,10 +6,9 @@ import { isFinished } from '../core/fold/delegation.js';
 import type { Status } from '../core/public-data.js';
 import { type Scope, toScope } from '../core/scope.js';
 import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
-import type { DelegationRequest } from '../core/stored/request.js';
 import { quote } from '../core/text/text.js';
-import { decode } from '../history/payloads.js';
-import { rpc, unlessMissing } from '../temporal/rpc.js';
+import { readRequest } from '../history/read.js';
+import { unlessMissing } from '../temporal/rpc.js';
 import { comparePlaces, filterAfter, type Place, placeOf } from './cursor.js';
 import { indexPages, STATUS_FILTERS } from './list.js';
 import { locate, type Located } from './located.js';
@@ -101,16 +100,7 @@ function isWithin({ row }: Located, { since, until }: AdminFilter): boolean {
 async function current(client: Client, workflowId: string): Promise<Found | undefined> {
   const located = await locate(client, workflowId);
   if (!located) return undefined;
-  const firstEvent = {
-    namespace: client.options.namespace,
-    execution: located.execution,
-    maximumPageSize: 1,
-  };
-  const page = await unlessMissing(
-    rpc(client, () => client.workflowService.getWorkflowExecutionHistory(firstEvent)),
-  );
-  const input = page?.history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input;
-  const request = await decode<DelegationRequest>(client, workflowId, input?.payloads);
+  const request = await unlessMissing(readRequest(client, located.execution));
   if (!request) return undefined;
   const parent_id = request.parent?.delegation_id ?? null;
   return { located, scope: toScope(request.scope), parent_id, place: placeOf(located) };

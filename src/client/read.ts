@@ -1,12 +1,12 @@
 import type { Client } from '@temporalio/client';
-import { isFinished, toDelegation, withNewerFields } from '../core/fold/delegation.js';
+import { isFinished, type StoredDelegation, toDelegation, withNewerFields } from '../core/fold/delegation.js';
 import { toRecord } from '../core/fold/record.js';
 import type { DelegateRecord, Delegation, Progress } from '../core/public-data.js';
 import { deliveryId } from '../core/stored/names.js';
 import { preview } from '../core/text/text.js';
-import { toMicros } from '../history/events.js';
+import { type Execution, type HistoryEvent, toMicros } from '../history/events.js';
 import { decode } from '../history/payloads.js';
-import { readJournal, readOutcome } from '../history/read.js';
+import { readJournal, readOutcome, readRequest } from '../history/read.js';
 import { ACTIVITY_SCHEDULED, REJECT_IF_CLOSED, WORKFLOW_STATUS } from '../temporal/enums.js';
 import { rpc } from '../temporal/rpc.js';
 import { describe, type Located, type PendingActivity } from './located.js';
@@ -16,10 +16,10 @@ const QUERY_DEADLINE_MS = 1000;
 
 /** A closed delegation is read from its closing event; an open one by query, or failing that from history. */
 export async function readDelegation(client: Client, located: Located): Promise<Delegation> {
-  if (!located.open) return withDelivery(client, (await readOutcome(client, located.execution)).delegation);
-  const queried = await query<Delegation>(client, located, 'get');
+  if (!located.open) return readClosed(client, located.execution);
+  const queried = await query<StoredDelegation>(client, located, 'get');
   const delegation = queried
-    ? withNewerFields(queried)
+    ? await withMetadata(client, withNewerFields(queried))
     : toDelegation(await readJournal(client, located.execution));
   if (isFinished(delegation)) return located.memo.refused ? delegation : withDelivery(client, delegation);
   return {
@@ -28,14 +28,30 @@ export async function readDelegation(client: Client, located: Located): Promise<
   };
 }
 
+/** `event` is the closing event, if the caller already has it. */
+export async function readClosed(
+  client: Client,
+  execution: Execution,
+  event?: HistoryEvent,
+): Promise<Delegation> {
+  const { delegation } = await readOutcome(client, execution, event);
+  return withDelivery(client, await withMetadata(client, delegation));
+}
+
 export async function readRecord(client: Client, located: Located): Promise<DelegateRecord> {
   if (!located.open) return (await readOutcome(client, located.execution)).record;
   const queried = await query<DelegateRecord>(client, located, 'record');
   return queried ?? toRecord(await readJournal(client, located.execution));
 }
 
+async function withMetadata(client: Client, stored: StoredDelegation): Promise<Delegation> {
+  const metadata =
+    stored.metadata ?? (await readRequest(client, { workflowId: stored.delegation_id }))?.metadata;
+  return { ...stored, metadata: metadata ?? {} };
+}
+
 /** A finished delegation with its delivery's state, which is another workflow's and outlives it. */
-export async function withDelivery(client: Client, delegation: Delegation): Promise<Delegation> {
+async function withDelivery(client: Client, delegation: Delegation): Promise<Delegation> {
   if (delegation.delivery === null) return delegation;
   const id = delegation.delegation_id;
   const info = async (workflowId: string) => (await describe(client, workflowId))?.workflowExecutionInfo;

@@ -4,12 +4,11 @@ import { isFinished } from '../core/fold/delegation.js';
 import { LONGEST_TIMER_MS } from '../core/limits/limits.js';
 import type { Delegation } from '../core/public-data.js';
 import { type HistoryEvent, toIsoTime, toMicros } from '../history/events.js';
-import { readOutcome } from '../history/read.js';
 import type { Caller } from './caller.js';
 import { find, inReach } from './find.js';
 import { listChat } from './list.js';
 import type { Located } from './located.js';
-import { readDelegation, withDelivery } from './read.js';
+import { readClosed, readDelegation } from './read.js';
 
 export interface Wait {
   ids: string[];
@@ -87,11 +86,11 @@ async function fromEnding(
   located: Located,
   event: HistoryEvent,
 ): Promise<Delegation> {
-  const { delegation } = await readOutcome(client, { workflowId: located.execution.workflowId }, event);
+  const delegation = await readClosed(client, { workflowId: located.execution.workflowId }, event);
   const { status, target_agent_id } = delegation;
   const time = toMicros(event.eventTime);
   const row = { ...located.row, status, completed_at: toIsoTime(time) };
   if (delegation.progress.steps > 0) row.target_agent_id = target_agent_id;
   recentRows.saw({ ...located, row, open: false, time });
-  return withDelivery(client, delegation);
+  return delegation;
 }

@@ -124,6 +124,8 @@ export const delegationSchema = z.object({
   usage: usageSchema,
   /** The same total, keyed by `provider/model`. */
   usage_by_model: z.record(z.string(), usageSchema),
+  /** The cost of that usage in US dollars, or `null` if a model has no price. */
+  cost_usd: z.number().nonnegative().nullable().default(null),
   progress: progressSchema,
   outputs: z.array(outputSchema),
   /** The shared files that the worker agent removed. */
@@ -135,6 +137,8 @@ export const delegationSchema = z.object({
   children: z.array(z.string()),
   /** What the caller should know although nothing failed, such as files that could not be shared. */
   warnings: z.array(z.string()),
+  /** What the host passed with the call. The tool never shows it to a model. */
+  metadata: jsonObject.default({}),
 });
 export type Delegation = z.infer<typeof delegationSchema>;
 

@@ -24,6 +24,15 @@ export async function fetchEvents(client: Client, execution: Execution): Promise
   return events;
 }
 
+export async function fetchFirstEvent(
+  client: Client,
+  execution: Execution,
+): Promise<HistoryEvent | undefined> {
+  const request = { namespace: client.options.namespace, execution, maximumPageSize: 1 };
+  const page = await rpc(client, () => client.workflowService.getWorkflowExecutionHistory(request));
+  return page.history?.events?.[0];
+}
+
 /** The events from the scheduling of one activity on, read from the end: the cost is that of what is new. */
 export async function fetchEventsSince(
   client: Client,

@@ -1,13 +1,20 @@
 import type { Client } from '@temporalio/client';
 import { toCalls } from '../core/fold/calls.js';
 import { childReport } from '../core/fold/child-report.js';
-import { type Closing, type Outcome, toOutcome } from '../core/fold/closing.js';
+import { type Closing, type StoredOutcome, toOutcome } from '../core/fold/closing.js';
 import { withNewerFields } from '../core/fold/delegation.js';
 import { endingOf } from '../core/fold/state.js';
 import { checkFormat } from '../core/stored/format.js';
 import type { Journal } from '../core/stored/journal.js';
+import type { DelegationRequest } from '../core/stored/request.js';
 import { unlessMissing } from '../temporal/rpc.js';
-import { type Execution, fetchCloseEvent, fetchEvents, type HistoryEvent } from './events.js';
+import {
+  type Execution,
+  fetchCloseEvent,
+  fetchEvents,
+  fetchFirstEvent,
+  type HistoryEvent,
+} from './events.js';
 import { journalFromEvents } from './journal-from-events.js';
 import { decode } from './payloads.js';
 
@@ -27,12 +34,21 @@ export async function readJournal(client: Client, execution: Execution): Promise
   return journal;
 }
 
+/** Reads one event, however long the history is. */
+export async function readRequest(
+  client: Client,
+  execution: Execution,
+): Promise<DelegationRequest | undefined> {
+  const input = (await fetchFirstEvent(client, execution))?.workflowExecutionStartedEventAttributes?.input;
+  return decode<DelegationRequest>(client, execution.workflowId, input?.payloads);
+}
+
 /** A closed delegation, from its closing event where that holds the outcome, and otherwise from history. */
 export async function readOutcome(
   client: Client,
   execution: Execution,
   known?: HistoryEvent,
-): Promise<Outcome> {
+): Promise<StoredOutcome> {
   const event = known ?? (await fetchCloseEvent(client, execution));
   const payloads =
     event?.workflowExecutionCompletedEventAttributes?.result?.payloads ??

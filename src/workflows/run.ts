@@ -7,7 +7,7 @@ import {
   setHandler,
   workflowInfo,
 } from '@temporalio/workflow';
-import { toDelegation } from '../core/fold/delegation.js';
+import { toDelegation, toStoredDelegation } from '../core/fold/delegation.js';
 import { lastStep } from '../core/fold/last-step.js';
 import { toRecord } from '../core/fold/record.js';
 import { isModelRound, nextStep } from '../core/fold/state.js';
@@ -62,7 +62,7 @@ export class Run {
     this.journal = journal;
     this.totals = new RunningTotals(journal);
 
-    setHandler(defineQuery('get'), () => toDelegation(journal), { description: 'The delegation' });
+    setHandler(defineQuery('get'), () => toStoredDelegation(journal), { description: 'The delegation' });
     setHandler(defineQuery('record'), () => toRecord(journal), { description: 'The DelegateRecord' });
     setHandler(defineSignal<[unknown]>(STEER_SIGNAL), (signal) => {
       const steer = readSteer(signal);

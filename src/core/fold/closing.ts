@@ -3,7 +3,7 @@ import type { DelegateRecord, Delegation } from '../public-data.js';
 import { FIRST_FORMAT } from '../stored/format.js';
 import type { Journal } from '../stored/journal.js';
 import { jsonBytes } from '../text/text.js';
-import { toDelegation } from './delegation.js';
+import { type StoredDelegation, toDelegation, toStoredDelegation } from './delegation.js';
 import { toRecord } from './record.js';
 
 export interface Outcome {
@@ -11,8 +11,13 @@ export interface Outcome {
   record: DelegateRecord;
 }
 
+export interface StoredOutcome {
+  delegation: StoredDelegation;
+  record: DelegateRecord;
+}
+
 /** A workflow's result, or its failure's details: what makes a finished read cost the same at any length. */
-export interface Closing extends Partial<Outcome> {
+export interface Closing extends Partial<StoredOutcome> {
   format: number;
 }
 
@@ -25,7 +30,7 @@ export function toOutcome(journal: Journal): Outcome {
 
 /** An outcome too large for a payload is left out, and readers fold the history instead. */
 export function toClosing(journal: Journal): Closing {
-  const outcome = toOutcome(journal);
+  const outcome = { delegation: toStoredDelegation(journal), record: toRecord(journal) };
   const fits = jsonBytes(outcome) <= (journal.request.parent ? CHILD_BYTES : PAYLOAD_BYTES);
   return fits ? { format: FIRST_FORMAT, ...outcome } : { format: FIRST_FORMAT };
 }

@@ -12,6 +12,7 @@ import {
   isFirstParty,
   isModelRound,
   ownUsage,
+  treeCost,
 } from './state.js';
 
 const NO_WORKSPACE = 'share_in was ignored: the host has no workspace, so the agent was given no files.';
@@ -36,6 +37,7 @@ export function toDelegation(journal: Journal): Delegation {
     first_party: isFirstParty(journal),
     usage: sumUsage(Object.values(usage_by_model)),
     usage_by_model,
+    cost_usd: treeCost(journal),
     progress: toProgress(journal, calls, ending),
     ...toFileChanges(journal),
     cancel_requested: journal.cancel_requested,
@@ -46,12 +48,28 @@ export function toDelegation(journal: Journal): Delegation {
       child && (report ?? !result) ? [child.delegation_id] : [],
     ),
     warnings: warningsOf(journal),
+    metadata: request.metadata,
   };
 }
 
+/** A delegation as a worker puts it in a query answer or a closing event. */
+export type StoredDelegation = Omit<Delegation, 'metadata'> & Partial<Pick<Delegation, 'metadata'>>;
+
+/**
+ * The tool of a 0.1 host shows its model every field that a worker sends. So metadata is left out unless it is
+ * empty, and a reader that finds none takes it from the request.
+ */
+export function toStoredDelegation(journal: Journal): StoredDelegation {
+  const { metadata, ...delegation } = toDelegation(journal);
+  return Object.keys(metadata).length === 0 ? { ...delegation, metadata } : delegation;
+}
+
 /** Adds the fields that an older worker did not put in its query answer or its closing event. */
-export function withNewerFields(delegation: Omit<Delegation, 'deleted'>): Delegation {
-  return { deleted: [], ...delegation };
+export function withNewerFields(
+  delegation: Omit<StoredDelegation, 'deleted' | 'cost_usd'>,
+): StoredDelegation {
+  const calledModel = Object.keys(delegation.usage_by_model).length > 0;
+  return { deleted: [], cost_usd: calledModel ? null : 0, ...delegation };
 }
 
 export function isFinished({ status }: { status: Status }): boolean {

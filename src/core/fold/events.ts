@@ -4,7 +4,7 @@ import { type EntryOf, first, type Journal } from '../stored/journal.js';
 import { type Call, callsByStep } from './calls.js';
 import { toDelegation } from './delegation.js';
 import { type CountedCall, modelCallsOf } from './model-calls.js';
-import { agentOf, endingOf, isModelRound, ownUsage } from './state.js';
+import { agentOf, endingOf, isModelRound, ownCost, ownUsage } from './state.js';
 
 type Unjoined = { type: string; at: string } & Record<string, unknown>;
 
@@ -96,6 +96,7 @@ function modelCall(journal: Journal, call: CountedCall): Unjoined {
     request_hash,
     attempts,
     usage,
+    cost_usd: call.cost_usd,
     finish_reason,
   };
 }
@@ -135,6 +136,7 @@ function result(journal: Journal): Unjoined[] {
       model: agent?.model ?? '',
       model_calls: modelCallsOf(journal).length,
       usage: ownUsage(journal),
+      cost_usd: ownCost(journal),
       outputs,
     },
   ];

@@ -1,3 +1,4 @@
+import { sumCost } from '../cost.js';
 import type { CallRecord, Journal, ModelCall } from '../stored/journal.js';
 import { sumUsage } from '../usage.js';
 import { isModelRound } from './state.js';
@@ -31,6 +32,7 @@ export function modelCallsOf(journal: Journal): CountedCall[] {
       tool_choice: isStep ? entry.tool_choice : 'none',
       discarded,
       usage: before ? sumUsage([before.usage, call.usage]) : call.usage,
+      cost_usd: sumCost([before ? before.cost_usd : 0, call.cost_usd]),
       clock,
       request_hash,
       attempts,

@@ -1,7 +1,17 @@
 /** Small questions about a journal, which the workflow and the folds both ask. */
+import { type Cost, sumCost } from '../cost.js';
 import type { Failure } from '../errors.js';
 import type { Usage } from '../public-data.js';
-import { all, type Entry, type EntryOf, first, type Journal, last, resolvedOf } from '../stored/journal.js';
+import {
+  all,
+  type CallRecord,
+  type Entry,
+  type EntryOf,
+  first,
+  type Journal,
+  last,
+  resolvedOf,
+} from '../stored/journal.js';
 import type { Refused } from '../stored/request.js';
 import type { WorkspaceRef } from '../stored/workspace.js';
 import { sumUsage } from '../usage.js';
@@ -91,6 +101,21 @@ export function isRetryingSchema({ entries }: Journal): boolean {
 }
 
 export function ownUsage(journal: Journal): Usage {
-  const summaries = all(journal, 'compacted').flatMap(({ call }) => call ?? []);
-  return sumUsage([...all(journal, 'replied'), ...summaries].map(({ usage }) => usage));
+  return sumUsage(ownCalls(journal).map(({ usage }) => usage));
+}
+
+export function ownCost(journal: Journal): Cost {
+  return sumCost(ownCalls(journal).map(({ cost_usd }) => cost_usd));
+}
+
+/** Its own cost, and that of its finished descendants. */
+export function treeCost(journal: Journal): Cost {
+  return sumCost([ownCost(journal), ...all(journal, 'child_ended').map(({ cost_usd }) => cost_usd)]);
+}
+
+/** Every recorded request to the model: replies, discarded attempts and summaries. */
+export function ownCalls({ entries }: Journal): CallRecord[] {
+  return entries
+    .filter(isModelRound)
+    .flatMap((entry) => (entry.type === 'replied' ? entry : (entry.call ?? [])));
 }

@@ -1,8 +1,9 @@
+import { type Cost, sumCost } from '../cost.js';
 import type { Usage } from '../public-data.js';
 import { all, type Journal } from '../stored/journal.js';
 import { sumUsage } from '../usage.js';
 import { toCalls } from './calls.js';
-import { isTainted, ownUsage } from './state.js';
+import { isTainted, ownUsage, treeCost } from './state.js';
 
 /** What a workflow needs to know of all its steps, at every step. */
 export interface Totals {
@@ -11,6 +12,7 @@ export interface Totals {
   denials: number;
   /** Its own, and that of its finished descendants. */
   usage: Usage;
+  cost_usd: Cost;
   tainted: boolean;
 }
 
@@ -52,6 +54,7 @@ function totalsOf(journal: Journal): Totals {
     tool_calls: calls.length,
     denials: calls.filter((call) => call.denial).length,
     usage: sumUsage([ownUsage(journal), ...ofChildren]),
+    cost_usd: treeCost(journal),
     tainted: isTainted(journal),
   };
 }
@@ -62,6 +65,7 @@ function add(one: Totals, other: Totals): Totals {
     tool_calls: one.tool_calls + other.tool_calls,
     denials: one.denials + other.denials,
     usage: sumUsage([one.usage, other.usage]),
+    cost_usd: sumCost([one.cost_usd, other.cost_usd]),
     tainted: one.tainted || other.tainted,
   };
 }

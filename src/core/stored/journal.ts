@@ -5,6 +5,7 @@
  */
 import type { ModelInfo, ModelSettings, ToolSpec } from '../agent.js';
 import type { Permission } from '../capabilities.js';
+import type { Cost } from '../cost.js';
 import type { Failure, Refusal } from '../errors.js';
 import type { Grant, GrantReplay, Output, UnattendedDenial, Usage } from '../public-data.js';
 import type { Json } from '../text/json.js';
@@ -102,6 +103,8 @@ export interface ModelCall {
   attempts: number;
   parts: ReplyPart[];
   usage: Usage;
+  /** At the prices that the run began with. Release 0.1 stored none. */
+  cost_usd?: Cost;
   /** The provider's reason, or `broken_off` when there was no whole reply. */
   finish_reason: string;
   verdict: Verdict;
@@ -112,7 +115,10 @@ export interface ModelCall {
 export type LimitNotice = 'time' | 'tokens';
 
 /** What is recorded of any request to the model. */
-export type CallRecord = Pick<ModelCall, 'clock' | 'request_hash' | 'attempts' | 'usage' | 'finish_reason'>;
+export type CallRecord = Pick<
+  ModelCall,
+  'clock' | 'request_hash' | 'attempts' | 'usage' | 'cost_usd' | 'finish_reason'
+>;
 
 /** A change to the model's context, or to what is known of its window, before the model call of `step`. */
 export interface Compaction extends WindowState {
@@ -144,6 +150,8 @@ export interface ChildReport extends CallPosition {
   delegation_id: string;
   first_party: boolean;
   usage_by_model: Record<string, Usage>;
+  /** Of the child and its descendants. Release 0.1 stored none. */
+  cost_usd?: Cost;
   grant_replays: GrantReplay[];
   unattended_denials: UnattendedDenial[];
 }

@@ -38,11 +38,12 @@ export function presentMany(delegations: Delegation[], pageChars: number): JsonO
 
 function present(delegation: Delegation, room: Room, offset: number): JsonObject {
   const { result, structured, error, outputs, deleted } = delegation;
+  const { metadata, ...shown } = delegation;
   const page = pageOf(result, offset, room.result);
   const listed = takeWithin(outputs, room.detail, (output) => JSON.stringify(output).length);
   const removed = takeWithin(deleted, room.detail, (path) => JSON.stringify(path).length + 1);
   const content: JsonObject = {
-    ...delegation,
+    ...shown,
     target_agent_id: shorten(delegation.target_agent_id, NAME_CHARS),
     result: result.slice(page.start, page.end),
     error: error === null ? null : shorten(error, Math.max(room.detail, MIN_ERROR_CHARS)),
@@ -73,7 +74,7 @@ function present(delegation: Delegation, room: Room, offset: number): JsonObject
 
 function essentials(content: JsonObject): JsonObject {
   const { usage, usage_by_model, progress, created_at, completed_at, parent_id, children, ...rest } = content;
-  const { cancel_requested, delivery, warnings, note, ...kept } = rest;
+  const { cost_usd, cancel_requested, delivery, warnings, note, ...kept } = rest;
   return kept;
 }
 

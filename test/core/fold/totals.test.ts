@@ -18,11 +18,19 @@ function entriesOf(step: number): object[] {
       type: 'replied',
       step,
       usage,
+      cost_usd: 0.1,
       parts: Array(3).fill({ type: 'tool_call' }),
       verdict: { kind: 'calls', decisions },
     },
     { type: 'tool_ended', step, index: 0, outcome: 'ok' },
-    { type: 'child_ended', step, index: 2, first_party: true, usage_by_model: { other: usage } },
+    {
+      type: 'child_ended',
+      step,
+      index: 2,
+      first_party: true,
+      usage_by_model: { other: usage },
+      cost_usd: 0.07,
+    },
   ];
 }
 
@@ -43,9 +51,16 @@ function grow(steps: number, each: (journal: any, totals: RunningTotals) => void
 
 it('agrees with a fold of the whole journal after every entry', () => {
   grow(40, (journal, totals) => {
-    const { progress, usage: spent, first_party } = toDelegation(journal);
+    const { progress, usage: spent, cost_usd, first_party } = toDelegation(journal);
     const { steps, tool_calls, denials } = progress;
-    expect(totals.now()).toEqual({ steps, tool_calls, denials, usage: spent, tainted: !first_party });
+    expect(totals.now()).toEqual({
+      steps,
+      tool_calls,
+      denials,
+      usage: spent,
+      cost_usd,
+      tainted: !first_party,
+    });
     expect(totals.beforeLastReply().tainted).toBe(steps > 30);
   });
 });
