@@ -10,7 +10,7 @@ export {
   usageSchema,
 } from './core/public-data.js';
 
-export type { Chat, Delegates } from './frontends/library/api.js';
+export type { Admin, Chat, Delegates, UsageOptions } from './frontends/library/api.js';
 export type {
   CollectOptions,
   ConnectOptions,
@@ -25,6 +25,7 @@ export type {
 } from './client/types.js';
 export type { Capability } from './core/capabilities.js';
 export type { DelegateErrorCode } from './core/errors.js';
+export type { UsageRow } from './core/fold/usage-report.js';
 export type { Message } from './core/stored/message.js';
 export type {
   Applied,

@@ -3,6 +3,7 @@ import pLimit from 'p-limit';
 import { readDelegationId } from '../core/arguments/delegation-id.js';
 import { DelegateError } from '../core/errors.js';
 import { isFinished } from '../core/fold/delegation.js';
+import { isInSpan, type Span } from '../core/fold/usage-report.js';
 import type { Status } from '../core/public-data.js';
 import { type Scope, toScope } from '../core/scope.js';
 import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
@@ -34,6 +35,10 @@ export interface Found {
 
 /** The index knows when the server started a workflow, and `created_at` is by the host's clock. */
 const CLOCKS_APART_MS = 3_600_000;
+/** Temporal counts nanoseconds only up to this year. */
+const LATEST_TIME_MS = Date.UTC(2262, 0);
+/** Each may hold a whole history in memory. */
+export const JOURNALS_AT_ONCE = 8;
 
 /** By the bare UUID, in whatever scope. */
 export async function lookUp(client: Client, sent: string, filter: AdminFilter): Promise<Found> {
@@ -60,7 +65,7 @@ export async function* search(
     const candidates = page.found.filter(
       (listed) =>
         (filter.children === true || !listed.nested) &&
-        isWithin(listed, filter) &&
+        isInSpan(listed.row.created_at, filter) &&
         (!after || comparePlaces(placeOf(listed), after) > 0),
     );
     const found = await pLimit(16).map(candidates, async (listed) => {
@@ -73,9 +78,14 @@ export async function* search(
   }
 }
 
+/** Index filters for every run, nested or not, that was open at some time in the span. */
+export function activeFilters(tenant: string | undefined, { since, until }: Span): (string | undefined)[] {
+  const notOver =
+    since && `(ExecutionStatus = 'Running' OR CloseTime >= '${shifted(since, -CLOCKS_APART_MS)}')`;
+  return [...indexFilters({ tenant, until }), notOver];
+}
+
 function indexFilters({ tenant, status, since, until }: AdminFilter): (string | undefined)[] {
-  const shifted = (time: Date, by: number): string =>
-    new Date(Math.max(time.getTime() + by, 0)).toISOString();
   return [
     `WorkflowType = '${DELEGATION_WORKFLOW}'`,
     tenant === undefined ? undefined : `${SEARCH_ATTRIBUTES.tenant} = '${tenantKey(tenant)}'`,
@@ -85,15 +95,14 @@ function indexFilters({ tenant, status, since, until }: AdminFilter): (string | 
   ];
 }
 
+function shifted(time: Date, byMs: number): string {
+  return new Date(Math.min(Math.max(time.getTime() + byMs, 0), LATEST_TIME_MS)).toISOString();
+}
+
 function matches({ located, scope }: Found, filter: AdminFilter): boolean {
   const { tenant = scope.tenantId, status = located.row.status } = filter;
   const hasStatus = status === 'unfinished' ? !isFinished(located.row) : status === located.row.status;
-  return tenant === scope.tenantId && hasStatus && isWithin(located, filter);
-}
-
-function isWithin({ row }: Located, { since, until }: AdminFilter): boolean {
-  const created = new Date(row.created_at);
-  return (!since || created >= since) && (!until || created < until);
+  return tenant === scope.tenantId && hasStatus && isInSpan(located.row.created_at, filter);
 }
 
 /** A memo holds only hashes of the scope. The scope itself is in the first event. */

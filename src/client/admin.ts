@@ -10,7 +10,7 @@ import type { Journal } from '../core/stored/journal.js';
 import type { Json } from '../core/text/json.js';
 import { readJournal } from '../history/read.js';
 import { unlessMissing } from '../temporal/rpc.js';
-import { type AdminFilter, type Found, lookUp, search } from './admin-search.js';
+import { type AdminFilter, type Found, JOURNALS_AT_ONCE, lookUp, search } from './admin-search.js';
 import type { Host } from './caller.js';
 import { createChatClient } from './chat-client.js';
 import { comparePlaces, fromCursor, toCursor } from './cursor.js';
@@ -30,8 +30,6 @@ export interface ExportLine {
 }
 
 const MOST_ROWS = 1000;
-/** Each may hold a whole history in memory. */
-const JOURNALS_AT_ONCE = 8;
 
 export async function adminList(
   { client }: Host,

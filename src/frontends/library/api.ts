@@ -8,6 +8,7 @@ import type {
   Subscription,
   WaitOptions,
 } from '../../client/types.js';
+import type { UsageGroup, UsageRow } from '../../core/fold/usage-report.js';
 import type {
   Applied,
   DelegateCall,
@@ -26,8 +27,27 @@ export interface Delegates {
   scope(scope: Scope): Chat;
   /** Takes the endings of delegations started with `notify: name`. Each goes to one subscribed process. */
   onResult(name: string, handler: ResultHandler): Promise<Subscription>;
+  /** For the operator. It reaches every tenant, so keep it away from models and users. */
+  readonly admin: Admin;
   /** Lets running result handlers end, then disconnects. Delegations go on. */
   close(): Promise<void>;
+}
+
+/** Operations across the tenants of a namespace. Methods throw `DelegateError`. */
+export interface Admin {
+  /** What model calls have spent, with one row for each group. Each call counts once, on the day that it began. */
+  usage(options?: UsageOptions): Promise<UsageRow[]>;
+}
+
+export interface UsageOptions {
+  /** Without it, every tenant counts. */
+  tenantId?: string;
+  /** Calls that began then or later. A string is an ISO 8601 time with its offset, or a day in UTC. */
+  since?: Date | string;
+  /** Calls that began before then. */
+  until?: Date | string;
+  /** `['tenant']` by default. An empty list gives one row for all calls. */
+  by?: UsageGroup[];
 }
 
 /** Delegations as one agent of one tenant sees them from one chat. Methods throw `DelegateError`. */

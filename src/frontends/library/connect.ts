@@ -3,6 +3,7 @@ import { type ChatClient, createChatClient } from '../../client/chat-client.js';
 import { openHost } from '../../client/open-host.js';
 import type { ConnectOptions, Subscription } from '../../client/types.js';
 import { createDelegateTool } from '../tool/delegate-tool.js';
+import { createAdmin } from './admin.js';
 import type { Chat, Delegates } from './api.js';
 
 /** Opens a host's connection. Temporal is first reached by the first call, so it may be away for now. */
@@ -12,6 +13,7 @@ export async function connect(options: ConnectOptions = {}): Promise<Delegates> 
   const subscriptions: Promise<Subscription>[] = [];
   return {
     scope: (scope) => toChat(createChatClient(host, scope)),
+    admin: createAdmin(host),
 
     async onResult(name, handler) {
       const notify = parseArgument('name', notifySchema, name);

@@ -1,0 +1,108 @@
+import { type Cost, sumCost } from '../cost.js';
+import type { Usage } from '../public-data.js';
+import type { Journal } from '../stored/journal.js';
+import { sumUsage } from '../usage.js';
+import { agentOf, ownCalls } from './state.js';
+
+export const USAGE_GROUPS = ['tenant', 'agent', 'model', 'day'] as const;
+export type UsageGroup = (typeof USAGE_GROUPS)[number];
+
+/** What one group of model calls spent. It has a field for each group that was asked for. */
+export interface UsageRow {
+  tenant?: string;
+  /** The worker agent that made the calls. */
+  agent?: string;
+  /** As `provider/model`. */
+  model?: string;
+  /** The day in UTC on which the calls began, such as `2026-03-01`. */
+  day?: string;
+  /** How many delegations made these calls, children included. */
+  delegations: number;
+  model_calls: number;
+  usage: Usage;
+  /** In US dollars, or `null` if one of the calls has no price. */
+  cost_usd: number | null;
+}
+
+/** From `since`, and before `until`, so that adjoining spans share nothing. */
+export interface Span {
+  since?: Date | undefined;
+  until?: Date | undefined;
+}
+
+interface Charge extends Record<UsageGroup, string> {
+  usage: Usage;
+  cost_usd: Cost;
+}
+
+export function isInSpan(time: string, { since, until }: Span): boolean {
+  const date = new Date(time);
+  return (!since || date >= since) && (!until || date < until);
+}
+
+/** Adds up model calls by group. Each delegation gives only its own calls, so no child is counted twice. */
+export class UsageReport {
+  private readonly groups = new Map<string, UsageRow>();
+
+  constructor(
+    private readonly by: UsageGroup[],
+    private readonly span: Span,
+  ) {}
+
+  /** Takes every run of one delegation. There are several after a reset, and they share their first entries. */
+  add(runs: Journal[]): void {
+    const touched = new Set<UsageRow>();
+    for (const charge of this.chargesOf(runs)) {
+      const row = this.rowFor(charge);
+      row.model_calls += 1;
+      row.usage = sumUsage([row.usage, charge.usage]);
+      row.cost_usd = sumCost([row.cost_usd, charge.cost_usd]);
+      touched.add(row);
+    }
+    for (const row of touched) row.delegations += 1;
+  }
+
+  /** Sorted by the groups, in the order in which they were asked for. */
+  rows(): UsageRow[] {
+    return [...this.groups.values()].sort((one, other) => {
+      const group = this.by.find((name) => one[name] !== other[name]);
+      return group && (one[group] ?? '') < (other[group] ?? '') ? -1 : 1;
+    });
+  }
+
+  private *chargesOf(runs: Journal[]): Generator<Charge> {
+    const counted = new Set<string>();
+    for (const run of runs) {
+      const agent = agentOf(run);
+      if (!agent) continue;
+      const entries = run.entries.filter(({ id }) => !counted.has(id));
+      for (const { id } of entries) counted.add(id);
+      for (const { clock, attempts, usage, cost_usd = null } of ownCalls({ ...run, entries })) {
+        // A request with no attempts was never sent.
+        if (attempts === 0 || !isInSpan(clock, this.span)) continue;
+        yield {
+          tenant: run.request.scope.tenant_id,
+          agent: agent.name,
+          model: `${agent.provider}/${agent.model}`,
+          day: clock.slice(0, 10),
+          usage,
+          cost_usd,
+        };
+      }
+    }
+  }
+
+  private rowFor(charge: Charge): UsageRow {
+    const names = Object.fromEntries(this.by.map((group) => [group, charge[group]]));
+    const key = JSON.stringify(names);
+    const row = this.groups.get(key) ?? {
+      ...names,
+      delegations: 0,
+      model_calls: 0,
+      usage: sumUsage([]),
+      cost_usd: 0,
+    };
+    this.groups.set(key, row);
+    return row;
+  }
+}
