@@ -20,7 +20,7 @@ export const notifySchema = z
   .max(200);
 
 /** Unknown keys are errors: a misspelt `tainted` would pass for a clean turn. */
-const delegateOptionsSchema = z.strictObject({
+export const delegateOptionsSchema = z.strictObject({
   toolCallId: optionalId,
   turnId: optionalId,
   workspace: z.string().min(1).optional(),
@@ -45,7 +45,7 @@ export const waitSchema = z.strictObject({
   signal: z.instanceof(AbortSignal).optional(),
 });
 
-const steerSchema = z.strictObject({
+export const steerSchema = z.strictObject({
   message: z.string().regex(/\S/, 'must not be blank'),
   tainted: z.boolean().default(false),
 });

@@ -20,6 +20,8 @@ export interface StartChecks {
   againstRoster?: boolean;
   /** A fault that the caller has found in the call. It is stored as the delegation's outcome. */
   refusal?: Refusal;
+  /** The key alone names the delegation within its chat. Using it with another fingerprint throws `conflict`. */
+  idempotency?: { key: string; fingerprint: string };
 }
 
 /** What the `delegate` tool needs of a chat: the public operations, plus what tracks taint. */

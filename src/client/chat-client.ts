@@ -7,6 +7,7 @@ import type { Applied, DelegateEvent, Delegation, Output } from '../core/public-
 import type { Scope } from '../core/scope.js';
 import type { Journal } from '../core/stored/journal.js';
 import type { Message } from '../core/stored/message.js';
+import { quote } from '../core/text/text.js';
 import type { FileChange } from '../files/change/change.js';
 import { readJournal } from '../history/read.js';
 import { callerRoster } from './admit.js';
@@ -35,6 +36,8 @@ export interface ChatClient extends ChatAccess {
   events(id: string): Promise<DelegateEvent[]>;
   transcript(id: string): Promise<Message[]>;
   collect(id: string, folder: string, options?: CollectOptions): Promise<Output[]>;
+  /** One output's bytes. Reading them to the end throws if they do not match the hash. */
+  openOutput: (id: string, path: string) => Promise<Output & { content: AsyncGenerator<Buffer> }>;
   diff(id: string): Promise<string>;
   apply(id: string, folder: string): Promise<Applied>;
 }
@@ -104,6 +107,17 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
       ];
       await collectOutputs(store, await outputFilesOf(store, source), folder, { overwrite });
       return outputs;
+    },
+
+    async openOutput(id, path) {
+      const source = await journal(id);
+      const output = toFileChanges(source).outputs.find((each) => each.path === path);
+      if (!output) {
+        const message = `The delegation has no output ${quote(path)}. Its outputs field lists the paths.`;
+        throw new DelegateError('not_found', message);
+      }
+      const { streamBlob } = await import('../store/blobs.js');
+      return { ...output, content: streamBlob(await host.store(), output.sha256) };
     },
 
     async diff(id) {

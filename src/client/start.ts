@@ -20,7 +20,7 @@ import { type Caller, requireChat } from './caller.js';
 import type { StartChecks } from './chat-access.js';
 import { deriveId } from './derive-id.js';
 import { find } from './find.js';
-import { firstRow, locate } from './located.js';
+import { firstRow, locate, type Located } from './located.js';
 import { readDelegation } from './read.js';
 
 /** A fault in the host's options throws. A fault in the call is the model's, and is stored as a refusal. */
@@ -40,12 +40,14 @@ export async function start(
 
   const { continues } = call;
   const { turnId, toolCallId, workspace } = host;
-  const id = deriveId(
-    { chatKey: caller.keys.chat, turnId, toolCallId, call: { ...ask, continues, refusal } },
-    caller.idSecret,
-  );
+  const { idempotency } = checks;
+  const identity = idempotency
+    ? { turnId: idempotency.key, toolCallId: undefined, call: null }
+    : { turnId, toolCallId, call: { ...ask, continues, refusal } };
+  const id = deriveId({ chatKey: caller.keys.chat, ...identity }, caller.idSecret);
   // A retry must not depend on a predecessor that may be gone by now. Only a queued one can lack chunks.
-  const earlier = turnId && continues !== undefined ? await locate(caller.client, id) : undefined;
+  const earlier = identity.turnId && continues !== undefined ? await locate(caller.client, id) : undefined;
+  if (earlier) requireSameCall(earlier, checks);
   if (earlier && earlier.row.status !== 'queued') return readDelegation(caller.client, earlier);
 
   const againstRoster = checks.againstRoster ?? false;
@@ -58,10 +60,19 @@ export async function start(
     throw new TooLargeError(`The call is over the limit of ${PAYLOAD_BYTES} bytes as JSON. Shorten it.`);
   }
 
-  const isNew = await startWorkflow(caller, id, request);
+  const isNew = await startWorkflow(caller, id, request, idempotency?.fingerprint);
+  if (!isNew && idempotency) requireSameCall(await find(caller, id, 'act'), checks);
   await sendChunks(caller, id, admission.inheritance?.chunks ?? []);
   if (!isNew) return readDelegation(caller.client, await find(caller, id, 'act'));
   return toDelegation({ delegation_id: id, request, entries: [], cancel_requested: false });
+}
+
+function requireSameCall({ memo, row }: Located, { idempotency }: StartChecks): void {
+  if (memo.fingerprint === idempotency?.fingerprint) return;
+  throw new DelegateError(
+    'conflict',
+    `This idempotency key started delegation ${row.delegation_id}, with another call, other options or other files. Nothing new was started. Repeat that request exactly, or use a new key.`,
+  );
 }
 
 /** With a refusal, the call holds what could be read of it, for the record. */
@@ -134,9 +145,10 @@ async function startWorkflow(
   caller: Caller,
   workflowId: string,
   request: DelegationRequest,
+  fingerprint: string | undefined,
 ): Promise<boolean> {
   const { client, keys } = caller;
-  const memo = toMemo(request);
+  const memo = { ...toMemo(request), fingerprint };
   const handle = await rpc(client, () =>
     client.workflow
       .start(DELEGATION_WORKFLOW, {

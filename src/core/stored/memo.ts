@@ -13,6 +13,8 @@ export interface Memo {
   tainted: boolean;
   refused: boolean;
   notify: boolean;
+  /** Of a start with an idempotency key: a hash of all that was asked for. */
+  fingerprint?: string;
 }
 
 export const MEMO_KEY = 'delegate';

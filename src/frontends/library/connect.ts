@@ -1,6 +1,6 @@
 import { notifySchema, parseArgument } from '../../client/arguments.js';
 import { type ChatClient, createChatClient } from '../../client/chat-client.js';
-import { openHost } from '../../client/open-host.js';
+import { type OpenHost, openHost } from '../../client/open-host.js';
 import type { ConnectOptions, Subscription } from '../../client/types.js';
 import { createDelegateTool } from '../tool/delegate-tool.js';
 import { createAdmin } from './admin.js';
@@ -9,7 +9,11 @@ import type { Chat, Delegates } from './api.js';
 /** Opens a host's connection. Temporal is first reached by the first call, so it may be away for now. */
 // eslint-disable-next-line @typescript-eslint/require-await -- Bad options reject, like every other failure.
 export async function connect(options: ConnectOptions = {}): Promise<Delegates> {
-  const host = openHost(options);
+  return toDelegates(openHost(options));
+}
+
+/** The public face of a host. Closing it closes the host. */
+export function toDelegates(host: OpenHost): Delegates {
   const subscriptions: Promise<Subscription>[] = [];
   return {
     scope: (scope) => toChat(createChatClient(host, scope)),
@@ -32,9 +36,9 @@ export async function connect(options: ConnectOptions = {}): Promise<Delegates> 
   };
 }
 
-/** The public face of a chat: without what only the tool needs. */
+/** The public face of a chat: without what only the tool and the HTTP API need. */
 function toChat(chat: ChatClient): Chat {
-  const { roster, startedTainted, ...operations } = chat;
+  const { roster, startedTainted, openOutput, ...operations } = chat;
   return {
     ...operations,
     delegate: (call, options) => chat.delegate(call, options),

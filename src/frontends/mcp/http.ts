@@ -1,18 +1,14 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
-import { isIPv6, type AddressInfo } from 'node:net';
 import { toNodeHandler } from '@modelcontextprotocol/node';
 import { createMcpHandler, type McpServer } from '@modelcontextprotocol/server';
-import { DelegateError, messageOf } from '../../core/errors.js';
-import { KIB, MIB } from '../../core/limits/limits.js';
+import { messageOf } from '../../core/errors.js';
 import type { Scope } from '../../core/scope.js';
-import { admit, type Admission, type Rejection } from './admit.js';
+import { asInUrl, BODY_BYTES, HEADER_BYTES, listen } from '../listen.js';
+import type { Rejection } from '../request-headers.js';
+import { admit, type Admission } from './admit.js';
 
 const PATH = '/mcp';
-/** The largest task and schema fit even if every character is escaped. */
-const maxRequestBodySize = 4 * MIB;
-/** Four IDs of 1,000 emoji each fit, percent-encoded. */
-const maxHeaderSize = 64 * KIB;
 
 export interface HttpOptions extends Admission {
   host: string;
@@ -45,24 +41,17 @@ export async function serveOverHttp(
       reject(response, { status: 404, message: `The MCP endpoint is ${PATH}.` });
       return;
     }
-    const handler = createMcpHandler(() => createMcpServer(verdict.scope), { maxRequestBodySize, onerror });
-    await toNodeHandler(handler, { maxRequestBodySize, onerror })(request, response);
-    await handler.close();
+    await answerMcpRequest(() => createMcpServer(verdict.scope), request, response, onerror);
   };
 
-  const server = createServer({ maxHeaderSize }, (request, response) => {
+  const server = createServer({ maxHeaderSize: HEADER_BYTES }, (request, response) => {
     serve(request, response).catch((cause: unknown) => {
       onerror(new Error(messageOf(cause), { cause }));
       response.destroy();
     });
   });
-  await once(server.listen(port, host), 'listening').catch((cause: unknown) => {
-    const message = `Cannot listen on ${host}, port ${port} (${messageOf(cause)}). Choose another --host or --port.`;
-    throw new DelegateError('invalid_argument', message, { cause });
-  });
-
   return {
-    url: `http://${asInUrl(host)}:${(server.address() as AddressInfo).port}${PATH}`,
+    url: `${await listen(server, host, port)}${PATH}`,
     async close() {
       server.close().closeAllConnections();
       await once(server, 'close');
@@ -70,9 +59,17 @@ export async function serveOverHttp(
   };
 }
 
-function asInUrl(host: string): string {
-  const name = host.toLowerCase().replace(/^::ffff:(?=\d+\.)/, '');
-  return isIPv6(name) ? `[${name}]` : name;
+/** Answers one request that has been admitted, with a server that lasts only as long. */
+export async function answerMcpRequest(
+  createMcpServer: () => McpServer,
+  request: IncomingMessage,
+  response: ServerResponse,
+  onerror: (error: Error) => void,
+): Promise<void> {
+  const options = { maxRequestBodySize: BODY_BYTES, onerror };
+  const handler = createMcpHandler(createMcpServer, options);
+  await toNodeHandler(handler, options)(request, response);
+  await handler.close();
 }
 
 function reject(response: ServerResponse, { status, message }: Rejection): void {

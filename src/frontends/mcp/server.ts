@@ -50,19 +50,20 @@ export function createMcpServer(chat: Chat, settings: McpSettings): McpServer {
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, 'Unknown tool. The only one is "delegate".');
     }
     const options = { toolCallId: toolCallIdOf(params._meta), signal: mcpReq.signal };
-    return toMcpResult(await runTurn(chat, settings, params.arguments ?? {}, options).catch(errorResult));
+    const turn = { ...settings, turnId: turnIdOf(params._meta) };
+    return toMcpResult(await runTurn(chat, turn, params.arguments ?? {}, options).catch(errorResult));
   };
   return mcp;
 }
 
-/** Each call is a turn of its own. */
+/** Each call gets a tool of its own. Only `turnId` joins it to another, so that a repeated call runs once. */
 async function runTurn(
   chat: Chat,
-  { trustedHost, workspace }: McpSettings,
+  { trustedHost, workspace, turnId }: McpSettings & { turnId: string | undefined },
   args: unknown,
   options: ToolCallOptions,
 ): Promise<ToolResult> {
-  const tool = await chat.tool({ tainted: !trustedHost, workspace });
+  const tool = await chat.tool({ tainted: !trustedHost, workspace, turnId });
   const result = await tool.call(args, options);
   if (workspace === undefined) return result;
   return { ...result, content: await collectFinished(chat, workspace, result.content) };
@@ -71,6 +72,13 @@ async function runTurn(
 function toolCallIdOf(meta: unknown): string | undefined {
   if (!isObject(meta)) return undefined;
   return TOOL_CALL_ID_KEYS.map((key) => meta[key]).find((id) => typeof id === 'string');
+}
+
+/** A value that cannot be used is an error, because ignoring it would let a retry start the work again. */
+function turnIdOf(meta: unknown): string | undefined {
+  const turnId = isObject(meta) ? (meta.turn_id ?? undefined) : undefined;
+  if (turnId === undefined || typeof turnId === 'string') return turnId;
+  throw new ProtocolError(ProtocolErrorCode.InvalidParams, '_meta.turn_id must be a string.');
 }
 
 function toMcpResult({ content, is_error, first_party }: ToolResult): CallToolResult {

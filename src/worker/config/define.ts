@@ -143,6 +143,14 @@ export interface SandboxConfig {
   diskBytes?: number;
 }
 
+/** Who may call `delegate serve`, and where it posts. Every value may hold `${VAR}` and `${VAR:-default}`. */
+export interface ServeConfig {
+  /** A key with no `tenantId` acts for whichever tenant the `Delegate-Tenant` header names. */
+  keys?: readonly { key: string; tenantId?: string }[];
+  /** By the name that `notify` gives. A webhook with no `tenantId` is open to every tenant. */
+  webhooks?: Record<string, { url: string; secret: string; tenantId?: string }>;
+}
+
 export interface Config {
   providers?: Record<string, ProviderConfig>;
   /** `provider/model`; `DELEGATE_MODEL` when absent. */
@@ -168,6 +176,7 @@ export interface Config {
   limits?: Partial<Limits>;
   /** A payload codec, for the worker and every command. Hosts pass the same to `connect`. */
   dataConverter?: DataConverter | undefined;
+  serve?: ServeConfig;
 }
 
 /** Gives a configuration its type. It is checked when it is loaded. */

@@ -11,7 +11,7 @@ import type { SandboxSettings } from '../../sandbox/settings.js';
 import { Secrets } from '../secrets.js';
 import { readAgents } from './agent-sources.js';
 import { readDataConverter } from './data-converter.js';
-import type { Config } from './define.js';
+import type { Config, ServeConfig } from './define.js';
 import type { Loading } from './loading.js';
 import { readMcpServers } from './mcp-servers.js';
 import { readModelInfo } from './model-info.js';
@@ -21,6 +21,7 @@ import { checkFields, type Findings, placeIn } from './place.js';
 import { type ProviderEntry, readProviders } from './provider-entries.js';
 import { type LoadedAgent, resolveAgents } from './resolve-agents.js';
 import { readSandbox } from './sandbox-entry.js';
+import { keepServeSecrets, readServe } from './serve-entry.js';
 import { CONFIG, LIMITS } from './shapes.js';
 import { readSource, type Source } from './source.js';
 import { readTools } from './tool-entries.js';
@@ -63,6 +64,7 @@ export async function loadConfig(options: LoadOptions = {}): Promise<LoadedConfi
   const { root, env, secrets, findings } = loading;
   const config = checkFields(CONFIG, source.value, root);
   const isObjectConfig = options.config !== undefined;
+  keepServeSecrets(config.serve, env, secrets);
 
   const limits = { ...DEFAULT_LIMITS, ...checkFields(LIMITS, config.limits ?? {}, root.at('limits')) };
   const store = storeOf(config.store, loading);
@@ -116,6 +118,19 @@ export async function configuredStore(
   const store = storeOf(checkFields(CONFIG, written, loading.root).store, loading);
   failOnErrors(loading);
   return store;
+}
+
+/** What `delegate serve` needs of the configuration. It runs no agent, so it needs no model. */
+export async function configuredServe(
+  options: Pick<LoadOptions, 'config' | 'file' | 'cwd' | 'env'> = {},
+): Promise<Required<ServeConfig> & { limits: Limits; redact: (text: string) => string }> {
+  const { source, loading } = await begin(options);
+  const { root, secrets } = loading;
+  const config = checkFields(CONFIG, source.value, root);
+  const limits = { ...DEFAULT_LIMITS, ...checkFields(LIMITS, config.limits ?? {}, root.at('limits')) };
+  const serve = readServe(config.serve, loading);
+  failOnErrors(loading);
+  return { ...serve, limits, redact: (text) => secrets.redact(text) };
 }
 
 async function begin(options: LoadOptions): Promise<{ source: Source; loading: Loading; missing: string[] }> {

@@ -46,6 +46,7 @@ export const CONFIG = {
   store: z.string(),
   limits: partsByName,
   dataConverter: partsByName,
+  serve: partsByName,
 };
 
 export const AGENT_NUMBERS = {
