@@ -36,6 +36,7 @@ export type {
   Grant,
   GrantReplay,
   ListRow,
+  OpenRequest,
   Output,
   Progress,
   Status,

@@ -53,6 +53,7 @@ async function decideCalls(journal: Journal, calls: ToolCallPart[], check: Check
     tools: agent.tools,
     tainted: isTainted(journal),
     grants: [...request.grants, ...agent.grants],
+    attended: request.attended !== undefined,
     trustedText: request.tainted ? [] : [request.task, request.context],
     sha256,
   };

@@ -22,9 +22,12 @@ export function noticePrompt(limit: LimitNotice): string {
 }
 
 /** The date goes without a time of day, so that a provider can cache the prompt across delegations. */
-export function systemPrompt({ instructions }: AgentDefinition, now: Date): string {
+export function systemPrompt({ instructions }: AgentDefinition, now: Date, attended: boolean): string {
+  const help = attended
+    ? 'A call that needs approval waits for a person by itself, so make the call and do not ask for permission first.'
+    : 'You work unattended: nobody can answer a question.';
   const standing =
-    'Another agent has delegated this task to you. You work unattended: nobody can answer a question. ' +
+    `Another agent has delegated this task to you. ${help} ` +
     `Your last message, the one with no tool call, is your answer. Today is ${now.toISOString().slice(0, 10)}.`;
   return [instructions, standing].filter(Boolean).join('\n\n');
 }
@@ -100,3 +103,16 @@ export function nestedDelegateTool(agents: AgentProfile[]): ToolSpec {
     ...classify({ capabilities: [] }),
   };
 }
+
+export const ASK_CALLER_TOOL: ToolSpec = {
+  name: 'ask_caller',
+  kind: 'question',
+  description:
+    'Ask whoever gave you this task a question, and wait for the answer. That can take hours, so ask only what you cannot find out yourself.',
+  input_schema: {
+    type: 'object',
+    properties: { question: { type: 'string', description: 'In full: the reader cannot see your messages' } },
+    required: ['question'],
+  },
+  ...classify({ capabilities: [] }),
+};

@@ -2,6 +2,7 @@ import {
   type AgentDefinition,
   type AgentProfile,
   findAgent,
+  findTool,
   unknownTarget,
   usableBy,
 } from '../core/agent.js';
@@ -17,7 +18,7 @@ import { invalidSchema } from '../json-schema/refuse-schema.js';
 import { runSchemaTask } from '../json-schema/run-schema-task.js';
 import { sha256 } from '../store/sha256.js';
 import type { Deployment } from './deployment.js';
-import { briefing, nestedDelegateTool, systemPrompt } from './prompts.js';
+import { ASK_CALLER_TOOL, briefing, nestedDelegateTool, systemPrompt } from './prompts.js';
 import type { Services } from './services.js';
 import { type Seeded, startListing, takeFiles } from './take-files.js';
 
@@ -70,16 +71,20 @@ async function resolveHere(deployment: Deployment, request: DelegationRequest): 
   const files = await takeFiles(deployment.store, request, agent.share_in);
   if ('error_code' in files) return refuse(files);
 
-  const definition = await define(deployment, agent, usable);
+  const attended = request.attended !== undefined;
+  const definition = await define(deployment, agent, usable, attended);
   const now = new Date();
   const limits = runLimits(deployment.limits, agent, request);
   const ownDeadline = now.getTime() + limits.timeout_seconds * 1000;
   const deadline = Math.min(ownDeadline, request.parent ? Date.parse(request.parent.deadline) : Infinity);
-  const fixed = { ...definition, system: systemPrompt(agent, now), limits };
+  const fixed = { ...definition, system: systemPrompt(agent, now, attended), limits };
   const prefixChanged =
     request.continues && request.continues.context?.prefix_hash !== sha256(prefixOf(fixed));
   const needsFormat2 =
-    request.format > FIRST_FORMAT || prefixChanged === true || fixed.tools.some((tool) => tool.alone);
+    request.format > FIRST_FORMAT ||
+    prefixChanged === true ||
+    fixed.tools.some((tool) => tool.alone) ||
+    fixed.grants.some(({ max_uses }) => max_uses !== undefined);
   const resolved: Resolution = {
     type: 'resolved',
     agent: fixed,
@@ -114,12 +119,15 @@ async function define(
   deployment: Deployment,
   { name, provider, model, settings, instructions, delegates, grants, compaction }: AgentDefinition,
   usable: AgentDefinition[],
+  attended: boolean,
 ): Promise<Omit<ResolvedAgent, 'system' | 'limits'>> {
   const below = usable.filter((agent) => delegates.includes(agent.name));
   const tools = [
     ...(await deployment.toolsOf(name)),
     ...(delegates.length > 0 ? [nestedDelegateTool(below)] : []),
   ];
+  // Release 0.1 let an operator's own tool have this name.
+  if (attended && !findTool(tools, ASK_CALLER_TOOL.name)) tools.push(ASK_CALLER_TOOL);
   return {
     name,
     provider,

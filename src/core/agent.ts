@@ -12,8 +12,8 @@ export interface ToolSpec extends Classification {
   name: string;
   description: string;
   input_schema: JsonObject;
-  /** `workspace` tools run in call order, `delegate` starts a child, and `external` is any other. */
-  kind: 'workspace' | 'delegate' | 'external';
+  /** `workspace` tools run in call order, `delegate` starts a child, `question` asks the host, and `external` is any other. */
+  kind: 'workspace' | 'delegate' | 'question' | 'external';
   /** A workspace tool that is quick enough to run as a local activity. The choice is part of replay. */
   quick?: boolean;
   /** A workspace tool that may be slow or have other effects, so that each call is an activity of its own. */

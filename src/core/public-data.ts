@@ -37,6 +37,8 @@ export const grantSchema = z.strictObject({
       error: 'expected an ISO 8601 time with an offset, such as 2030-01-31T12:00:00Z',
     })
     .optional(),
+  /** How many calls it lets through, in a delegation and its descendants together. */
+  max_uses: z.number().int().positive().optional(),
 });
 export type Grant = z.infer<typeof grantSchema>;
 
@@ -95,13 +97,32 @@ export interface Applied {
   deleted: string[];
 }
 
+/** Something that a worker agent waits for a person to settle. */
+export const openRequestSchema = z.object({
+  request_id: z.string(),
+  kind: z.enum(['approval', 'question']),
+  /** The delegation that asks, which may be a descendant. */
+  delegation_id: z.string(),
+  target_agent_id: z.string(),
+  tool: z.string(),
+  /** The whole arguments, exactly as the tool will get them. */
+  args_json: z.string(),
+  missing_capabilities: z.array(permission),
+  /** `null` for an approval. */
+  question: z.string().nullable(),
+  /** False if the agent had read untrusted content when it asked. */
+  first_party: z.boolean(),
+  expires_at: timestamp,
+});
+export type OpenRequest = z.infer<typeof openRequestSchema>;
+
 const progressSchema = z.object({
   steps: count,
   tool_calls: count,
   tool_errors: count,
   denials: count,
   last_step_at: timestamp.nullable(),
-  waiting_for: z.enum(['worker', 'provider', 'tool', 'child']).nullable(),
+  waiting_for: z.enum(['worker', 'provider', 'tool', 'child', 'approval', 'answer']).nullable(),
   /** The attempt that is due or under way, and why the one before it failed. */
   retry: z.object({ attempt: count, cause: z.string() }).nullable(),
 });
@@ -130,6 +151,8 @@ export const delegationSchema = z.object({
   outputs: z.array(outputSchema),
   /** The shared files that the worker agent removed. */
   deleted: z.array(z.string()).default([]),
+  /** The open requests of this delegation and its descendants. */
+  requests: z.array(openRequestSchema).default([]),
   cancel_requested: z.boolean(),
   /** `null` when the host asked for no delivery. */
   delivery: z.enum(['pending', 'delivered', 'undelivered']).nullable(),

@@ -12,6 +12,7 @@ const LONGEST_FIRST_WAIT_MS = 7 * DAY_SECONDS * 1000;
  * so history grows in step with the transcript.
  */
 export async function callModel(run: Run, tokensLeft: number): Promise<EntryOf<'replied'> | undefined> {
+  await run.noteWait();
   const { step, round, resolved, journal } = run;
   const previous = last(journal, 'replied');
   const delta = journal.entries

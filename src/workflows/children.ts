@@ -1,11 +1,11 @@
 import { CancellationScope, executeChild, proxyActivities } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.js';
 import type { ResultBound } from '../core/limits/result-bound.js';
-import { activityName, FIRST_FORMAT } from '../core/stored/format.js';
+import { activityName } from '../core/stored/format.js';
 import type { EntryOf, Fact } from '../core/stored/journal.js';
 import { MEMO_KEY, toMemo } from '../core/stored/memo.js';
 import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
-import type { DelegationRequest } from '../core/stored/request.js';
+import { type DelegationRequest, formatOfGating } from '../core/stored/request.js';
 import { callsLabel, workflowDetails, workflowSummary } from '../core/text/ui-labels.js';
 import { allOf, local } from './activities.js';
 import type { Dispatch } from './dispatch.js';
@@ -42,7 +42,9 @@ export async function runChildren(
   const children = entries.map(async (entry) => {
     const call = starting.find(({ index }) => index === entry.index);
     if (entry.type !== 'child_started' || !call) return;
+    run.requests.listenTo(entry.delegation_id, { step, index: entry.index });
     await runChild(entry.delegation_id, childRequest(run, entry, call));
+    if (run.journal.request.attended) await run.requests.childClosed(entry.delegation_id);
     const next = (): Promise<void> => report(run, entry, bound);
     try {
       await (reported = reported.then(next, next));
@@ -95,14 +97,15 @@ async function report(run: Run, started: EntryOf<'child_started'>, bound: Result
 
 function childRequest(run: Run, started: EntryOf<'child_started'>, call: Dispatch): DelegationRequest {
   const { journal, resolved } = run;
-  const { scope, keys, grants, metadata, parent } = journal.request;
+  const { scope, keys, grants, attended, metadata, parent } = journal.request;
   return {
-    format: FIRST_FORMAT,
+    format: formatOfGating({ grants, attended }),
     created_at: started.at,
     ...started.ask,
     scope,
     keys,
     grants,
+    attended,
     metadata,
     sub_agent_id: call.call_id,
     // The call was written before any call of its reply had run, so it carries only the taint from before them.

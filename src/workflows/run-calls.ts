@@ -8,6 +8,7 @@ import { callsLabel } from '../core/text/ui-labels.js';
 import { allOf, causeOf, local, remote } from './activities.js';
 import { runChildren } from './children.js';
 import { type Dispatch, dispatches } from './dispatch.js';
+import { settleHeld, type Waiting } from './held-calls.js';
 import { noteFailure, noteHistoryFull, noteNotRun } from './missing-results.js';
 import { runTool } from './run-tool.js';
 import type { Run } from './run.js';
@@ -26,20 +27,38 @@ export async function runCalls(
 ): Promise<void> {
   const calls = dispatches(run, reply, decisions);
   if (CancellationScope.current().consideredCancelled) return noteNotRun(run, calls);
-  const ofKind = (kind: ToolSpec['kind']): Dispatch[] => calls.filter((call) => call.spec.kind === kind);
   const bound: ResultBound = {
     text_bytes: run.resolved.agent.limits.tool_result_bytes,
     stored_bytes: Math.floor(REPLY_RESULTS_BYTES / calls.length),
   };
+  const needsSettling = calls.some(({ held, spec }) => held ?? spec.kind === 'question');
+  const { ready, waiting } = needsSettling ? await settleHeld(run, calls) : { ready: calls, waiting: [] };
   run.show();
 
+  const ofKind = (kind: ToolSpec['kind']): Dispatch[] => ready.filter((call) => call.spec.kind === kind);
+  const usesWorkspace = ({ call }: Waiting): boolean =>
+    call.spec.kind === 'workspace' || call.spec.kind === 'delegate';
+  const onceApproved = async ({ approved }: Waiting): Promise<void> => {
+    for (const call of await approved) await runApproved(run, budget, call, bound);
+  };
   await allOf([
     ...ofKind('external').map((call) => runTool(run, call, bound)),
+    ...waiting.filter((each) => !usesWorkspace(each)).map(onceApproved),
     // Children come after the workspace calls, so that one reply can write a file and share it.
-    runOnWorkspace(run, ofKind('workspace'), bound).then(() =>
-      runChildren(run, budget, ofKind('delegate'), bound),
+    // The workspace takes one change at a time, so approved calls that use it come last, in call order.
+    waiting.filter(usesWorkspace).reduce(
+      (before, each) => before.finally(() => onceApproved(each)),
+      runOnWorkspace(run, ofKind('workspace'), bound).then(() =>
+        runChildren(run, budget, ofKind('delegate'), bound),
+      ),
     ),
   ]);
+}
+
+function runApproved(run: Run, budget: TreeBudget, call: Dispatch, bound: ResultBound): Promise<void> {
+  if (CancellationScope.current().consideredCancelled) return noteNotRun(run, [call]);
+  if (call.spec.kind === 'delegate') return runChildren(run, budget, [call], bound);
+  return call.spec.kind === 'workspace' ? runOnWorkspace(run, [call], bound) : runTool(run, call, bound);
 }
 
 /** In call order. Neighbouring calls of the file tools share one activity. */

@@ -24,6 +24,9 @@ import type { WorkspaceRef } from '../core/stored/workspace.js';
 import { jsonBytes } from '../core/text/text.js';
 import { currentDetails } from '../core/text/ui-labels.js';
 import { local } from './activities.js';
+import { Clock } from './clock.js';
+import { GrantUses } from './grant-uses.js';
+import { Requests } from './requests.js';
 
 /**
  * A workflow's journal, its inbox, and the queries that read them. What each step needs from the journal is
@@ -34,6 +37,9 @@ import { local } from './activities.js';
 export class Run {
   readonly journal: Journal;
   readonly totals: RunningTotals;
+  readonly requests: Requests;
+  readonly grantUses: GrantUses;
+  readonly clock = new Clock();
   /** Steers that the worker agent has not been shown yet. */
   readonly steers: SteerMessage[] = [];
   /** Which chunks of a predecessor's transcript have come. Their text is read from history when needed. */
@@ -47,6 +53,7 @@ export class Run {
   format = FIRST_FORMAT;
   workspace: WorkspaceRef | null = null;
   private movedDeadline: string | undefined;
+  private notedWaitMs = 0;
 
   constructor(request: DelegationRequest) {
     checkFormat(request);
@@ -61,6 +68,8 @@ export class Run {
     };
     this.journal = journal;
     this.totals = new RunningTotals(journal);
+    this.requests = new Requests(this);
+    this.grantUses = new GrantUses(this);
 
     setHandler(defineQuery('get'), () => toStoredDelegation(journal), { description: 'The delegation' });
     setHandler(defineQuery('record'), () => toRecord(journal), { description: 'The DelegateRecord' });
@@ -78,7 +87,9 @@ export class Run {
   }
 
   get deadline(): string {
-    return this.movedDeadline ?? this.resolved.deadline;
+    return new Date(
+      Date.parse(this.movedDeadline ?? this.resolved.deadline) + this.clock.stoppedMs,
+    ).toISOString();
   }
 
   /** Adds an activity's result to the journal. */
@@ -99,6 +110,14 @@ export class Run {
     if (taken.length === 0) return;
     const step = nextStep(this.journal);
     await this.note('steered', ...taken.map((steer): Fact => ({ type: 'steered', step, ...steer })));
+  }
+
+  /** Journals how long the clock has been stopped since the last model call, so that the next one knows its deadline. */
+  async noteWait(): Promise<void> {
+    const waited_ms = this.clock.stoppedMs - this.notedWaitMs;
+    if (waited_ms === 0) return;
+    this.notedWaitMs += waited_ms;
+    await this.note('waited', { type: 'waited', step: nextStep(this.journal) - 1, waited_ms, format: 2 });
   }
 
   /** Refreshes the live details in the Temporal UI. */

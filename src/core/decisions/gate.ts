@@ -1,10 +1,11 @@
 import { findTool, type ToolSpec } from '../agent.js';
 import type { Capability, Classification, Permission } from '../capabilities.js';
+import { KIB } from '../limits/limits.js';
 import type { Grant, GrantReplay } from '../public-data.js';
-import type { Decision, Denial } from '../stored/journal.js';
+import type { Decision, Denial, GrantUse } from '../stored/journal.js';
 import type { ToolCallPart } from '../stored/message.js';
 import { canonicalJson, isDeeperThan, isObject, type JsonObject, parseJson } from '../text/json.js';
-import { quote } from '../text/text.js';
+import { byteLength, quote } from '../text/text.js';
 
 /** The run as it stood when a reply was written. All calls of that reply are judged on it. */
 export interface GateState {
@@ -12,6 +13,8 @@ export interface GateState {
   tools: ToolSpec[];
   tainted: boolean;
   grants: Grant[];
+  /** Whether a person can be asked. */
+  attended: boolean;
   /** The task and context, if the host was not tainted when it wrote them. */
   trustedText: string[];
   now: number;
@@ -21,9 +24,10 @@ export interface GateState {
 
 /** Far deeper ones would overflow the stack of whatever serialises them. */
 const ARGUMENT_DEPTH = 100;
+const QUESTION_BYTES = 16 * KIB;
 const LOST_WHEN_TAINTED: Capability[] = ['arbitrary-egress', 'mutate-external'];
 
-/** Decides one call. Nobody is there to ask, so whatever is not plainly allowed is denied. */
+/** Decides one call. Whatever is not plainly allowed is denied, or held if it may yet be. */
 export function gate(call: ToolCallPart, state: GateState): Decision {
   const tool = findTool(state.tools, call.tool);
   if (!tool) {
@@ -33,17 +37,39 @@ export function gate(call: ToolCallPart, state: GateState): Decision {
 
   const args = argumentsOf(call);
   const missing = missingFor(tool, args, state);
-  const grant = state.grants.findIndex((candidate) => covers(candidate, tool, args, missing, state));
-  const covering = state.grants[grant];
-  if (missing.length > 0 && !covering) return { gate: 'denied', ...denial(tool.name, missing) };
+  const covering = state.grants.flatMap((each, grant): GrantUse[] =>
+    covers(each, tool, args, missing, state) ? [{ grant, replay: replayOf(each, state) }] : [],
+  );
+  if (missing.length > 0 && covering.length === 0 && !state.attended) {
+    return { gate: 'denied', ...denial(tool.name, missing, 'No grant covers this call.') };
+  }
   if (!args) {
     return {
       gate: 'not_run',
       reason: `The arguments must be one JSON object, nested at most ${ARGUMENT_DEPTH} deep. Send the call again.`,
     };
   }
-  if (missing.length === 0 || !covering) return { gate: 'allowed', taints: tool.taints };
-  return { gate: 'granted', taints: tool.taints, grant, replay: replayOf(covering, state) };
+  if (tool.kind === 'question' && !isQuestion(args.question)) {
+    const reason = `question must be a text of at most ${QUESTION_BYTES} bytes. Send the call again.`;
+    return { gate: 'not_run', reason };
+  }
+
+  const { name, taints } = tool;
+  if (missing.length === 0) return { gate: 'allowed', taints };
+  const unlimited = covering.find(({ grant }) => state.grants[grant]?.max_uses === undefined);
+  if (unlimited) return { gate: 'granted', taints, ...unlimited };
+  const approved = { tool: name, covered: missing.toSorted(), args };
+  return {
+    gate: 'held',
+    taints,
+    limited: covering,
+    ...(state.attended && { approval_hash: state.sha256(canonicalJson(approved)) }),
+    denial: denial(name, missing, 'The grants that cover this call have no use left.'),
+  };
+}
+
+function isQuestion(question: unknown): boolean {
+  return typeof question === 'string' && question.trim() !== '' && byteLength(question) <= QUESTION_BYTES;
 }
 
 /** A call's arguments, or `undefined` when they are no JSON object. Providers send none as an empty text. */
@@ -105,13 +131,16 @@ function covers(
   );
 }
 
-function replayOf({ tool, grant_ref, agent, args_schema, ...grant }: Grant, state: GateState): GrantReplay {
+function replayOf(
+  { tool, grant_ref, agent, args_schema, max_uses, ...grant }: Grant,
+  state: GateState,
+): GrantReplay {
   const covered = grant.covered.toSorted();
-  const coverage_hash = state.sha256(canonicalJson({ tool, covered, agent, args_schema }));
+  const coverage_hash = state.sha256(canonicalJson({ tool, covered, agent, args_schema, max_uses }));
   return { tool, grant_ref, covered_capabilities: covered, coverage_hash };
 }
 
-function denial(tool: string, missing: Permission[]): Denial {
+function denial(tool: string, missing: Permission[], why: string): Denial {
   const lost = missing.filter((permission) => permission !== 'approval');
   const needs = [
     ...(lost.length > 0
@@ -119,5 +148,5 @@ function denial(tool: string, missing: Permission[]): Denial {
       : []),
     ...(missing.includes('approval') ? ['approval, which nobody is here to give'] : []),
   ];
-  return { reason: `${tool} needs ${needs.join(', and ')}. No grant covers this call.`, missing };
+  return { reason: `${tool} needs ${needs.join(', and ')}. ${why}`, missing };
 }

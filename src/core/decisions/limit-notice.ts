@@ -1,5 +1,6 @@
 /** When to tell an agent that a limit is near, so that it can report before the limit ends it. */
 import { likelyTokens } from '../context/tokens.js';
+import { waitedMs } from '../fold/requests.js';
 import { deadlineOf, keptReplies } from '../fold/state.js';
 import { all, type Journal, type LimitNotice, resolvedOf } from '../stored/journal.js';
 import type { Message } from '../stored/message.js';
@@ -31,11 +32,15 @@ export function noticeDue(
   const results = messages.slice(messages.findLastIndex(({ role }) => role === 'assistant') + 1);
   if (tokensLeft <= 2.5 * (tokensOf(latest.usage) + likelyTokens(results))) return 'tokens';
 
-  const starts = [...recent.map(({ clock }) => Date.parse(clock)), now];
-  const slowestStep = Math.max(...starts.slice(1).map((end, index) => end - (starts[index] ?? end)));
+  const ends = [...recent.slice(1).map(({ clock }) => Date.parse(clock)), now];
+  const slowestStep = Math.max(
+    ...recent.map(
+      ({ clock, step }, index) => (ends[index] ?? now) - Date.parse(clock) - waitedMs(journal, step),
+    ),
+  );
   const slowestReply = Math.max(...recent.map(({ at, clock }) => Date.parse(at) - Date.parse(clock)));
   const deadline = Date.parse(deadlineOf(journal));
-  const allowed = deadline - Date.parse(resolvedOf(journal).at);
+  const allowed = deadline - Date.parse(resolvedOf(journal).at) - waitedMs(journal);
   const needed = Math.max(1.25 * (slowestStep + slowestReply), Math.min(allowed * LAST.share, LAST.mostMs));
   return deadline - now <= needed ? 'time' : undefined;
 }

@@ -1,3 +1,4 @@
+import type { GrantReplay } from '../public-data.js';
 import {
   all,
   type CallPosition,
@@ -5,16 +6,22 @@ import {
   type Denial,
   type EntryOf,
   type Journal,
+  last,
 } from '../stored/journal.js';
 import { callsOf, type ToolCallPart } from '../stored/message.js';
+import { type Asked, toRequests } from './requests.js';
 
 /** One tool call, with all that the journal says of it. */
 export interface Call extends CallPosition {
   part: ToolCallPart;
   /** When it was decided. */
   at: string;
-  decision: Decision;
-  /** By the gate, or when it came to run. */
+  /** A held call reads as `granted` once it has a use of a grant, or an approval. */
+  decision:
+    Exclude<Decision, { gate: 'granted' }> | { gate: 'granted'; taints: boolean; replay: GrantReplay };
+  /** Its request for an approval or an answer. */
+  asked: Asked | undefined;
+  /** By the gate, by a person, or when it came to run. */
   denial: Denial | undefined;
   result: EntryOf<'tool_ended'> | undefined;
   child: EntryOf<'child_started'> | undefined;
@@ -26,14 +33,22 @@ export function toCalls(journal: Journal): Call[] {
   const results = byPosition(all(journal, 'tool_ended'));
   const children = byPosition(all(journal, 'child_started'));
   const reports = byPosition(all(journal, 'child_ended'));
+  const uses = byPosition(all(journal, 'grant_used'));
+  const requests = byPosition(
+    [...toRequests(journal).values()]
+      .filter(({ requested }) => requested.request.delegation_id === journal.delegation_id)
+      .map((asked) => ({ step: asked.requested.step, index: asked.requested.index, asked })),
+  );
+  const ended = last(journal, 'ended') !== undefined;
   return all(journal, 'replied').flatMap((reply) =>
     callsOf(reply.parts).map((part, index) => {
       const position = { step: reply.step, index };
-      const decision = decisionOn(reply, index);
+      const asked = requests(position)?.asked;
+      const decision = release(decisionOn(reply, index), uses(position)?.replay, asked);
       const result = results(position);
-      const denial = decision.gate === 'denied' ? decision : result?.denial;
+      const denial = result?.denial ?? denialOf({ decision, asked, result }, ended);
       const [child, report] = [children(position), reports(position)];
-      return { step: reply.step, index, part, at: reply.at, decision, denial, result, child, report };
+      return { step: reply.step, index, part, at: reply.at, decision, asked, denial, result, child, report };
     }),
   );
 }
@@ -52,12 +67,51 @@ export function mayHaveRun({ decision, result }: Call): boolean {
   return isLetThrough(decision) && result?.outcome !== 'denied' && result?.outcome !== 'not_run';
 }
 
-/** Whether the call was let through and has no result yet. */
-export function isOpen({ decision, result }: Call): boolean {
-  return isLetThrough(decision) && !result;
+/** Whether the call was let through or is held, and has no result yet. */
+export function isOpen({ decision, denial, result }: Call): boolean {
+  return decision.gate !== 'not_run' && !denial && !result;
 }
 
-function isLetThrough({ gate }: Decision): boolean {
+function release(
+  decision: Decision,
+  used: GrantReplay | undefined,
+  asked: Asked | undefined,
+): Call['decision'] {
+  if (decision.gate !== 'held') return decision;
+  const { taints, approval_hash: coverage_hash } = decision;
+  if (used) return { gate: 'granted', taints, replay: used };
+  if (coverage_hash === undefined || asked?.answer?.outcome !== 'approved') return decision;
+  const { tool, request_id, missing_capabilities } = asked.requested.request;
+  const covered_capabilities = missing_capabilities.toSorted();
+  const replay = { tool, grant_ref: approvalRef(request_id), covered_capabilities, coverage_hash };
+  return { gate: 'granted', taints, replay };
+}
+
+export function approvalRef(requestId: string): string {
+  return `approval:${requestId}`;
+}
+
+/** The worker agent is shown these reasons, so their wording is part of the stored format. */
+function denialOf(
+  { decision, asked, result }: Pick<Call, 'decision' | 'asked' | 'result'>,
+  ended: boolean,
+): Denial | undefined {
+  if (decision.gate === 'denied') return decision;
+  const missing = decision.gate === 'held' ? decision.denial.missing : [];
+  const answer = asked?.answer;
+  if (answer?.outcome === 'denied') {
+    return {
+      reason: answer.text ? `The request was denied: ${answer.text}` : 'The request was denied.',
+      missing,
+    };
+  }
+  if (answer?.outcome === 'expired') return { reason: 'The request expired with no answer.', missing };
+  const unanswered = asked ? !answer : decision.gate === 'held' && !result;
+  const withdrawn = answer?.outcome === 'withdrawn' || (ended && unanswered);
+  return withdrawn ? { reason: 'The delegation ended before anybody answered.', missing } : undefined;
+}
+
+function isLetThrough({ gate }: Call['decision']): boolean {
   return gate === 'allowed' || gate === 'granted';
 }
 

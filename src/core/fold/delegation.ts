@@ -4,6 +4,7 @@ import { textOf } from '../stored/message.js';
 import { sumUsage } from '../usage.js';
 import { type Call, isOpen, toCalls } from './calls.js';
 import { toFileChanges } from './files.js';
+import { openRequests } from './requests.js';
 import {
   agentOf,
   discardedAttempt,
@@ -40,6 +41,7 @@ export function toDelegation(journal: Journal): Delegation {
     cost_usd: treeCost(journal),
     progress: toProgress(journal, calls, ending),
     ...toFileChanges(journal),
+    requests: openRequests(journal),
     cancel_requested: journal.cancel_requested,
     delivery: request.notify === undefined ? null : 'pending',
     parent_id: request.parent?.delegation_id ?? null,
@@ -66,10 +68,10 @@ export function toStoredDelegation(journal: Journal): StoredDelegation {
 
 /** Adds the fields that an older worker did not put in its query answer or its closing event. */
 export function withNewerFields(
-  delegation: Omit<StoredDelegation, 'deleted' | 'cost_usd'>,
+  delegation: Omit<StoredDelegation, 'deleted' | 'requests' | 'cost_usd'>,
 ): StoredDelegation {
   const calledModel = Object.keys(delegation.usage_by_model).length > 0;
-  return { deleted: [], cost_usd: calledModel ? null : 0, ...delegation };
+  return { deleted: [], requests: [], cost_usd: calledModel ? null : 0, ...delegation };
 }
 
 export function isFinished({ status }: { status: Status }): boolean {
@@ -126,6 +128,8 @@ function toProgress(journal: Journal, calls: Call[], ending: Ending | undefined)
 
 function waitingFor(journal: Journal, calls: Call[]): Progress['waiting_for'] {
   if (!first(journal, 'resolved')) return 'worker';
+  const requests = openRequests(journal);
+  if (requests.length > 0) return requests.some(({ kind }) => kind === 'approval') ? 'approval' : 'answer';
   const open = calls.filter(isOpen);
   if (open.length === 0) return 'provider';
   return open.some((call) => call.child) ? 'child' : 'tool';

@@ -31,8 +31,10 @@ export function toRecord(journal: Journal): DelegateRecord {
 }
 
 function replaysOf(call: Call): GrantReplay[] {
-  const { decision, report } = call;
-  return decision.gate === 'granted' && mayHaveRun(call) ? [decision.replay] : (report?.grant_replays ?? []);
+  const { decision, asked, denial, report } = call;
+  // An approval stays on record even if a cancel came before its call could run.
+  const counts = asked ? !denial : mayHaveRun(call);
+  return decision.gate === 'granted' && counts ? [decision.replay] : (report?.grant_replays ?? []);
 }
 
 function denialsOf({ part, denial, report }: Call, argsBytes: number): UnattendedDenial[] {

@@ -15,7 +15,8 @@ import {
 import type { Refused } from '../stored/request.js';
 import type { WorkspaceRef } from '../stored/workspace.js';
 import { sumUsage } from '../usage.js';
-import { mayHaveRun, toCalls } from './calls.js';
+import { type Call, mayHaveRun, toCalls } from './calls.js';
+import { waitedMs } from './requests.js';
 
 export interface Ending {
   at: string;
@@ -47,8 +48,13 @@ export function isTainted(journal: Journal): boolean {
     continues?.tainted === true ||
     all(journal, 'steered').some((steer) => steer.tainted) ||
     all(journal, 'child_ended').some((child) => !child.first_party) ||
-    toCalls(journal).some((call) => 'taints' in call.decision && call.decision.taints && mayHaveRun(call))
+    toCalls(journal).some(hasTainted)
   );
+}
+
+function hasTainted(call: Call): boolean {
+  const { decision, asked } = call;
+  return asked?.answer?.tainted === true || ('taints' in decision && decision.taints && mayHaveRun(call));
 }
 
 /** A delegation that never ran holds nothing that a worker agent wrote. */
@@ -62,7 +68,8 @@ export function workspaceOf(journal: Journal): WorkspaceRef | null {
 }
 
 export function deadlineOf(journal: Journal): string {
-  return journal.entries.find(isModelRound)?.deadline ?? resolvedOf(journal).deadline;
+  const deadline = journal.entries.find(isModelRound)?.deadline ?? resolvedOf(journal).deadline;
+  return new Date(Date.parse(deadline) + waitedMs(journal)).toISOString();
 }
 
 /** A run's clock starts with the first of these. */

@@ -7,8 +7,9 @@ import type { ModelInfo, ModelSettings, ToolSpec } from '../agent.js';
 import type { Permission } from '../capabilities.js';
 import type { Cost } from '../cost.js';
 import type { Failure, Refusal } from '../errors.js';
-import type { Grant, GrantReplay, Output, UnattendedDenial, Usage } from '../public-data.js';
+import type { Grant, GrantReplay, OpenRequest, Output, UnattendedDenial, Usage } from '../public-data.js';
 import type { Json } from '../text/json.js';
+import type { Answer } from './answers.js';
 import type { CompactionMethod, ContextState, WindowState } from './context-state.js';
 import type { ImageRef, Message, ReplyPart } from './message.js';
 import type { Ask, DelegationRequest, Refused, SteerMessage } from './request.js';
@@ -52,10 +53,29 @@ export interface Denial {
   missing: Permission[];
 }
 
-/** What the gate made of one call. `grant` indexes the host's grants followed by the agent's. */
+export interface GrantUse {
+  /** Indexes the host's grants followed by the agent's. */
+  grant: number;
+  replay: GrantReplay;
+}
+
+/** A call that may run only on a use of a limited grant, or on an approval. Later entries say whether it got one. */
+export interface Held {
+  gate: 'held';
+  taints: boolean;
+  /** The grants with `max_uses` that cover it, in the order in which to try them. */
+  limited: GrantUse[];
+  /** Set when a person can be asked: the hash of the call that they would approve. */
+  approval_hash?: string;
+  /** What becomes of the call when no use is left and nobody can be asked. */
+  denial: Denial;
+}
+
+/** What the gate made of one call. */
 export type Decision =
   | { gate: 'allowed'; taints: boolean }
-  | { gate: 'granted'; taints: boolean; grant: number; replay: GrantReplay }
+  | ({ gate: 'granted'; taints: boolean } & GrantUse)
+  | Held
   | ({ gate: 'denied' } & Denial)
   | { gate: 'not_run'; reason: string };
 
@@ -187,6 +207,13 @@ type Content =
   | { type: 'files_changed'; workspace: WorkspaceRef; written: Output[]; deleted: string[]; left?: PathsLeft }
   | ({ type: 'child_started'; delegation_id: string; ask: Ask; refusal?: Refusal } & CallPosition)
   | ({ type: 'child_ended' } & ChildReport)
+  | ({ type: 'grant_used' } & GrantUse & CallPosition)
+  /** A descendant's request is journaled too, at the position of the call that started the child. */
+  | ({ type: 'requested'; request: OpenRequest } & CallPosition)
+  /** The first one for a request counts. A host's answer comes as a signal, and is the one entry that no activity writes. */
+  | ({ type: 'answered' } & Answer)
+  /** The clock was stopped for this long since the model call of `step`, and the deadline is that much later. */
+  | { type: 'waited'; step: number; waited_ms: number }
   | { type: 'ended'; failure: Failure | null };
 
 export type Fact = Content & {

@@ -13,6 +13,7 @@ export interface Memo {
   tainted: boolean;
   refused: boolean;
   notify: boolean;
+  attended?: true;
   /** Of a start with an idempotency key: a hash of all that was asked for. */
   fingerprint?: string;
 }
@@ -30,5 +31,6 @@ export function toMemo(request: DelegationRequest): Memo {
     tainted: request.tainted,
     refused: request.refused !== undefined,
     notify: request.notify !== undefined,
+    ...(request.attended && { attended: true }),
   };
 }

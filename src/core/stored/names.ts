@@ -14,10 +14,14 @@ export const SEARCH_ATTRIBUTES = {
 
 export const STEER_SIGNAL = 'steer';
 export const INHERIT_SIGNAL = 'inherit';
+export const ANSWER_SIGNAL = 'answer';
 
 export const rosterId = (taskQueue: string): string => `delegate-roster:${taskQueue}`;
 export const deliveryId = (delegationId: string): string => `${delegationId}:delivery`;
 export const deliveryQueue = (taskQueue: string, notify: string): string => `${taskQueue}:notify:${notify}`;
+export const requestQueue = (taskQueue: string, notify: string): string => `${taskQueue}:requests:${notify}`;
+/** The activity, on that queue, that gives a request to the host's handler. */
+export const PUSH_REQUEST = 'pushRequest';
 /** A step has a further round when its last one ended without a reply that counts. */
 export const stepActivityId = (step: number, round: number): string =>
   round === 1 ? `step-${step}` : `step-${step}.${round}`;

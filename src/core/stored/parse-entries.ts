@@ -5,6 +5,7 @@
 import type { ToolSpec } from '../agent.js';
 import { isObject } from '../text/json.js';
 import { preview } from '../text/text.js';
+import type { AnswerOutcome } from './answers.js';
 import type { CompactionMethod } from './context-state.js';
 import { checkFormat, NewerDataError } from './format.js';
 import type { CallResult, Decision, Entry, RetryReason, Verdict } from './journal.js';
@@ -14,10 +15,21 @@ type Fields = Record<string, unknown>;
 /** Listing a union as the keys of a record makes the compiler report any member that is missing. */
 type Known<Union extends string> = Record<Union, true>;
 
-const TOOL_KINDS: Known<ToolSpec['kind']> = { workspace: true, delegate: true, external: true };
+const TOOL_KINDS: Known<ToolSpec['kind']> = {
+  workspace: true,
+  delegate: true,
+  question: true,
+  external: true,
+};
 const PART_TYPES: Known<ReplyPart['type']> = { text: true, reasoning: true, tool_call: true };
 const RETRY_REASONS: Known<RetryReason> = { schema: true, call_as_text: true };
-const GATES: Known<Decision['gate']> = { allowed: true, granted: true, denied: true, not_run: true };
+const GATES: Known<Decision['gate']> = {
+  allowed: true,
+  granted: true,
+  held: true,
+  denied: true,
+  not_run: true,
+};
 const VERDICTS: Known<Verdict['kind']> = {
   calls: true,
   answer: true,
@@ -40,6 +52,13 @@ const OUTCOMES: Known<CallResult['outcome']> = {
   denied: true,
   not_run: true,
 };
+const ANSWERS: Known<AnswerOutcome> = {
+  approved: true,
+  denied: true,
+  answered: true,
+  expired: true,
+  withdrawn: true,
+};
 
 const CHECKS: Record<Entry['type'], ((entry: Fields) => void) | null> = {
   resolved: ({ agent }) => {
@@ -57,6 +76,13 @@ const CHECKS: Record<Entry['type'], ((entry: Fields) => void) | null> = {
   files_changed: null,
   child_started: null,
   child_ended: ({ first_party }) => trueOrFalse('taint', first_party),
+  grant_used: null,
+  requested: null,
+  answered: ({ outcome, tainted }) => {
+    oneOf('answer', outcome, ANSWERS);
+    trueOrFalse('taint', tainted);
+  },
+  waited: null,
   ended: null,
 };
 
@@ -78,7 +104,7 @@ function checkReply(reply: Fields): void {
   if (kind !== 'calls') return;
   for (const { gate, taints } of listOf('gate decisions', decisions)) {
     oneOf('gate decision', gate, GATES);
-    if (gate === 'allowed' || gate === 'granted') trueOrFalse('taint', taints);
+    if (gate !== 'denied' && gate !== 'not_run') trueOrFalse('taint', taints);
   }
 }
 

@@ -68,6 +68,8 @@ export interface DelegationRequest extends Ask {
   grants: Grant[];
   metadata: Record<string, Json>;
   notify?: string;
+  /** Set when a person can be asked, with how long each request stays open. */
+  attended?: { timeout_seconds: number };
   token_budget?: number;
   /** The host's copy of `share_in`. Absent when the host has no workspace. */
   seed?: Seed;
@@ -88,4 +90,9 @@ export interface InheritedChunk {
   index: number;
   /** A slice of the JSON of the predecessor's messages. */
   json: string;
+}
+
+/** Release 0.1 would deny where it should ask, and would let a limited grant through without end. */
+export function formatOfGating({ attended, grants }: Pick<DelegationRequest, 'attended' | 'grants'>): number {
+  return (attended ?? grants.some(({ max_uses }) => max_uses !== undefined)) ? 2 : 1;
 }

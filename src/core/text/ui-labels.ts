@@ -1,7 +1,7 @@
 /** What an operator reads in the Temporal UI. */
 import { argumentsOf } from '../decisions/gate.js';
 import type { Totals } from '../fold/totals.js';
-import type { Delegation } from '../public-data.js';
+import type { Delegation, OpenRequest } from '../public-data.js';
 import type { EntryOf, ResolvedAgent } from '../stored/journal.js';
 import { callsOf } from '../stored/message.js';
 import type { DelegationRequest } from '../stored/request.js';
@@ -10,6 +10,7 @@ import { head, jsonBytes, preview } from './text.js';
 
 /** The server refuses a summary over 400 bytes, and a codec adds to its size. */
 const SUMMARY_BYTES = 200;
+const REQUESTS_SHOWN = 10;
 
 /** The UI renders a workflow's summary and details as Markdown. Inside a code span, text stays text. */
 function literal(text: string): string {
@@ -43,12 +44,28 @@ export function currentDetails(
 ): string {
   const { status, error_code, progress } = latest;
   const state = error_code ?? (progress.waiting_for ? `waiting for ${progress.waiting_for}` : undefined);
-  return [
+  const figures = [
     `**${status}**${state ? `: ${state}` : ''}`,
     `${steps} steps, ${tool_calls} tool calls, ${denials} denied`,
     `${usage.input_tokens} tokens in, ${usage.output_tokens} out`,
     tainted ? 'tainted' : 'first-party',
   ].join(' · ');
+  return [figures, ...latest.requests.slice(0, REQUESTS_SHOWN).map(requestDetails)].join('\n\n');
+}
+
+function requestDetails(request: OpenRequest): string {
+  const { kind, target_agent_id, tool, args_json, question, request_id, expires_at } = request;
+  const subject = literal(preview(question ?? `${tool} ${args_json}`, 300));
+  const label = kind === 'approval' ? 'Approval' : 'Question';
+  return `**${label}** ${literal(preview(target_agent_id, 80))} asks ${subject} (request ${literal(request_id)}, open until ${expires_at})`;
+}
+
+/** For the timer that runs while a request is open. */
+export function requestLabel({ kind, tool }: OpenRequest): string {
+  return within(
+    SUMMARY_BYTES,
+    kind === 'approval' ? `waiting for approval of ${tool}` : 'waiting for an answer',
+  );
 }
 
 /** The UI's timeline has no label for a local activity, and no bar for a denial: the next step names them. */

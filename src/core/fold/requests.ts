@@ -1,0 +1,83 @@
+/** Requests for an approval or an answer, of a delegation and of its descendants. */
+import type { OpenRequest } from '../public-data.js';
+import { type AnswerOutcome, readAnswer } from '../stored/answers.js';
+import { all, type Entry, type EntryOf, type Journal, last } from '../stored/journal.js';
+
+export interface Asked {
+  requested: EntryOf<'requested'>;
+  answer: EntryOf<'answered'> | undefined;
+}
+
+/** Every request in the order made, by its ID, with the answer that came first. */
+export function toRequests({ entries }: Pick<Journal, 'entries'>): Map<string, Asked> {
+  const requests = new Map<string, Asked>();
+  for (const entry of entries) {
+    if (entry.type === 'requested')
+      requests.set(entry.request.request_id, { requested: entry, answer: undefined });
+    const asked = entry.type === 'answered' && requests.get(entry.request_id);
+    if (asked) asked.answer ??= entry;
+  }
+  return requests;
+}
+
+export function openRequests(journal: Journal): OpenRequest[] {
+  if (last(journal, 'ended')) return [];
+  return [...toRequests(journal).values()].flatMap(({ requested, answer }) =>
+    answer ? [] : [requested.request],
+  );
+}
+
+/** Only a worker can journal an expiry, so with none up an open request may be past its time. */
+export function isAnswerable({ expires_at }: OpenRequest, now: number): boolean {
+  return now < Date.parse(expires_at);
+}
+
+/** An answer approves nothing, and an approval answers nothing. Either kind can be denied. */
+export function fits({ kind }: OpenRequest, outcome: AnswerOutcome): boolean {
+  return outcome !== (kind === 'approval' ? 'answered' : 'approved');
+}
+
+/**
+ * The entry for a host's signal, if that is the first answer to an open request and came in time. The workflow
+ * and the readers of its history both ask this at the same point of the journal, so they agree on who won.
+ */
+export function acceptAnswer(entries: Entry[], signal: unknown): EntryOf<'answered'> | undefined {
+  const answer = readAnswer(signal);
+  const asked = answer && toRequests({ entries }).get(answer.request_id);
+  if (!asked || asked.answer || entries.some(({ type }) => type === 'ended')) return undefined;
+  const { request } = asked.requested;
+  if (!fits(request, answer.outcome) || !isAnswerable(request, Date.parse(answer.at))) return undefined;
+  return { type: 'answered', id: `answer-${answer.request_id}`, ...answer };
+}
+
+/** The event for a `requested` entry, and for the `answered` entry that counts. */
+export function requestEvents(
+  journal: Journal,
+): Map<Entry, { type: string; at: string } & Record<string, unknown>> {
+  const events: ReturnType<typeof requestEvents> = new Map();
+  for (const { requested, answer } of toRequests(journal).values()) {
+    const { at, step, request } = requested;
+    const { request_id } = request;
+    events.set(requested, { type: 'subagent_request', at, step, request_id, request });
+    if (!answer) continue;
+    const { outcome, by, text, tainted } = answer;
+    events.set(answer, {
+      type: 'subagent_answer',
+      at: answer.at,
+      step,
+      request_id,
+      outcome,
+      by,
+      text,
+      tainted,
+    });
+  }
+  return events;
+}
+
+/** How long the clock has been stopped in all, or from the model call of one step to that of the next. */
+export function waitedMs(journal: Journal, step?: number): number {
+  return all(journal, 'waited')
+    .filter((entry) => step === undefined || entry.step === step)
+    .reduce((sum, { waited_ms }) => sum + waited_ms, 0);
+}

@@ -1,0 +1,147 @@
+/**
+ * Requests that wait for a person. The delegation that asks decides how a request ends: by the first answer in
+ * its history, by expiry, or by its own ending. It relays the request and that end to its parent, and so on up.
+ * So each ancestor lists the request and stops its clock, and the root pushes it to the host.
+ */
+import {
+  CancellationScope,
+  condition,
+  defineSignal,
+  getExternalWorkflowHandle,
+  isCancellation,
+  setHandler,
+} from '@temporalio/workflow';
+import { lastStep } from '../core/fold/last-step.js';
+import { acceptAnswer, toRequests } from '../core/fold/requests.js';
+import type { OpenRequest } from '../core/public-data.js';
+import type { Answer, AnswerOutcome } from '../core/stored/answers.js';
+import type { CallPosition, Fact } from '../core/stored/journal.js';
+import { ANSWER_SIGNAL } from '../core/stored/names.js';
+import { requestLabel } from '../core/text/ui-labels.js';
+import { pushRequest } from './push-request.js';
+import type { Run } from './run.js';
+
+type Relay = { from: string } & ({ opened: OpenRequest[] } | { closed: Answer });
+
+interface Open {
+  /** The child that relayed it. */
+  via: string | undefined;
+  answer: Answer | undefined;
+  /** Starts the clock again, and stops pushing. */
+  release(): void;
+}
+
+const relaySignal = defineSignal<[Relay]>('relay');
+
+export class Requests {
+  private readonly open = new Map<string, Open>();
+  /** The running children, each with the call that started it. */
+  private readonly children = new Map<string, CallPosition>();
+  private queue: Promise<void> = Promise.resolve();
+
+  constructor(private readonly run: Run) {
+    setHandler(defineSignal<[unknown]>(ANSWER_SIGNAL), (signal) => {
+      const entry = acceptAnswer(lastStep(run.journal).entries, signal);
+      if (!entry) return;
+      run.journal.entries.push(entry);
+      const open = this.open.get(entry.request_id);
+      if (open) open.answer = entry;
+    });
+    setHandler(relaySignal, (relay) => {
+      const position = this.children.get(relay.from);
+      if (!position) return;
+      if ('closed' in relay) void this.close(relay.closed);
+      else
+        void this.add(
+          relay.opened.map((request) => ({ request, ...position })),
+          relay.from,
+        );
+    });
+  }
+
+  /** Journals the requests, and makes them known up the tree. */
+  add(requests: (CallPosition & { request: OpenRequest })[], via?: string): Promise<void> {
+    return this.inOrder(async () => {
+      const { run } = this;
+      await run.note('asked', ...requests.map((each): Fact => ({ type: 'requested', ...each })));
+      for (const { request } of requests) {
+        const [resume, stopPushing] = [run.clock.stop(), pushRequest(run.journal, request)];
+        const release = (): void => {
+          resume();
+          stopPushing();
+        };
+        this.open.set(request.request_id, { via, answer: this.firstAnswer(request.request_id), release });
+      }
+      await this.relay({ opened: requests.map(({ request }) => request) });
+    });
+  }
+
+  /** Waits, holding nothing but a timer, until a request of this delegation's own has ended. */
+  async answerTo(request: OpenRequest): Promise<Answer> {
+    const { request_id, expires_at } = request;
+    const open = this.open.get(request_id);
+    let otherwise: AnswerOutcome = 'expired';
+    try {
+      const timeLeft = Math.max(Date.parse(expires_at) - Date.now(), 1);
+      await condition(() => open?.answer !== undefined, timeLeft, { summary: requestLabel(request) });
+    } catch (error) {
+      if (!isCancellation(error)) throw error;
+      otherwise = 'withdrawn';
+    }
+    const fallback = unanswered(request_id, otherwise);
+    await this.close(fallback);
+    return this.firstAnswer(request_id) ?? fallback;
+  }
+
+  listenTo(child: string, position: CallPosition): void {
+    this.children.set(child, position);
+  }
+
+  /** A child that is terminated cannot withdraw its requests, so that is done for it. */
+  async childClosed(child: string): Promise<void> {
+    this.children.delete(child);
+    await this.queue;
+    const left = [...this.open].filter(([, { via }]) => via === child);
+    for (const [requestId] of left) await this.close(unanswered(requestId, 'withdrawn'));
+  }
+
+  /** Ends a request with this answer, unless the journal has an earlier one. */
+  private close(answer: Answer): Promise<void> {
+    return this.inOrder(async () => {
+      const { request_id } = answer;
+      const open = this.open.get(request_id);
+      if (!open) return;
+      if (!open.answer) await this.run.note(answer.outcome, { type: 'answered', ...answer });
+      this.open.delete(request_id);
+      open.release();
+      const { outcome, by, text, tainted } = this.firstAnswer(request_id) ?? answer;
+      await this.relay({ closed: { request_id, outcome, by, text, tainted } });
+    });
+  }
+
+  private firstAnswer(requestId: string): Answer | undefined {
+    return toRequests(lastStep(this.run.journal)).get(requestId)?.answer;
+  }
+
+  private async relay(news: { opened: OpenRequest[] } | { closed: Answer }): Promise<void> {
+    const { delegation_id: from, request } = this.run.journal;
+    this.run.show();
+    if (!request.parent) return;
+    await getExternalWorkflowHandle(request.parent.delegation_id)
+      .signal(relaySignal, { from, ...news })
+      .catch(() => {
+        // The parent has closed, and its request to cancel is on the way.
+      });
+  }
+
+  /** One change at a time, even after a cancel, so that no ancestor hears of an end before the request. */
+  private inOrder(work: () => Promise<void>): Promise<void> {
+    const before = this.queue;
+    this.queue = CancellationScope.nonCancellable(() => before.then(work));
+    return this.queue;
+  }
+}
+
+function unanswered(request_id: string, outcome: AnswerOutcome): Answer {
+  return { request_id, outcome, by: null, text: '', tainted: false };
+}
