@@ -21,6 +21,7 @@ import { readOutcome } from '../history/read.js';
 import type { Store } from '../store/store.js';
 import { unlessMissing } from '../temporal/rpc.js';
 import type { Deployment } from './deployment.js';
+import type { OwnedWork } from './owned-files.js';
 
 export interface ChildCall {
   index: number;
@@ -33,7 +34,7 @@ export interface ChildReach {
   caller: string;
 }
 
-export interface ChildEnd extends CallPosition {
+export interface ChildEnd extends CallPosition, OwnedWork {
   delegation_id: string;
   bound: ResultBound;
   /** The parent's, with its limits on files written. */

@@ -5,7 +5,7 @@ import type { ResultBound } from '../core/limits/result-bound.js';
 import type { Grant } from '../core/public-data.js';
 import type { Scope } from '../core/scope.js';
 import type { Json, JsonObject } from '../core/text/json.js';
-import type { Store } from '../store/store.js';
+import type { Store, StoreRoot } from '../store/store.js';
 import type { ToolContent } from './tools/media/tool-content.js';
 import type { OpenWorkspace } from './tools/open-workspace.js';
 import type { ToolWorkspace } from './tools/tool-workspace.js';
@@ -51,6 +51,8 @@ export interface ExternalTool {
 export interface Deployment {
   agents: AgentDefinition[];
   limits: Limits;
+  storeRoot: StoreRoot;
+  /** The ownerless blobs. Within `withOwnedFiles`, those of the delegation that the activity works for. */
   store: Store;
   /** An agent's tools as they are now, without `delegate`. Quick: it answers from what is already known. */
   toolsOf(agent: string): Promise<ToolSpec[]>;

@@ -1,4 +1,5 @@
 import { activityInfo } from '@temporalio/activity';
+import { fileOwner } from '../core/stored/file-owner.js';
 import { activityName, LATEST_FORMAT } from '../core/stored/format.js';
 import type { Entry, EntryOf, Fact, Journal, PathsLeft } from '../core/stored/journal.js';
 import type { DelegationRequest } from '../core/stored/request.js';
@@ -8,6 +9,7 @@ import { currentRun, withHeartbeat, withRetryPolicy } from './context.js';
 import { batchNeed, inSlot, modelNeed, toolNeed } from './in-slot.js';
 import { JournalCache } from './journal-cache.js';
 import { listChanges } from './list-changes.js';
+import { type OwnedWork, withOwnedFiles } from './owned-files.js';
 import { resolveAgent } from './resolve-agent.js';
 import type { RoundFact } from './round.js';
 import { runTool, type ExternalCall } from './run-tool.js';
@@ -19,8 +21,8 @@ import { listSeeded } from './take-files.js';
 /** Every activity of a delegation returns journal entries and nothing else: history readers rely on it. */
 export interface Activities {
   resolveAgent(request: DelegationRequest): Promise<[EntryOf<'resolved' | 'refused'>, ...Entry[]]>;
-  listSeeded(left: PathsLeft): Promise<Entry[]>;
-  listChanges(left: PathsLeft): Promise<Entry[]>;
+  listSeeded(left: PathsLeft & OwnedWork): Promise<Entry[]>;
+  listChanges(left: PathsLeft & OwnedWork): Promise<Entry[]>;
   callModel(step: ModelStep): Promise<EntryOf<'replied' | 'compacted'>[]>;
   runTool(call: ExternalCall): Promise<Entry[]>;
   runWorkspaceTools(calls: WorkspaceBatch): Promise<Entry[]>;
@@ -67,29 +69,36 @@ function implement(services: Services, slots: Slots, around: ModelCallHook): Act
     return journals.stamp(currentRun(), facts) as Stamped<Facts>;
   }
 
+  /** The same, for work that uses the store. */
+  function withFiles<const Facts extends Fact[]>(
+    argument: OwnedWork & { deadline?: string },
+    work: (own: Services) => Promise<Facts>,
+  ): Promise<Stamped<Facts>> {
+    return journaled(() => withOwnedFiles(services, argument, work), argument.deadline);
+  }
+
   return {
     resolveAgent: (request) => {
       slots.meet(request.scope.tenant_id);
       journals.open(currentRun(), request);
-      return journaled(() => resolveAgent(services, request));
+      return withFiles({ owner: fileOwner(request) }, (own) => resolveAgent(own, request));
     },
-    listSeeded: (left) => journaled(async () => [await listSeeded(deployment.store, left)]),
-    listChanges: (left) => journaled(async () => [await listChanges(deployment.store, left)]),
+    listSeeded: (left) => withFiles(left, async (own) => [await listSeeded(own.deployment.store, left)]),
+    listChanges: (left) => withFiles(left, async (own) => [await listChanges(own.deployment.store, left)]),
     callModel: (step) =>
       journaled(async () => {
         const known = await journals.read(currentRun(), activityInfo().activityId, step);
-        const call = () => callModel(services, known.journal, step);
+        const owner = fileOwner(known.journal.request);
+        const call = () => withOwnedFiles(services, { owner }, (own) => callModel(own, known.journal, step));
         return inSlot(slots, modelNeed(known), () => around(step.step, known.journal, call));
       }),
-    runTool: (call) =>
-      journaled(() => inSlot(slots, toolNeed(call), () => runTool(services, call)), call.deadline),
+    runTool: (call) => withFiles(call, (own) => inSlot(slots, toolNeed(call), () => runTool(own, call))),
     runWorkspaceTools: (calls) =>
-      journaled(
-        () => inSlot(slots, batchNeed(calls), () => runWorkspaceTools(deployment, calls)),
-        calls.deadline,
+      withFiles(calls, (own) =>
+        inSlot(slots, batchNeed(calls), () => runWorkspaceTools(own.deployment, calls)),
       ),
     nameChildren: (step, calls, reach) => journaled(() => nameChildren(deployment, step, calls, reach)),
-    reportChild: (child) => journaled(() => reportChild(deployment, client, child)),
+    reportChild: (child) => withFiles(child, (own) => reportChild(own.deployment, client, child)),
     note: (facts) => journaled(() => facts),
     deliveryLimits: () =>
       Promise.resolve({ seconds: limits.deliverySeconds, heartbeat_seconds: limits.heartbeatTimeoutSeconds }),

@@ -15,12 +15,13 @@ import { confirmTask } from './confirm-task.js';
 import { currentRun, untilAborted, type Watch, watched } from './context.js';
 import type { Deployment, ExternalTool } from './deployment.js';
 import { attemptsBegun, isHandedOn } from './hand-on.js';
+import type { OwnedWork } from './owned-files.js';
 import type { Services } from './services.js';
 import { storeContent } from './tools/media/store-content.js';
 import { FailureWithContent, type ToolContent } from './tools/media/tool-content.js';
 import { type CallWorkspace, openCallFiles } from './workspace-call.js';
 
-export interface ExternalCall extends CallPosition {
+export interface ExternalCall extends CallPosition, OwnedWork {
   tool: string;
   args: JsonObject;
   /** What the gate took the tool for. */

@@ -6,10 +6,11 @@ import type { JsonObject } from '../core/text/json.js';
 import { watched } from './context.js';
 import type { Deployment } from './deployment.js';
 import { handOn } from './hand-on.js';
+import type { OwnedWork } from './owned-files.js';
 import { abortedResult } from './run-tool.js';
 import { runWorkspaceCalls } from './tools/workspace-tools.js';
 
-export interface WorkspaceBatch {
+export interface WorkspaceBatch extends OwnedWork {
   step: number;
   calls: { index: number; tool: string; args: JsonObject }[];
   workspace: WorkspaceRef | null;

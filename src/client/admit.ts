@@ -3,6 +3,8 @@ import type { Refusal } from '../core/errors.js';
 import type { Ask, Refused } from '../core/stored/request.js';
 import type { Roster } from '../core/stored/roster.js';
 import type { Seed } from '../core/stored/workspace.js';
+import { storeOf } from '../store/owned-store.js';
+import type { StoreRoot } from '../store/store.js';
 import type { Caller } from './caller.js';
 import { type Inheritance, inherit } from './inherit.js';
 
@@ -69,6 +71,10 @@ async function check(caller: Caller, application: Application, age: 'fresh' | 'r
   ]);
   // Until a worker has published a ceiling only the fixed limits apply here. The worker checks again.
   const ceiling = agent ? agent.share_in : openCeiling();
-  const seed = await shareFiles({ ...share, ceiling, store: await caller.store() });
+  const seed = await shareFiles({
+    ...share,
+    ceiling,
+    store: storeOf((await caller.store()) as StoreRoot, caller.keys),
+  });
   return 'error_code' in seed ? refuse(seed) : { seed, inheritance };
 }

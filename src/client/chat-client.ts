@@ -5,11 +5,14 @@ import { workspaceOf } from '../core/fold/state.js';
 import { toTranscript } from '../core/fold/transcript.js';
 import type { Applied, DelegateEvent, Delegation, Output } from '../core/public-data.js';
 import type { Scope } from '../core/scope.js';
+import { fileOwner } from '../core/stored/file-owner.js';
 import type { Journal } from '../core/stored/journal.js';
 import type { Message } from '../core/stored/message.js';
 import { quote } from '../core/text/text.js';
 import type { FileChange } from '../files/change/change.js';
 import { readJournal } from '../history/read.js';
+import { storeOf } from '../store/owned-store.js';
+import type { Store, StoreRoot } from '../store/store.js';
 import { callerRoster } from './admit.js';
 import {
   collectSchema,
@@ -54,12 +57,15 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
   const journal = async (id: string): Promise<Journal> =>
     readJournal(client, (await find(caller, id, 'read')).execution);
 
+  /** The files are those of the delegation's own chat, which need not be the caller's. */
+  const filesOf = async ({ request }: Journal): Promise<Store> =>
+    storeOf((await host.store()) as StoreRoot, fileOwner(request));
+
   /** A delegation without files needs no store. */
-  async function readChange(id: string): Promise<FileChange[]> {
-    const source = await journal(id);
+  async function readChange(source: Journal): Promise<FileChange[]> {
     if (workspaceOf(source) === null) return [];
     const { changeOf } = await import('../files/change/change.js');
-    return changeOf(await host.store(), source, (earlier) =>
+    return changeOf(await filesOf(source), source, (earlier) =>
       journal(earlier).catch((error: unknown) => {
         if (!(error instanceof NotFoundError)) throw error;
         const message = `This delegation continues ${earlier}, which is no longer kept, so what was shared is unknown. Use collect.`;
@@ -103,7 +109,7 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
       if (outputs.length === 0) return outputs;
       const [{ collectOutputs, outputFilesOf }, store] = [
         await import('../files/collect.js'),
-        await host.store(),
+        await filesOf(source),
       ];
       await collectOutputs(store, await outputFilesOf(store, source), folder, { overwrite });
       return outputs;
@@ -117,22 +123,24 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
         throw new DelegateError('not_found', message);
       }
       const { streamBlob } = await import('../store/blobs.js');
-      return { ...output, content: streamBlob(await host.store(), output.sha256) };
+      return { ...output, content: streamBlob(await filesOf(source), output.sha256) };
     },
 
     async diff(id) {
-      const change = await readChange(id);
+      const source = await journal(id);
+      const change = await readChange(source);
       if (change.length === 0) return '';
       const { toDiff } = await import('../files/change/diff.js');
-      return toDiff(await host.store(), change);
+      return toDiff(await filesOf(source), change);
     },
 
     async apply(id, folder) {
       parseArgument('folder', folderSchema, folder);
-      const change = await readChange(id);
+      const source = await journal(id);
+      const change = await readChange(source);
       if (change.length === 0) return { written: [], deleted: [] };
       const { applyChange } = await import('../files/change/apply.js');
-      return applyChange(await host.store(), change, folder);
+      return applyChange(await filesOf(source), change, folder);
     },
   };
 }

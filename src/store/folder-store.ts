@@ -1,16 +1,16 @@
 import { randomUUID } from 'node:crypto';
-import { mkdir, open, readFile, rename, rm, utimes } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { mkdir, open, readdir, readFile, rename, rm, stat, utimes } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
 import { DelegateError, messageOf } from '../core/errors.js';
-import { blobKey, missingBlob, refOf, writeHashed } from './blobs.js';
+import { blobKey, type Content, missingBlob, refOf, writeHashed } from './blobs.js';
 import { diskFault } from './disk-fault.js';
 import { systemCode } from './error-code.js';
-import type { Store } from './store.js';
+import type { BlobRef, Store, StoreRoot } from './store.js';
 
 /** Faults that waiting does not fix. */
 const SET_UP_WRONG = new Set(['EACCES', 'EPERM', 'ENOTDIR', 'EISDIR', 'EEXIST', 'ELOOP']);
 
-export function folderStore(location: string): Store {
+export function folderStore(location: string): StoreRoot {
   function explain(cause: unknown): unknown {
     const fault = diskFault(`The store ${location}`, cause);
     if (fault) return fault;
@@ -24,40 +24,78 @@ export function folderStore(location: string): Store {
       : new DelegateError('unavailable', `${message} Check its disk, then try again.`, { cause });
   }
 
-  return {
+  /** The result of `work`, or `undefined` if the file or folder that it needs is not there. */
+  async function unlessAbsent<Result>(work: Promise<Result>): Promise<Result | undefined> {
+    try {
+      return await work;
+    } catch (error) {
+      if (systemCode(error) === 'ENOENT') return undefined;
+      throw explain(error);
+    }
+  }
+
+  /** Writes a draft and moves it into place. A draft that a crash leaves is below `folder`, and goes with it. */
+  async function place(folder: string, content: Content, name: (blob: BlobRef) => string): Promise<BlobRef> {
+    const draft = join(folder, 'tmp', randomUUID());
+    try {
+      await mkdir(dirname(draft), { recursive: true });
+      const blob = await writeHashed(draft, content, { flush: true });
+      const file = join(folder, name(blob));
+      // Replacing a blob that is there already renews its age, and fixes it if it was damaged.
+      await rename(draft, file).catch(async () => {
+        await mkdir(dirname(file), { recursive: true });
+        await rename(draft, file);
+      });
+      return blob;
+    } catch (error) {
+      await rm(draft, { force: true }).catch(() => undefined);
+      throw explain(error);
+    }
+  }
+
+  const blobsIn = (folder: string): Store => ({
     location,
 
     async put(content) {
       if (content instanceof Uint8Array) {
         const blob = refOf(content);
-        if (await renewed(join(location, blobKey(blob.sha256)), content)) return blob;
+        if (await renewed(join(location, folder, blobKey(blob.sha256)), content)) return blob;
       }
-      const draft = join(location, 'tmp', randomUUID());
-      try {
-        await mkdir(dirname(draft), { recursive: true });
-        const blob = await writeHashed(draft, content, { flush: true });
-        const file = join(location, blobKey(blob.sha256));
-        // Replacing a blob that is there already renews its age, and fixes it if it was damaged.
-        await rename(draft, file).catch(async () => {
-          await mkdir(dirname(file), { recursive: true });
-          await rename(draft, file);
-        });
-        return blob;
-      } catch (error) {
-        await rm(draft, { force: true }).catch(() => undefined);
-        throw explain(error);
-      }
+      return place(join(location, folder), content, ({ sha256 }) => blobKey(sha256));
     },
 
     async open(sha256) {
-      try {
-        return (await open(join(location, blobKey(sha256)))).createReadStream();
-      } catch (error) {
-        throw systemCode(error) === 'ENOENT' ? missingBlob(location, sha256) : explain(error);
-      }
+      const file = await unlessAbsent(open(join(location, folder, blobKey(sha256))));
+      if (!file) throw missingBlob(location, sha256);
+      return file.createReadStream();
     },
 
     close: () => undefined,
+  });
+
+  async function* list(folder: string): AsyncGenerator<string> {
+    for (const entry of (await unlessAbsent(readdir(join(location, folder), { withFileTypes: true }))) ??
+      []) {
+      if (entry.isDirectory()) yield* list(`${folder}/${entry.name}`);
+      else yield `${folder}/${entry.name}`;
+    }
+  }
+
+  return {
+    ...blobsIn(''),
+    blobsIn,
+    list,
+    write: async (key, bytes) => void (await place(join(location, dirname(key)), bytes, () => basename(key))),
+    read: (key) => unlessAbsent(readFile(join(location, key))),
+    has: async (key) => (await unlessAbsent(stat(join(location, key)))) !== undefined,
+    remove: (key) => unlessAbsent(rm(join(location, key))),
+
+    async removeFolder(folder) {
+      let count = 0;
+      for (const keys = list(folder); !(await keys.next()).done;) count += 1;
+      await unlessAbsent(rm(join(location, folder), { recursive: true, force: true, maxRetries: 3 }));
+      return count;
+    },
   };
 }
 

@@ -2,26 +2,30 @@ import crypto from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { join, posix } from 'node:path';
 import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type * as Sdk from '@aws-sdk/client-s3';
+import pLimit from 'p-limit';
 import { DelegateError, messageOf } from '../core/errors.js';
 import { KIB } from '../core/limits/limits.js';
-import { blobKey, missingBlob, refOf, writeHashed } from './blobs.js';
+import { blobKey, gathered, missingBlob, refOf, writeHashed } from './blobs.js';
 import { diskFault, fullError } from './disk-fault.js';
-import type { BlobRef, Store } from './store.js';
+import type { BlobRef, Store, StoreRoot } from './store.js';
 
 /** How long a request may go without moving a byte. With the SDK's loading, it stays under 10 s. */
 const SILENCE_MS = 7000;
 const ATTEMPTS = 3;
+const REMOVALS_AT_ONCE = 32;
+/** The second is the answer to a HEAD request, which has no body to name the error. */
+const ABSENT = new Set(['NoSuchKey', 'NotFound']);
 const FULL = /quota|storage ?(full|limit|cap)|insufficient ?(storage|capacity)|no space left/i;
 
 type Request<Result> = (s3: Sdk.S3, abortSignal: AbortSignal, progress: () => void) => Promise<Result>;
 
-export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS): Store {
+export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS): StoreRoot {
   const location = `s3://${[bucket, ...prefix].join('/')}`;
-  const objectOf = (sha256: string) => ({ Bucket: bucket, Key: [...prefix, blobKey(sha256)].join('/') });
+  const objectAt = (key: string) => ({ Bucket: bucket, Key: [...prefix, key].join('/') });
   const silence = () => new Error(`no answer for ${silenceMs / 1000} s`);
   const uploading = new Map<string, Promise<BlobRef>>();
   let client: Promise<Sdk.S3> | undefined;
@@ -60,17 +64,16 @@ export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS
   }
 
   /** Equal files are common in one share, and some servers take a second for each write that meets another. */
-  function uploadOnce(blob: BlobRef, source: Uint8Array | string): Promise<BlobRef> {
-    const under =
-      uploading.get(blob.sha256) ?? upload(blob, source).finally(() => uploading.delete(blob.sha256));
-    uploading.set(blob.sha256, under);
+  function uploadOnce(key: string, blob: BlobRef, source: Uint8Array | string): Promise<BlobRef> {
+    const under = uploading.get(key) ?? upload(key, blob, source).finally(() => uploading.delete(key));
+    uploading.set(key, under);
     return under;
   }
 
   /** A blob that is there already is sent again: that renews its age for a lifecycle rule. */
-  async function upload(blob: BlobRef, source: Uint8Array | string): Promise<BlobRef> {
+  async function upload(key: string, blob: BlobRef, source: Uint8Array | string): Promise<BlobRef> {
     const object = {
-      ...objectOf(blob.sha256),
+      ...objectAt(key),
       ContentLength: blob.size_bytes,
       ...(await checksumOf(blob, source)),
     };
@@ -98,38 +101,89 @@ export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS
     }
   }
 
+  /** The result of a request, or `undefined` if the object that it names is not there. */
+  function unlessAbsent<Result>(request: Request<Result>): Promise<Result | undefined> {
+    return send(request).catch((error: unknown) => {
+      if (!ABSENT.has((error as Error).name)) throw explain(error);
+      return undefined;
+    });
+  }
+
+  async function openObject(key: string): Promise<Readable | undefined> {
+    const found = await unlessAbsent((s3, abortSignal) => s3.getObject(objectAt(key), { abortSignal }));
+    const body = found?.Body as Readable | undefined;
+    return body && Readable.from(download(body), { objectMode: false }).once('close', () => body.destroy());
+  }
+
+  function blobsIn(folder: string): Store {
+    const keyOf = (sha256: string): string => posix.join(folder, blobKey(sha256));
+    const putBlob = (blob: BlobRef, source: Uint8Array | string) =>
+      uploadOnce(keyOf(blob.sha256), blob, source);
+    return {
+      location,
+
+      async put(content) {
+        if (content instanceof Uint8Array) return putBlob(refOf(content), content);
+        // An object's key is its hash, which is known only at the end: the stream waits on disk till then.
+        let scratch: string | undefined;
+        try {
+          scratch = await mkdtemp(join(tmpdir(), 'delegate-upload-'));
+          const file = join(scratch, 'blob');
+          return await putBlob(await writeHashed(file, content), file);
+        } catch (error) {
+          throw diskFault(`The temporary folder ${tmpdir()} (TMPDIR), where uploads wait,`, error) ?? error;
+        } finally {
+          if (scratch !== undefined) await rm(scratch, { recursive: true, force: true });
+        }
+      },
+
+      async open(sha256) {
+        const body = await openObject(keyOf(sha256));
+        if (!body) throw missingBlob(location, sha256);
+        return body;
+      },
+
+      close() {
+        client?.then((s3) => s3.destroy()).catch(() => undefined);
+        client = undefined;
+      },
+    };
+  }
+
+  async function* pagesOf(folder: string): AsyncGenerator<string[]> {
+    const Prefix = objectAt(`${folder}/`).Key;
+    let ContinuationToken: string | undefined;
+    do {
+      const request = { Bucket: bucket, Prefix, ContinuationToken };
+      const page = await unlessAbsent((s3, abortSignal) => s3.listObjectsV2(request, { abortSignal }));
+      yield (page?.Contents ?? []).map(({ Key = '' }) => `${folder}/${Key.slice(Prefix.length)}`);
+      ContinuationToken = page?.NextContinuationToken;
+    } while (ContinuationToken);
+  }
+
+  async function remove(key: string): Promise<void> {
+    await unlessAbsent((s3, abortSignal) => s3.deleteObject(objectAt(key), { abortSignal }));
+  }
+
   return {
-    location,
+    ...blobsIn(''),
+    blobsIn,
+    remove,
+    write: async (key, bytes) => void (await upload(key, refOf(bytes), bytes)),
+    read: (key) => openObject(key).then((body) => body && gathered(body)),
+    has: async (key) =>
+      (await unlessAbsent((s3, abortSignal) => s3.headObject(objectAt(key), { abortSignal }))) !== undefined,
 
-    async put(content) {
-      if (content instanceof Uint8Array) return uploadOnce(refOf(content), content);
-      // An object's key is its hash, which is known only at the end: the stream waits on disk till then.
-      let folder: string | undefined;
-      try {
-        folder = await mkdtemp(join(tmpdir(), 'delegate-upload-'));
-        const file = join(folder, 'blob');
-        return await uploadOnce(await writeHashed(file, content), file);
-      } catch (error) {
-        throw diskFault(`The temporary folder ${tmpdir()} (TMPDIR), where uploads wait,`, error) ?? error;
-      } finally {
-        if (folder !== undefined) await rm(folder, { recursive: true, force: true });
-      }
+    async *list(folder) {
+      for await (const keys of pagesOf(folder)) yield* keys;
     },
 
-    async open(sha256) {
-      const object = objectOf(sha256);
-      try {
-        const body = (await send((s3, abortSignal) => s3.getObject(object, { abortSignal })))
-          .Body as Readable;
-        return Readable.from(download(body), { objectMode: false }).once('close', () => body.destroy());
-      } catch (error) {
-        throw (error as Error).name === 'NoSuchKey' ? missingBlob(location, sha256) : explain(error);
-      }
-    },
-
-    close() {
-      client?.then((s3) => s3.destroy()).catch(() => undefined);
-      client = undefined;
+    /** Objects go one by one, because compatible servers disagree on the checksum that a batch needs. */
+    async removeFolder(folder) {
+      let count = 0;
+      for await (const keys of pagesOf(folder))
+        count += (await pLimit(REMOVALS_AT_ONCE).map(keys, remove)).length;
+      return count;
     },
   };
 }

@@ -17,3 +17,23 @@ export interface Store {
   open(sha256: string): Promise<Readable>;
   close(): void;
 }
+
+/**
+ * A whole folder or bucket. Its own blobs are the ownerless ones of release 0.1. A key or a folder is a path below
+ * the root, with slashes, and is never made from a user's text.
+ */
+export interface StoreRoot extends Store {
+  /** The blobs below a folder. They share the root's connection. */
+  blobsIn(folder: string): Store;
+  /** Replaces an object in one step. */
+  write(key: string, bytes: Uint8Array): Promise<void>;
+  /** `undefined` when there is no such object. */
+  read(key: string): Promise<Buffer | undefined>;
+  has(key: string): Promise<boolean>;
+  /** The key of each object below a folder, at any depth. */
+  list(folder: string): AsyncIterable<string>;
+  /** An object that is not there is no error. */
+  remove(key: string): Promise<void>;
+  /** Removes all that is below a folder, and returns how many objects that were. */
+  removeFolder(folder: string): Promise<number>;
+}

@@ -19,7 +19,11 @@ export async function listRest(run: Run, name: keyof typeof SUMMARIES, result: E
     retry: { initialInterval: '250 ms', maximumInterval: '30 seconds', maximumAttempts: 25 },
   });
   const list = activities[activityName(name, 2)] as Activities[typeof name];
-  await listRest(run, name, await CancellationScope.nonCancellable(() => run.record(list(left))));
+  await listRest(
+    run,
+    name,
+    await CancellationScope.nonCancellable(() => run.record(list({ ...left, owner: run.owner }))),
+  );
 }
 
 function leftBy(entry: Entry | undefined): PathsLeft | undefined {

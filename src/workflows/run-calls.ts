@@ -75,7 +75,7 @@ async function runOnWorkspace(run: Run, calls: Dispatch[], bound: ResultBound): 
 }
 
 async function runFileTools(run: Run, calls: Dispatch[], bound: ResultBound): Promise<void> {
-  const { step, workspace, deadline } = run;
+  const { step, workspace, deadline, owner } = run;
   const { max_files, max_bytes } = run.resolved.agent.limits;
   const { tenant_id } = run.journal.request.scope;
   const summary = callsLabel(calls);
@@ -84,7 +84,7 @@ async function runFileTools(run: Run, calls: Dispatch[], bound: ResultBound): Pr
     calls.every(({ spec }) => spec.quick) &&
     (workspace?.bytes ?? 0) <= LOCAL_WORKSPACE_BYTES;
   const batch = calls.map(({ index, tool, args }) => ({ index, tool, args }));
-  const argument = { step, calls: batch, workspace, bound, max_files, max_bytes, deadline, tenant_id };
+  const argument = { step, calls: batch, workspace, bound, max_files, max_bytes, deadline, tenant_id, owner };
 
   async function schedule(): Promise<Entry[]> {
     if (!isLight) return remote(run, 'runWorkspaceTools', { summary })(argument);

@@ -76,6 +76,7 @@ function toArgument(
     scope,
     metadata,
     deadline: run.deadline,
+    owner: run.owner,
     ...(spec.url_argument !== undefined && { downloads: true }),
     ...(spec.kind === 'workspace' && {
       workspace: { ref: run.workspace, max_files, max_bytes, agent: run.resolved.agent.name },

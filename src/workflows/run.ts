@@ -14,6 +14,7 @@ import { isModelRound, nextStep } from '../core/fold/state.js';
 import { RunningTotals } from '../core/fold/totals.js';
 import { MIB } from '../core/limits/limits.js';
 import { takeWithin } from '../core/limits/take-within.js';
+import { type FileOwner, fileOwner } from '../core/stored/file-owner.js';
 import { checkFormat, FIRST_FORMAT } from '../core/stored/format.js';
 import { type Entry, type EntryOf, type Fact, type Journal, resolvedOf } from '../core/stored/journal.js';
 import { INHERIT_SIGNAL, STEER_SIGNAL } from '../core/stored/names.js';
@@ -84,6 +85,10 @@ export class Run {
 
   get resolved(): EntryOf<'resolved'> {
     return resolvedOf(this.journal);
+  }
+
+  get owner(): FileOwner {
+    return fileOwner(this.journal.request);
   }
 
   get deadline(): string {

@@ -73,6 +73,8 @@ export interface DelegationRequest extends Ask {
   token_budget?: number;
   /** The host's copy of `share_in`. Absent when the host has no workspace. */
   seed?: Seed;
+  /** Set when new files go below the chat's own folder in the store. Release 0.1 does not set it. */
+  owns_files?: true;
   continues?: Predecessor;
   /** With a refusal: the ID that `continues` named, so that a later call can go on from there. */
   meant_to_continue?: string;
