@@ -12,6 +12,7 @@ import { takeStep } from './take-step.js';
 export interface ModelStep extends JournalPointer {
   step: number;
   tokens_left: number;
+  usd_left?: number;
 }
 
 /** A shorter wait for the first slot is not worth moving the deadline for. */
@@ -25,6 +26,7 @@ export async function callModel(services: Services, journal: Journal, step: Mode
     const round = beginRound(services, journal, {
       step: step.step,
       tokensLeft: step.tokens_left,
+      usdLeft: step.usd_left ?? Infinity,
       deadline,
       watch,
     });

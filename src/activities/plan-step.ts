@@ -21,13 +21,13 @@ export interface StepPlan {
 }
 
 /** What a step asks of the model. Apart from the notice of a near deadline, every worker asks the same. */
-export function planStep({ journal, context, step, tokensLeft }: Round): StepPlan {
+export function planStep({ journal, context, step, tokensLeft, usdLeft }: Round): StepPlan {
   const { tools, settings } = resolvedOf(journal).agent;
   const purpose = purposeOf(journal, step);
   const messages = render(context);
   const isWork = purpose === 'work';
   const repeated = isWork ? repeatedTools(context.messages) : [];
-  const notice = isWork ? noticeDue(journal, { now: Date.now(), tokensLeft, messages }) : undefined;
+  const notice = isWork ? noticeDue(journal, { now: Date.now(), tokensLeft, usdLeft, messages }) : undefined;
   const prompts = [
     purpose === 'report' && REPORT_PROMPT,
     repeated.length > 0 && REPEATING_PROMPT,

@@ -15,7 +15,11 @@ export const REPORT_PROMPT =
 export const REPEATING_PROMPT =
   'You are repeating yourself: the same call gave the same result three times in a row. Unless you are waiting for something to change, try another approach, or give your answer.';
 
-export const LIMIT_NAMES: Record<LimitNotice, string> = { time: 'time', tokens: 'token budget' };
+export const LIMIT_NAMES: Record<LimitNotice, string> = {
+  time: 'time',
+  tokens: 'token budget',
+  cost: 'cost budget',
+};
 
 export function noticePrompt(limit: LimitNotice): string {
   return `Your ${LIMIT_NAMES[limit]} is nearly spent. Finish now: report what you have found so far, and what is left to do. Call a tool only if the report cannot do without it.`;

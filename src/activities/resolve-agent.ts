@@ -7,6 +7,8 @@ import {
   usableBy,
 } from '../core/agent.js';
 import { prefixOf } from '../core/context/context.js';
+import { hasPrice } from '../core/cost.js';
+import { noPrice } from '../core/decisions/failures.js';
 import { type Refusal } from '../core/errors.js';
 import { type Limits, PAYLOAD_BYTES } from '../core/limits/limits.js';
 import { whyTooLarge } from '../core/limits/size-limits.js';
@@ -75,6 +77,8 @@ async function resolveHere(deployment: Deployment, request: DelegationRequest): 
   const definition = await define(deployment, agent, usable, attended);
   const now = new Date();
   const limits = runLimits(deployment.limits, agent, request);
+  const countsCost = limits.cost_budget_usd !== undefined;
+  if (countsCost && !hasPrice(definition.model_info)) return refuse(noPrice(agent));
   const ownDeadline = now.getTime() + limits.timeout_seconds * 1000;
   const deadline = Math.min(ownDeadline, request.parent ? Date.parse(request.parent.deadline) : Infinity);
   const fixed = { ...definition, system: systemPrompt(agent, now, attended), limits };
@@ -83,6 +87,7 @@ async function resolveHere(deployment: Deployment, request: DelegationRequest): 
   const needsFormat2 =
     request.format > FIRST_FORMAT ||
     prefixChanged === true ||
+    countsCost ||
     fixed.tools.some((tool) => tool.alone) ||
     fixed.grants.some(({ max_uses }) => max_uses !== undefined);
   const resolved: Resolution = {
@@ -144,9 +149,11 @@ async function define(
 
 /** A request may lower the agent's limits, never raise them. */
 function runLimits(limits: Limits, agent: AgentDefinition, request: DelegationRequest): RunLimits {
+  const costBudget = Math.min(agent.cost_budget_usd ?? Infinity, request.cost_budget_usd ?? Infinity);
   return {
     max_turns: agent.max_turns,
     token_budget: Math.min(agent.token_budget, request.token_budget ?? Infinity),
+    ...(costBudget < Infinity && { cost_budget_usd: costBudget }),
     timeout_seconds: Math.min(agent.timeout_seconds, request.timeout_seconds ?? Infinity),
     tool_calls_per_reply: limits.toolCallsPerReply,
     tool_result_bytes: limits.toolResultBytes,

@@ -32,6 +32,8 @@ export interface Round {
   context: Context;
   step: number;
   tokensLeft: number;
+  /** `Infinity` with no cost budget. */
+  usdLeft: number;
   /** When this attempt began, and its number among the attempts at the same call. */
   clock: string;
   attempts: number;
@@ -44,7 +46,7 @@ export interface Round {
 export function beginRound(
   services: Services,
   journal: Journal,
-  given: Pick<Round, 'step' | 'tokensLeft' | 'deadline' | 'watch'>,
+  given: Pick<Round, 'step' | 'tokensLeft' | 'usdLeft' | 'deadline' | 'watch'>,
 ): Round {
   const discarded = discardedAttempt(journal);
   return {

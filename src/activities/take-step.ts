@@ -1,5 +1,8 @@
 import { windowIfDropped } from '../core/context/learn-window.js';
+import { costOf } from '../core/cost.js';
+import { OUT_OF_MONEY, OUT_OF_TOKENS } from '../core/decisions/failures.js';
 import { judge, mayAskAgain } from '../core/decisions/verdict.js';
+import type { Failure } from '../core/errors.js';
 import { keptReplies } from '../core/fold/state.js';
 import { resolvedOf, type Verdict } from '../core/stored/journal.js';
 import { type ReplyPart, textOf } from '../core/stored/message.js';
@@ -49,13 +52,13 @@ async function judgeAnswer(
   answer: Answer,
 ): Promise<{ verdict: Verdict; parts: ReplyPart[] }> {
   if (answer.kind !== 'reply') return { verdict: judgeBroken(answer, round), parts: answer.parts };
-  const { journal, step, tokensLeft, watch } = round;
+  const { journal, step, watch } = round;
   const { limits, tools } = resolvedOf(journal).agent;
   try {
     const verdict = judge(answer, {
       purpose,
       maxTurns: limits.max_turns,
-      budgetSpent: tokensOf(answer.usage) >= tokensLeft,
+      budgetSpent: budgetSpentBy(answer, round),
       tools: tools.flatMap(({ name }) => [name, wireName(name)]),
       mayAskAgain: step < limits.max_turns && mayAskAgain(keptReplies(journal)),
       ...(await decidersFor(journal, answer.parts, purpose, watch.signal)),
@@ -70,4 +73,9 @@ async function judgeAnswer(
       parts: text ? [{ type: 'text', text }] : [],
     };
   }
+}
+
+function budgetSpentBy({ usage }: Answer, { journal, tokensLeft, usdLeft }: Round): Failure | undefined {
+  if (tokensOf(usage) >= tokensLeft) return OUT_OF_TOKENS;
+  return (costOf(usage, resolvedOf(journal).agent.model_info) ?? 0) >= usdLeft ? OUT_OF_MONEY : undefined;
 }

@@ -2,8 +2,9 @@
 import { learnWindow } from '../core/context/compact.js';
 import { isRoundSize, type Overflow, windowIfFilled } from '../core/context/learn-window.js';
 import { likelyTokens } from '../core/context/tokens.js';
+import { costOfInput } from '../core/cost.js';
 import { keptReplies } from '../core/fold/state.js';
-import type { Compaction } from '../core/stored/journal.js';
+import { type Compaction, resolvedOf } from '../core/stored/journal.js';
 import { sumUsage, tokensOf } from '../core/usage.js';
 import type { Answer } from './model/ask-model.js';
 import type { ModelRequest } from './model/call-options.js';
@@ -15,9 +16,8 @@ const TIMES_THE_BUDGET = 3;
 /** A budget is checked between calls, so without this a first request of any size would be paid for. */
 export function ifUnaffordable(round: Round, request: ModelRequest): RoundFact[] | undefined {
   if (keptReplies(round.journal).length > 0) return undefined;
-  const tokens = likelyTokens(request.messages);
-  if (tokens < TIMES_THE_BUDGET * round.tokensLeft) return undefined;
-  const error = `The first request would take about ${tokens} tokens, and the budget has ${round.tokensLeft}, so it was not sent. Raise the token budget, or shorten the task.`;
+  const error = whyUnaffordable(round, likelyTokens(request.messages));
+  if (error === undefined) return undefined;
   const unsent: Answer = {
     kind: 'aborted',
     parts: [],
@@ -28,6 +28,15 @@ export function ifUnaffordable(round: Round, request: ModelRequest): RoundFact[]
   };
   const verdict = { kind: 'failed', failure: { error_code: 'budget_exceeded', error } } as const;
   return [{ ...toReply(round, unsent, verdict), attempts: 0 }];
+}
+
+function whyUnaffordable({ journal, tokensLeft, usdLeft }: Round, tokens: number): string | undefined {
+  if (tokens >= TIMES_THE_BUDGET * tokensLeft) {
+    return `The first request would take about ${tokens} tokens, and the budget has ${tokensLeft}, so it was not sent. Raise the token budget, or shorten the task.`;
+  }
+  const usd = costOfInput(tokens, resolvedOf(journal).agent.model_info);
+  if (usd < TIMES_THE_BUDGET * usdLeft) return undefined;
+  return `The first request would cost about $${usd.toPrecision(2)}, and the budget has $${usdLeft.toPrecision(2)}, so it was not sent. Raise the cost budget, or shorten the task.`;
 }
 
 /** Discards a request that the server refused for its size, or a reply that ran out of window, if a smaller one can follow. */

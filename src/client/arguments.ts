@@ -29,6 +29,7 @@ export const delegateOptionsSchema = z.strictObject({
   notify: notifySchema.optional(),
   metadata: z.record(z.string(), z.json().optional()).default({}),
   tokenBudget: z.number().int().positive().optional(),
+  costBudgetUsd: z.number().positive().optional(),
 });
 export type HostOptions = z.infer<typeof delegateOptionsSchema>;
 

@@ -123,8 +123,8 @@ function hostPart(
 ): Omit<DelegationRequest, 'target_agent_id' | 'task' | 'context'> {
   const { tenantId: tenant_id, agentId: agent_id, chatId: chat_id = '', sessionId: session_id } = scope;
   return {
-    // A worker of release 0.1 would not find files that have an owner.
-    format: (seed ?? inheritance?.predecessor.workspace) ? 2 : (inheritance?.format ?? FIRST_FORMAT),
+    // A worker of release 0.1 would not find files that have an owner, and would ignore a cost budget.
+    format: (seed ?? inheritance?.predecessor.workspace ?? host.costBudgetUsd) ? 2 : (inheritance?.format ?? FIRST_FORMAT),
     created_at: new Date().toISOString(),
     scope: { tenant_id, agent_id, chat_id, session_id },
     keys,
@@ -135,6 +135,7 @@ function hostPart(
     metadata: host.metadata as Record<string, Json>,
     notify: host.notify,
     token_budget: host.tokenBudget,
+    cost_budget_usd: host.costBudgetUsd,
     seed,
     owns_files: true,
     continues: inheritance?.predecessor,

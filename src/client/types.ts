@@ -39,6 +39,8 @@ export interface DelegateOptions {
   metadata?: Record<string, Json>;
   /** Lowers the tree's budget of input plus output tokens. */
   tokenBudget?: number;
+  /** The most that the tree may cost, in US dollars. Every model of the tree then needs a price. */
+  costBudgetUsd?: number;
 }
 
 export interface ListOptions {

@@ -83,6 +83,7 @@ export interface AgentDefinition extends AgentProfile {
   grants: Grant[];
   max_turns: number;
   token_budget: number;
+  cost_budget_usd?: number;
   timeout_seconds: number;
   compaction: boolean;
 }

@@ -25,6 +25,11 @@ export function costOf(usage: Usage, model: ModelInfo | undefined): Cost {
   return rounded(total / TOKENS_PER_PRICE);
 }
 
+/** What sending this many uncached tokens would cost, for an estimate. With no price it is 0. */
+export function costOfInput(tokens: number, model: ModelInfo | undefined): number {
+  return (tokens * (model?.input_usd ?? 0)) / TOKENS_PER_PRICE;
+}
+
 /** One unknown cost makes the sum unknown. Release 0.1 stored no costs, so an absent one is unknown too. */
 export function sumCost(costs: (Cost | undefined)[]): Cost {
   return costs.every((cost) => typeof cost === 'number')
@@ -33,6 +38,6 @@ export function sumCost(costs: (Cost | undefined)[]): Cost {
 }
 
 /** Removes the noise of binary fractions, so that a sum does not depend on its order. */
-function rounded(usd: number): number {
+export function rounded(usd: number): number {
   return Math.round(usd * 1e12) / 1e12;
 }

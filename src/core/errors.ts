@@ -41,7 +41,12 @@ export class TooLargeError extends DelegateError {
 
 /** Why a delegation was refused before a worker agent ran. */
 export type RefusalCode =
-  'malformed_call' | 'unknown_target' | 'invalid_schema' | 'share_in_refused' | 'limit_exceeded';
+  | 'malformed_call'
+  | 'unknown_target'
+  | 'invalid_schema'
+  | 'share_in_refused'
+  | 'limit_exceeded'
+  | 'not_configured';
 
 /** Why a delegation did not complete. */
 export type FailureCode =
@@ -53,6 +58,7 @@ export type FailureCode =
   | 'schema_mismatch'
   | 'max_steps'
   | 'budget_exceeded'
+  | 'quota_exceeded'
   | 'timeout'
   | 'cancelled'
   | 'terminated'

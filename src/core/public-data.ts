@@ -122,7 +122,7 @@ const progressSchema = z.object({
   tool_errors: count,
   denials: count,
   last_step_at: timestamp.nullable(),
-  waiting_for: z.enum(['worker', 'provider', 'tool', 'child', 'approval', 'answer']).nullable(),
+  waiting_for: z.enum(['worker', 'provider', 'tool', 'child', 'approval', 'answer', 'quota']).nullable(),
   /** The attempt that is due or under way, and why the one before it failed. */
   retry: z.object({ attempt: count, cause: z.string() }).nullable(),
 });

@@ -4,6 +4,7 @@ import { stepActivityId } from '../core/stored/names.js';
 import { stepLabel } from '../core/text/ui-labels.js';
 import { remote, timeoutFor } from './activities.js';
 import type { Run } from './run.js';
+import type { Allowance } from './tree-budget.js';
 
 const LONGEST_FIRST_WAIT_MS = 7 * DAY_SECONDS * 1000;
 
@@ -11,7 +12,10 @@ const LONGEST_FIRST_WAIT_MS = 7 * DAY_SECONDS * 1000;
  * Returns no reply if the context had to be compacted first. The activity is told only which entries are new,
  * so history grows in step with the transcript.
  */
-export async function callModel(run: Run, tokensLeft: number): Promise<EntryOf<'replied'> | undefined> {
+export async function callModel(
+  run: Run,
+  left: Pick<Allowance, 'tokens' | 'usd'>,
+): Promise<EntryOf<'replied'> | undefined> {
   await run.noteWait();
   const { step, round, resolved, journal } = run;
   const previous = last(journal, 'replied');
@@ -24,7 +28,7 @@ export async function callModel(run: Run, tokensLeft: number): Promise<EntryOf<'
     ...(step === 1 && round === 1 && firstCallTimeouts(run)),
   });
   const entries = await run.record(
-    activity({ step, entries: journal.entries.length, delta, tokens_left: tokensLeft }),
+    activity({ step, entries: journal.entries.length, delta, tokens_left: left.tokens, usd_left: left.usd }),
   );
   return entries.find((entry) => entry.type === 'replied');
 }

@@ -28,7 +28,7 @@ async function work(run: Run): Promise<Failure | undefined> {
     const allowance = await beginStep(run, budget);
     if ('error_code' in allowance) return allowance;
 
-    const reply = await callModel(run, allowance.tokens);
+    const reply = await callModel(run, allowance);
     if (!reply) continue;
     switch (reply.verdict.kind) {
       case 'calls':

@@ -23,6 +23,7 @@ import type { Run } from './run.js';
 export interface Allowance {
   /** What is left under the tightest budget from here to the root. */
   tokens: number;
+  usd?: number;
   /** How many of the children asked for may start. */
   children: number;
   /** How many of `tokens` may be spent without asking again. */

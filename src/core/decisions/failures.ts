@@ -1,5 +1,5 @@
 /** The endings that several parts of the runtime can arrive at. */
-import type { Failure } from '../errors.js';
+import type { Failure, Refusal } from '../errors.js';
 
 export const outOfSteps = (maxTurns: number): Failure => ({
   error_code: 'max_steps',
@@ -10,6 +10,16 @@ export const OUT_OF_TOKENS: Failure = {
   error_code: 'budget_exceeded',
   error: 'The token budget is spent. The work so far is kept; continue it with a new budget to go on.',
 };
+
+export const OUT_OF_MONEY: Failure = {
+  error_code: 'budget_exceeded',
+  error: 'The cost budget is spent. The work so far is kept; continue it with a new budget to go on.',
+};
+
+export const noPrice = ({ provider, model }: { provider: string; model: string }): Refusal => ({
+  error_code: 'not_configured',
+  error: `A limit in dollars applies, but the model ${provider}/${model} has no price. Give its inputUsd and outputUsd under modelInfo in the configuration.`,
+});
 
 export const OUT_OF_TIME: Failure = {
   error_code: 'timeout',

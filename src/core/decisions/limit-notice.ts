@@ -1,5 +1,6 @@
 /** When to tell an agent that a limit is near, so that it can report before the limit ends it. */
 import { likelyTokens } from '../context/tokens.js';
+import { costOfInput } from '../cost.js';
 import { waitedMs } from '../fold/requests.js';
 import { deadlineOf, keptReplies } from '../fold/state.js';
 import { all, type Journal, type LimitNotice, resolvedOf } from '../stored/journal.js';
@@ -12,6 +13,7 @@ const LAST = { share: 0.15, mostMs: 10 * 60_000 };
 export interface NoticeInput {
   now: number;
   tokensLeft: number;
+  usdLeft: number;
   /** Of the request that is about to be sent. */
   messages: Message[];
 }
@@ -23,14 +25,20 @@ export function noticeGiven(journal: Journal): LimitNotice | undefined {
 /** A limit is near when one more step like the last ones, and then a report, might not fit within it. */
 export function noticeDue(
   journal: Journal,
-  { now, tokensLeft, messages }: NoticeInput,
+  { now, tokensLeft, usdLeft, messages }: NoticeInput,
 ): LimitNotice | undefined {
   if (noticeGiven(journal)) return undefined;
   const recent = keptReplies(journal).slice(-3);
   const latest = recent.at(-1);
-  if (!latest) return likelyTokens(messages) >= tokensLeft ? 'tokens' : undefined;
+  const inputCost = (sent: Message[]): number =>
+    costOfInput(likelyTokens(sent), resolvedOf(journal).agent.model_info);
+  if (!latest) {
+    if (likelyTokens(messages) >= tokensLeft) return 'tokens';
+    return inputCost(messages) >= usdLeft ? 'cost' : undefined;
+  }
   const results = messages.slice(messages.findLastIndex(({ role }) => role === 'assistant') + 1);
   if (tokensLeft <= 2.5 * (tokensOf(latest.usage) + likelyTokens(results))) return 'tokens';
+  if (usdLeft <= 2.5 * ((latest.cost_usd ?? 0) + inputCost(results))) return 'cost';
 
   const ends = [...recent.slice(1).map(({ clock }) => Date.parse(clock)), now];
   const slowestStep = Math.max(

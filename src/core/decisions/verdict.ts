@@ -1,9 +1,9 @@
-import type { FailureCode } from '../errors.js';
+import type { Failure, FailureCode } from '../errors.js';
 import type { Decision, ModelCall, Verdict } from '../stored/journal.js';
 import { callsOf, type ReplyPart, textOf, type ToolCallPart } from '../stored/message.js';
 import type { Json } from '../text/json.js';
 import { callWrittenAsText } from './call-as-text.js';
-import { OUT_OF_TOKENS, outOfSteps } from './failures.js';
+import { outOfSteps } from './failures.js';
 
 export interface WholeReply {
   parts: ReplyPart[];
@@ -15,7 +15,8 @@ export interface VerdictInput {
   /** `report` is the forced last step; `retry` is the one more try at a structured answer. */
   purpose: 'work' | 'report' | 'retry';
   maxTurns: number;
-  budgetSpent: boolean;
+  /** Set when this reply has used up a budget. */
+  budgetSpent: Failure | undefined;
   /** The names of the agent's tools. */
   tools: string[];
   /** Whether a call that came as text, or was cut off, may be asked for again. See `mayAskAgain`. */
@@ -84,8 +85,8 @@ function judgeCutOff(parts: ReplyPart[], input: VerdictInput): Verdict {
 function judgeFinished(parts: ReplyPart[], input: VerdictInput): Verdict {
   const [calls, text] = [callsOf(parts), textOf(parts)];
   if (input.purpose === 'work' && calls.length > 0) {
-    // With no tokens left to read their results, calls would have effects that nobody reports.
-    if (input.budgetSpent) return { kind: 'failed', failure: OUT_OF_TOKENS };
+    // With no budget left to read their results, calls would have effects that nobody reports.
+    if (input.budgetSpent) return { kind: 'failed', failure: input.budgetSpent };
     return { kind: 'calls', decisions: input.decide(calls) };
   }
   if (input.purpose === 'work' && text.trim() === '') {

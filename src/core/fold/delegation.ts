@@ -12,6 +12,8 @@ import {
   endingOf,
   isFirstParty,
   isModelRound,
+  isQueuedForQuota,
+  isWaitingForPlace,
   ownUsage,
   treeCost,
 } from './state.js';
@@ -79,7 +81,7 @@ export function isFinished({ status }: { status: Status }): boolean {
 }
 
 function statusOf(journal: Journal, ending: Ending | undefined): Status {
-  if (!ending) return first(journal, 'resolved') ? 'running' : 'queued';
+  if (!ending) return first(journal, 'resolved') && !isQueuedForQuota(journal) ? 'running' : 'queued';
   if (!ending.failure) return 'completed';
   return ending.failure.error_code === 'cancelled' ? 'cancelled' : 'failed';
 }
@@ -130,6 +132,7 @@ function waitingFor(journal: Journal, calls: Call[]): Progress['waiting_for'] {
   if (!first(journal, 'resolved')) return 'worker';
   const requests = openRequests(journal);
   if (requests.length > 0) return requests.some(({ kind }) => kind === 'approval') ? 'approval' : 'answer';
+  if (isWaitingForPlace(journal)) return 'quota';
   const open = calls.filter(isOpen);
   if (open.length === 0) return 'provider';
   return open.some((call) => call.child) ? 'child' : 'tool';

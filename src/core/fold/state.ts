@@ -72,6 +72,19 @@ export function deadlineOf(journal: Journal): string {
   return new Date(Date.parse(deadline) + waitedMs(journal)).toISOString();
 }
 
+/** Whether the agent is resolved, and the run has yet to be given its first place under its tenant's quota. */
+export function isQueuedForQuota(journal: Journal): boolean {
+  const ticket = first(journal, 'resolved')?.ticket;
+  const hasBegun = (entry: Entry): boolean => entry.type === 'admitted' || isModelRound(entry);
+  return ticket !== undefined && !ticket.lease && !journal.entries.some(hasBegun);
+}
+
+/** For its first place, or for one that it gave up while it waited for a person. */
+export function isWaitingForPlace(journal: Journal): boolean {
+  const latest = journal.entries.findLast(({ type }) => type === 'queued' || type === 'admitted');
+  return latest ? latest.type === 'queued' : isQueuedForQuota(journal);
+}
+
 /** A run's clock starts with the first of these. */
 export function isModelRound(entry: Entry): entry is EntryOf<'replied' | 'compacted'> {
   return entry.type === 'replied' || entry.type === 'compacted';

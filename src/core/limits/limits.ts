@@ -100,3 +100,6 @@ export const STEERS_PER_DELEGATION = { count: 2000, bytes: 8 * MIB };
 export function attemptsAllowed({ idempotent }: { idempotent: boolean }): number {
   return idempotent ? 8 : 1;
 }
+
+/** The most delegations, running and queued, that one tenant's ledger holds. Its state must fit in a payload. */
+export const MOST_ACCOUNTS = 4000;

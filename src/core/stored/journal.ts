@@ -12,6 +12,7 @@ import type { Json } from '../text/json.js';
 import type { Answer } from './answers.js';
 import type { CompactionMethod, ContextState, WindowState } from './context-state.js';
 import type { ImageRef, Message, ReplyPart } from './message.js';
+import type { Ticket } from './quota.js';
 import type { Ask, DelegationRequest, Refused, SteerMessage } from './request.js';
 import type { WorkspaceRef } from './workspace.js';
 
@@ -19,6 +20,7 @@ import type { WorkspaceRef } from './workspace.js';
 export interface RunLimits {
   max_turns: number;
   token_budget: number;
+  cost_budget_usd?: number;
   timeout_seconds: number;
   tool_calls_per_reply: number;
   tool_result_bytes: number;
@@ -132,7 +134,7 @@ export interface ModelCall {
   notice?: LimitNotice;
 }
 
-export type LimitNotice = 'time' | 'tokens';
+export type LimitNotice = 'time' | 'tokens' | 'cost';
 
 /** What is recorded of any request to the model. */
 export type CallRecord = Pick<
@@ -193,7 +195,12 @@ type Content =
       deadline: string;
       /** Set when the system prompt, the tools or the model differ from those of the run that this continues. */
       prefix_changed?: true;
+      /** Set on a root whose tenant has a quota. */
+      ticket?: Ticket;
     }
+  /** The start and the end of a wait for a place under the tenant's quota. `resolved` starts the first wait. */
+  | { type: 'queued' }
+  | { type: 'admitted' }
   /** Holds a part of `seeded_paths` when the list is too long for `resolved`, whose own list is then empty. */
   | { type: 'seeded'; paths: string[]; left?: PathsLeft }
   | ({ type: 'refused' } & Refused)

@@ -4,6 +4,7 @@ export const DEFAULT_TASK_QUEUE = 'delegate';
 export const DELEGATION_WORKFLOW = 'delegation';
 export const DELIVERY_WORKFLOW = 'delivery';
 export const ROSTER_WORKFLOW = 'roster';
+export const LEDGER_WORKFLOW = 'quotaLedger';
 
 /** All three are Keywords. */
 export const SEARCH_ATTRIBUTES = {
@@ -17,6 +18,8 @@ export const INHERIT_SIGNAL = 'inherit';
 export const ANSWER_SIGNAL = 'answer';
 
 export const rosterId = (taskQueue: string): string => `delegate-roster:${taskQueue}`;
+export const ledgerId = (taskQueue: string, tenantKey: string): string =>
+  `delegate-quota:${taskQueue}:${tenantKey}`;
 export const deliveryId = (delegationId: string): string => `${delegationId}:delivery`;
 export const deliveryQueue = (taskQueue: string, notify: string): string => `${taskQueue}:notify:${notify}`;
 export const requestQueue = (taskQueue: string, notify: string): string => `${taskQueue}:requests:${notify}`;

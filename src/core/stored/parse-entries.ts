@@ -66,6 +66,8 @@ const CHECKS: Record<Entry['type'], ((entry: Fields) => void) | null> = {
       oneOf('tool kind', kind, TOOL_KINDS);
     }
   },
+  queued: null,
+  admitted: null,
   seeded: null,
   refused: null,
   steered: ({ tainted }) => trueOrFalse('taint', tainted),

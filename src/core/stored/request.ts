@@ -71,6 +71,7 @@ export interface DelegationRequest extends Ask {
   /** Set when a person can be asked, with how long each request stays open. */
   attended?: { timeout_seconds: number };
   token_budget?: number;
+  cost_budget_usd?: number;
   /** The host's copy of `share_in`. Absent when the host has no workspace. */
   seed?: Seed;
   /** Set when new files go below the chat's own folder in the store. Release 0.1 does not set it. */

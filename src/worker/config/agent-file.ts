@@ -132,6 +132,8 @@ function readNumber(key: keyof typeof AGENT_NUMBERS, value: unknown, place: Plac
   }
   const { error } = AGENT_NUMBERS[key].safeParse(number);
   if (!error) return { [key]: number };
+  // The other numbers have a default to fall back on. Without this one, the agent would have no limit.
+  if (key === 'costBudgetUsd') throw new Error('its costBudgetUsd is not a number above 0, such as 0.50.');
   place.warn(
     `${Number.isNaN(number) ? 'is not a number' : (error.issues[0]?.message ?? '')}, so it is ignored.`,
   );

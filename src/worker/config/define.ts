@@ -51,6 +51,8 @@ export interface AgentConfig {
   disallowedTools?: readonly string[];
   maxTurns?: number;
   tokenBudget?: number;
+  /** The most that its tree may cost, in US dollars. Every model of the tree then needs a price. */
+  costBudgetUsd?: number;
   timeoutSeconds?: number;
   /** The calling agents that may use it; all of them when absent. */
   callers?: readonly string[];
@@ -151,6 +153,18 @@ export interface ServeConfig {
   webhooks?: Record<string, { url: string; secret: string; tenantId?: string }>;
 }
 
+/** One tenant's limits, across all hosts and workers. A key that is absent sets no limit. */
+export interface Quotas {
+  /** Delegations that run at once. Their children do not count. */
+  maxRunning?: number | undefined;
+  maxRunningPerChat?: number | undefined;
+  /** Delegations that may wait for a place. */
+  maxQueued?: number | undefined;
+  /** Input plus output tokens in a UTC day. */
+  tokensPerDay?: number | undefined;
+  usdPerDay?: number | undefined;
+}
+
 export interface Config {
   providers?: Record<string, ProviderConfig>;
   /** `provider/model`; `DELEGATE_MODEL` when absent. */
@@ -174,6 +188,8 @@ export interface Config {
   /** A folder, or `s3://bucket/prefix`; `DELEGATE_STORE` when absent. */
   store?: string | undefined;
   limits?: Partial<Limits>;
+  /** The same for every tenant, or a function. That is called often, so cache what is slow to look up. */
+  quotas?: Quotas | ((tenantId: string) => Quotas | PromiseLike<Quotas>) | undefined;
   /** A payload codec, for the worker and every command. Hosts pass the same to `connect`. */
   dataConverter?: DataConverter | undefined;
   serve?: ServeConfig;

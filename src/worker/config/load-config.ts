@@ -5,6 +5,7 @@ import type { McpEntry } from '../../activities/tools/mcp/entry.js';
 import type { ModelInfo } from '../../core/agent.js';
 import { DelegateError } from '../../core/errors.js';
 import { DEFAULT_LIMITS, type Limits } from '../../core/limits/limits.js';
+import type { QuotaSource } from '../../core/stored/quota.js';
 import { isObject } from '../../core/text/json.js';
 import type { Sandbox } from '../../sandbox/sandbox.js';
 import type { SandboxSettings } from '../../sandbox/settings.js';
@@ -19,6 +20,7 @@ import { readModels } from './models.js';
 import { readCeiling, readGrants } from './permissions.js';
 import { checkFields, type Findings, placeIn } from './place.js';
 import { type ProviderEntry, readProviders } from './provider-entries.js';
+import { readQuotas } from './quotas.js';
 import { type LoadedAgent, resolveAgents } from './resolve-agents.js';
 import { readSandbox } from './sandbox-entry.js';
 import { keepServeSecrets, readServe } from './serve-entry.js';
@@ -44,6 +46,7 @@ export interface LoadedConfig {
   /** Those of the warnings that would stop a worker. Empty unless `requireModel` is false. */
   missing: string[];
   limits: Limits;
+  quotas: QuotaSource | undefined;
   /** A folder's absolute path, or `s3://bucket/prefix`. */
   store: string;
   file: string | undefined;
@@ -67,6 +70,7 @@ export async function loadConfig(options: LoadOptions = {}): Promise<LoadedConfi
   keepServeSecrets(config.serve, env, secrets);
 
   const limits = { ...DEFAULT_LIMITS, ...checkFields(LIMITS, config.limits ?? {}, root.at('limits')) };
+  const quotas = readQuotas(config.quotas, root.at('quotas'));
   const store = storeOf(config.store, loading);
   const dataConverter = readDataConverter(config.dataConverter, loading.folder, root.at('dataConverter'));
   const providers = readProviders(config.providers ?? {}, root.at('providers'), env, secrets);
@@ -96,6 +100,7 @@ export async function loadConfig(options: LoadOptions = {}): Promise<LoadedConfi
     warnings: distinct(findings.warnings, secrets),
     missing: distinct(missing, secrets),
     limits,
+    quotas,
     store,
     file: source.file,
     providers,

@@ -55,6 +55,7 @@ export function resolveAgents(drafts: AgentDraft[], around: Surroundings, loadin
       ),
       max_turns: fields.maxTurns ?? limits.maxTurns,
       token_budget: fields.tokenBudget ?? limits.tokenBudget,
+      ...(fields.costBudgetUsd !== undefined && { cost_budget_usd: fields.costBudgetUsd }),
       timeout_seconds: fields.timeoutSeconds ?? limits.timeoutSeconds,
       compaction: fields.compaction ?? true,
       ...tools,

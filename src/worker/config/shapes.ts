@@ -45,6 +45,7 @@ export const CONFIG = {
   sandbox: z.unknown(),
   store: z.string(),
   limits: partsByName,
+  quotas: z.unknown(),
   dataConverter: partsByName,
   serve: partsByName,
 };
@@ -52,6 +53,7 @@ export const CONFIG = {
 export const AGENT_NUMBERS = {
   maxTurns: LIMITS.maxTurns,
   tokenBudget: LIMITS.tokenBudget,
+  costBudgetUsd: z.number().positive('must be more than 0'),
   timeoutSeconds: LIMITS.timeoutSeconds,
   temperature: z.number().nonnegative('must not be negative'),
   maxOutputTokens: z.int().positive('must be more than 0'),

@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { OUT_OF_TOKENS } from '../../../src/core/decisions/failures.js';
 import { judge, mayAskAgain } from '../../../src/core/decisions/verdict.js';
 
 const call = { type: 'tool_call', call_id: 'c1', tool: 'ship', args_json: '{}' };
@@ -13,7 +14,7 @@ const BARE = '{"name": "ship", "arguments": {}}';
 const INPUT = {
   purpose: 'work',
   maxTurns: 5,
-  budgetSpent: false,
+  budgetSpent: undefined,
   tools: ['ship'],
   mayAskAgain: true,
   decide: (all: unknown[]) => all.map(() => ({ gate: 'allowed', taints: false })),
@@ -29,7 +30,7 @@ describe('judge', () => {
     [
       'an answer stands although it spent the budget',
       says('Done.'),
-      { budgetSpent: true },
+      { budgetSpent: OUT_OF_TOKENS },
       { kind: 'answer' },
     ],
     ['blank text is none', says(' \n'), {}, failed('no_answer')],
@@ -38,7 +39,7 @@ describe('judge', () => {
     [
       'but not when nobody could read their results',
       calls(),
-      { budgetSpent: true },
+      { budgetSpent: OUT_OF_TOKENS },
       failed('budget_exceeded'),
     ],
     ['the last step’s report is no answer', says('So far.'), { purpose: 'report' }, failed('max_steps')],
