@@ -124,7 +124,10 @@ function hostPart(
   const { tenantId: tenant_id, agentId: agent_id, chatId: chat_id = '', sessionId: session_id } = scope;
   return {
     // A worker of release 0.1 would not find files that have an owner, and would ignore a cost budget.
-    format: (seed ?? inheritance?.predecessor.workspace ?? host.costBudgetUsd) ? 2 : (inheritance?.format ?? FIRST_FORMAT),
+    format:
+      (seed ?? inheritance?.predecessor.workspace ?? host.costBudgetUsd)
+        ? 2
+        : (inheritance?.format ?? FIRST_FORMAT),
     created_at: new Date().toISOString(),
     scope: { tenant_id, agent_id, chat_id, session_id },
     keys,
