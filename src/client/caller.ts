@@ -4,6 +4,7 @@ import type { Scope } from '../core/scope.js';
 import type { ScopeKeys } from '../core/stored/request.js';
 import type { Store } from '../store/store.js';
 import type { EndingWatcher } from './ending-watcher.js';
+import type { JournalFeeds } from './journal-feeds.js';
 import type { RecentRows } from './recent-rows.js';
 import type { RosterCache } from './roster-cache.js';
 
@@ -14,6 +15,7 @@ export interface Host {
   idSecret: string | undefined;
   recentRows: RecentRows;
   endings: EndingWatcher;
+  journals: JournalFeeds;
   rosters: RosterCache;
   /** Throws `not_configured` when the host has none. */
   store(): Promise<Store>;

@@ -5,6 +5,7 @@ import type { Store } from '../store/store.js';
 import { usesTls } from '../temporal/sdk-internals.js';
 import type { Host } from './caller.js';
 import { EndingWatcher } from './ending-watcher.js';
+import { JournalFeeds } from './journal-feeds.js';
 import { PollBudget } from './poll-budget.js';
 import { RecentRows } from './recent-rows.js';
 import { rosterCache } from './roster-cache.js';
@@ -24,6 +25,7 @@ export function openHost(options: ConnectOptions): OpenHost {
   const location = options.store ?? variable('DELEGATE_STORE');
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
+  const polls = new PollBudget();
   let store: Promise<Store> | undefined;
 
   return {
@@ -32,7 +34,8 @@ export function openHost(options: ConnectOptions): OpenHost {
     taskQueue: settings.taskQueue,
     idSecret: options.idSecret ?? variable('DELEGATE_ID_SECRET'),
     recentRows: new RecentRows(),
-    endings: new EndingWatcher(client, new PollBudget()),
+    endings: new EndingWatcher(client, polls),
+    journals: new JournalFeeds(client, polls, closing.signal),
     rosters: rosterCache(client, settings.taskQueue),
     closed: closing.signal,
     async store() {

@@ -34,10 +34,21 @@ export async function fetchFirstEvent(
 }
 
 /** The events from the scheduling of one activity on, read from the end: the cost is that of what is new. */
-export async function fetchEventsSince(
+export function fetchEventsSince(
   client: Client,
   execution: Execution,
   activityId: string,
+): Promise<HistoryEvent[]> {
+  const isFirst = (event: HistoryEvent): boolean =>
+    event.activityTaskScheduledEventAttributes?.activityId === activityId;
+  return fetchEventsFrom(client, execution, isFirst);
+}
+
+/** The events from the last one for which `isFirst` holds, read from the end. */
+export async function fetchEventsFrom(
+  client: Client,
+  execution: Execution,
+  isFirst: (event: HistoryEvent) => boolean,
 ): Promise<HistoryEvent[]> {
   const { namespace } = client.options;
   const newestFirst: HistoryEvent[] = [];
@@ -47,7 +58,7 @@ export async function fetchEventsSince(
     const page = await rpc(client, () => client.workflowService.getWorkflowExecutionHistoryReverse(request));
     for (const event of page.history?.events ?? []) {
       newestFirst.push(event);
-      if (event.activityTaskScheduledEventAttributes?.activityId === activityId) return newestFirst.reverse();
+      if (isFirst(event)) return newestFirst.reverse();
     }
     nextPageToken = page.nextPageToken;
   } while (nextPageToken.length > 0);

@@ -24,37 +24,87 @@ const CRASHED: Failure = {
   error: 'The workflow failed without an outcome. Its history in Temporal has the cause.',
 };
 
+type SignaledSteer = SteerMessage & { id: string; at: string };
+
 /** The journal that the workflow held, out of its whole history. No workflow code runs. */
 export async function journalFromEvents(
   client: Client,
   id: string,
   events: HistoryEvent[],
 ): Promise<Journal> {
-  const input = events[0]?.workflowExecutionStartedEventAttributes?.input?.payloads;
+  return new JournalReader(client, id).read(events);
+}
+
+/** Builds a journal from a history that comes in parts. Each event is decoded once, and none is kept. */
+export class JournalReader {
+  private request: DelegationRequest | undefined;
+  private readonly entries: Entry[] = [];
+  private readonly scheduled = new Map<string, string>();
+  private readonly steers: SignaledSteer[] = [];
+  private readonly chunks = new Map<number, string>();
+  private inherited: Message[] | undefined;
+  private cancelRequested = false;
+
+  constructor(
+    private readonly client: Client,
+    private readonly id: string,
+  ) {}
+
+  /** Takes the next events, and returns the journal so far. A later call does not change what it returned. */
+  async read(events: HistoryEvent[]): Promise<Journal> {
+    const { client, id } = this;
+    const request = (this.request ??= await requestFrom(client, id, events[0]));
+    for (const entry of await entriesFromEvents(client, id, events, this.scheduled)) this.entries.push(entry);
+    this.steers.push(...(await steersFromEvents(client, id, events)));
+    this.inherited ??= await this.readInherited(events, request.continues?.chunks ?? 0);
+    this.cancelRequested ||= events.some((event) => event.workflowExecutionCancelRequestedEventAttributes);
+
+    const journal: Journal = {
+      delegation_id: id,
+      request,
+      entries: [...this.entries],
+      cancel_requested: this.cancelRequested,
+      inherited: this.inherited,
+    };
+    const ending = endingOf(journal) ? undefined : endingFrom(events.at(-1) ?? {}, journal);
+    if (ending) journal.entries.push(ending);
+    if (endingOf(journal)) journal.entries.push(...unseenSteers(journal, this.steers));
+    return journal;
+  }
+
+  /** A retried start sends the chunks again, and a host that died may have sent only some. */
+  private async readInherited(events: HistoryEvent[], count: number): Promise<Message[] | undefined> {
+    const { chunks } = this;
+    for (const { workflowExecutionSignaledEventAttributes: signal } of events) {
+      if (signal?.signalName !== INHERIT_SIGNAL) continue;
+      const chunk = await decode<InheritedChunk>(this.client, this.id, signal.input?.payloads);
+      if (chunk && !chunks.has(chunk.index)) chunks.set(chunk.index, chunk.json);
+    }
+    const parts = Array.from({ length: count }, (_, index) => chunks.get(index));
+    if (count === 0 || parts.includes(undefined)) return undefined;
+    chunks.clear();
+    return JSON.parse(parts.join('')) as Message[];
+  }
+}
+
+async function requestFrom(client: Client, id: string, started?: HistoryEvent): Promise<DelegationRequest> {
+  const input = started?.workflowExecutionStartedEventAttributes?.input?.payloads;
   const request = await decode<DelegationRequest>(client, id, input);
   if (!request) throw new DelegateError('not_found', `The workflow ${id} is no delegation.`);
   checkFormat(request);
-
-  const journal: Journal = {
-    delegation_id: id,
-    request,
-    entries: await entriesFromEvents(client, id, events),
-    cancel_requested: events.some((event) => event.workflowExecutionCancelRequestedEventAttributes),
-    inherited: await inheritedFrom(client, id, events, request.continues?.chunks ?? 0),
-  };
-  const ending = endingOf(journal) ? undefined : endingFrom(events.at(-1) ?? {}, journal);
-  if (ending) journal.entries.push(ending);
-  if (endingOf(journal)) journal.entries.push(...(await unseenSteers(client, journal, events)));
-  return journal;
+  return request;
 }
 
-/** The result of every activity, regular or local: each is a list of entries. */
+/**
+ * The result of every activity, regular or local: each is a list of entries. `scheduled` holds the activities' IDs
+ * by the events that scheduled them, for a caller that reads a history in parts.
+ */
 export async function entriesFromEvents(
   client: Client,
   id: string,
   events: HistoryEvent[],
+  scheduled = new Map<string, string>(),
 ): Promise<Entry[]> {
-  const scheduled = new Map<string, string>();
   const results: Promise<unknown>[] = [];
   for (const event of events) {
     const completed = event.activityTaskCompletedEventAttributes;
@@ -75,29 +125,11 @@ export async function entriesFromEvents(
   return (await Promise.all(results)).flatMap((result) => parseEntries(result ?? []));
 }
 
-/** A retried start sends the chunks again, and a host that died may have sent only some. */
-async function inheritedFrom(
-  client: Client,
-  id: string,
-  events: HistoryEvent[],
-  count: number,
-): Promise<Message[] | undefined> {
-  const chunks = Array.from<string | undefined>({ length: count });
-  for (const { workflowExecutionSignaledEventAttributes: signal } of events) {
-    if (signal?.signalName !== INHERIT_SIGNAL) continue;
-    const chunk = await decode<InheritedChunk>(client, id, signal.input?.payloads);
-    if (chunk && chunk.index < count) chunks[chunk.index] ??= chunk.json;
-  }
-  const isWhole = count > 0 && !chunks.includes(undefined);
-  return isWhole ? (JSON.parse(chunks.join('')) as Message[]) : undefined;
-}
-
 /**
  * The steers that were accepted, and still waiting when the run ended. Steers are journaled in the order of
  * their signals, so these are the signals past the last one that was.
  */
-async function unseenSteers(client: Client, journal: Journal, events: HistoryEvent[]): Promise<Entry[]> {
-  const signaled = await steersFromEvents(client, journal.delegation_id, events);
+function unseenSteers(journal: Journal, signaled: SignaledSteer[]): Entry[] {
   const step = nextStep(journal);
   return signaled.slice(all(journal, 'steered').length).map((steer) => ({ type: 'steered', step, ...steer }));
 }
@@ -107,7 +139,7 @@ export async function steersFromEvents(
   client: Client,
   id: string,
   events: HistoryEvent[],
-): Promise<(SteerMessage & { id: string; at: string })[]> {
+): Promise<SignaledSteer[]> {
   const steers = [];
   for (const { workflowExecutionSignaledEventAttributes: signal, eventId, eventTime } of events) {
     if (signal?.signalName !== STEER_SIGNAL) continue;

@@ -21,10 +21,13 @@ import { decode } from './payloads.js';
 /** A delegation's journal, in whatever state it is, with no worker up. */
 export async function readJournal(client: Client, execution: Execution): Promise<Journal> {
   const journal = await journalFromEvents(client, execution.workflowId, await fetchEvents(client, execution));
+  return withOrphans(client, journal);
+}
+
+/** A terminated parent never heard from its open children, yet what they spent and were denied is its own. */
+export async function withOrphans(client: Client, journal: Journal): Promise<Journal> {
   const ending = endingOf(journal);
   if (!ending) return journal;
-
-  // A terminated parent never heard from its open children, yet what they spent and were denied is its own.
   for (const { child } of toCalls(journal).filter((call) => !call.report && !call.result)) {
     const orphan = child && (await unlessMissing(readJournal(client, { workflowId: child.delegation_id })));
     if (orphan) {

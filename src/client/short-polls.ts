@@ -1,0 +1,25 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
+
+/** At most 100 a second: this many at once, each of which holds its place for at least that long. */
+const AT_ONCE = 10;
+const HOLD_MS = 100;
+
+/** Paces the calls that a host repeats, so that thousands of watchers slow down and do not flood Temporal. */
+export class ShortPolls {
+  private readonly limit = pLimit(AT_ONCE);
+
+  /** Pauses, waits for its turn, and makes the call. Until then, it rejects as soon as `signal` fires. */
+  async after<Result>(pauseMs: number, signal: AbortSignal, call: () => Promise<Result>): Promise<Result> {
+    await sleep(pauseMs, undefined, { signal });
+    return new Promise((resolve, reject) => {
+      const stop = (): void => reject(new Error('The poll was stopped.'));
+      signal.addEventListener('abort', stop);
+      void this.limit(async () => {
+        signal.removeEventListener('abort', stop);
+        if (signal.aborted) return stop();
+        await Promise.all([call().then(resolve, reject), sleep(HOLD_MS)]);
+      });
+    });
+  }
+}
