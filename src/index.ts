@@ -12,12 +12,17 @@ export {
 
 export type { Admin, Chat, Delegates, UsageOptions } from './frontends/library/api.js';
 export type {
+  AnswerOptions,
+  ApproveOptions,
   CollectOptions,
   ConnectOptions,
   DelegateOptions,
   Delivery,
+  DenyOptions,
   ListOptions,
   ListPage,
+  RequestDelivery,
+  RequestHandler,
   ResultHandler,
   SteerOptions,
   Subscription,

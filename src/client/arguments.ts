@@ -1,7 +1,7 @@
 /** What a host passes in, checked at the edge. A mistake here is the host's, so it throws and stores nothing. */
 import { z } from 'zod';
 import { DelegateError, TooLargeError } from '../core/errors.js';
-import { KIB, METADATA_BYTES, STEER_BYTES } from '../core/limits/limits.js';
+import { DAY_SECONDS, KIB, METADATA_BYTES, STEER_BYTES } from '../core/limits/limits.js';
 import { grantSchema, statusSchema } from '../core/public-data.js';
 import { isDeeperThan } from '../core/text/json.js';
 import { byteLength, jsonBytes } from '../core/text/text.js';
@@ -19,6 +19,20 @@ export const notifySchema = z
   .regex(/^[^\p{C}]*$/u, 'must hold no control characters')
   .max(200);
 
+const attendedSchema = z.union(
+  [
+    z.boolean(),
+    z.strictObject({
+      timeoutSeconds: z
+        .number()
+        .positive()
+        .max(30 * DAY_SECONDS)
+        .optional(),
+    }),
+  ],
+  { error: `expected true, false or { timeoutSeconds } of at most ${30 * DAY_SECONDS} (30 days)` },
+);
+
 /** Unknown keys are errors: a misspelt `tainted` would pass for a clean turn. */
 export const delegateOptionsSchema = z.strictObject({
   toolCallId: optionalId,
@@ -26,6 +40,7 @@ export const delegateOptionsSchema = z.strictObject({
   workspace: z.string().min(1).optional(),
   grants: z.array(grantSchema).default([]),
   tainted: z.boolean().default(false),
+  attended: attendedSchema.optional(),
   notify: notifySchema.optional(),
   metadata: z.record(z.string(), z.json().optional()).default({}),
   tokenBudget: z.number().int().positive().optional(),
@@ -48,6 +63,16 @@ export const waitSchema = z.strictObject({
 
 export const steerSchema = z.strictObject({
   message: z.string().regex(/\S/, 'must not be blank'),
+  tainted: z.boolean().default(false),
+});
+
+const answerText = z
+  .string()
+  .refine((text) => byteLength(text) <= STEER_BYTES, `is over the limit of ${STEER_BYTES} bytes`);
+export const approveSchema = z.strictObject({ by: z.string().min(1).max(KIB).optional() });
+export const denySchema = approveSchema.extend({ reason: answerText.optional() });
+export const answerSchema = approveSchema.extend({
+  text: answerText.regex(/\S/, 'must not be blank'),
   tainted: z.boolean().default(false),
 });
 

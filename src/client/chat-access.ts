@@ -1,8 +1,15 @@
 import type { Refusal } from '../core/errors.js';
 import { DelegateError } from '../core/errors.js';
-import type { DelegateRecord, Delegation, ListRow } from '../core/public-data.js';
+import type { DelegateRecord, Delegation, ListRow, OpenRequest } from '../core/public-data.js';
 import type { Roster } from '../core/stored/roster.js';
-import type { DelegateOptions, ListOptions, ListPage, SteerOptions, WaitOptions } from './types.js';
+import type {
+  AnswerOptions,
+  DelegateOptions,
+  ListOptions,
+  ListPage,
+  SteerOptions,
+  WaitOptions,
+} from './types.js';
 
 /** A miss, which also tells whether its suggestions show a task that a tainted host wrote. */
 export class NotFoundError extends DelegateError {
@@ -24,7 +31,7 @@ export interface StartChecks {
   idempotency?: { key: string; fingerprint: string };
 }
 
-/** What the `delegate` tool needs of a chat: the public operations, plus what tracks taint. */
+/** What the `delegate` tool needs of a chat. It has no way to approve, so no model has. */
 export interface ChatAccess {
   /** The roster cut down to the agents that this caller may use; `undefined` when none was ever published. */
   roster: () => Promise<Roster | undefined>;
@@ -34,10 +41,15 @@ export interface ChatAccess {
   record(id: string): Promise<DelegateRecord>;
   /** `tainted`: a row shows a task that a tainted host wrote. */
   list(options?: ListOptions): Promise<ListPage & { tainted: boolean }>;
-  /** No IDs, or an empty list, means all that are unfinished in this chat. */
-  wait(ids?: string[], options?: WaitOptions): Promise<Delegation[]>;
+  /** No IDs, or an empty list, means all that are unfinished in this chat. By default any open request ends it. */
+  wait(
+    ids?: string[],
+    options?: WaitOptions,
+    endsWait?: (request: OpenRequest) => boolean,
+  ): Promise<Delegation[]>;
   cancel(id: string): Promise<Delegation>;
   steer(id: string, message: string, options?: SteerOptions): Promise<Delegation>;
+  answer(id: string, requestId: string, text: string, options?: AnswerOptions): Promise<Delegation>;
   /** Whether a tainted host wrote the call, whose words `target_agent_id` and `error` may repeat. */
   startedTainted: (id: string) => Promise<boolean>;
 }

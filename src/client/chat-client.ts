@@ -14,8 +14,12 @@ import { readJournal } from '../history/read.js';
 import { storeOf } from '../store/owned-store.js';
 import type { Store, StoreRoot } from '../store/store.js';
 import { callerRoster } from './admit.js';
+import { answerRequest } from './answer.js';
 import {
+  answerSchema,
+  approveSchema,
   collectSchema,
+  denySchema,
   folderSchema,
   listOptionsSchema,
   parseArgument,
@@ -32,12 +36,14 @@ import { listChat } from './list.js';
 import { readDelegation, readRecord } from './read.js';
 import { scopeKeys } from './scope-keys.js';
 import { start } from './start.js';
-import type { CollectOptions } from './types.js';
+import type { ApproveOptions, CollectOptions, DenyOptions } from './types.js';
 import { wait } from './wait.js';
 
 export interface ChatClient extends ChatAccess {
   events(id: string): Promise<DelegateEvent[]>;
   transcript(id: string): Promise<Message[]>;
+  approve(id: string, requestId: string, options?: ApproveOptions): Promise<Delegation>;
+  deny(id: string, requestId: string, options?: DenyOptions): Promise<Delegation>;
   collect(id: string, folder: string, options?: CollectOptions): Promise<Output[]>;
   /** One output's bytes. Reading them to the end throws if they do not match the hash. */
   openOutput: (id: string, path: string) => Promise<Output & { content: AsyncGenerator<Buffer> }>;
@@ -83,12 +89,28 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
     transcript: async (id) => toTranscript(await journal(id)),
     startedTainted: async (id) =>
       (caller.recentRows.get(id) ?? (await find(caller, id, 'read'))).memo.tainted,
-    wait: async (ids, options) => wait(caller, parseArgument('wait', waitSchema, { ...options, ids })),
+    wait: async (ids, options, endsWait) =>
+      wait(caller, { ...parseArgument('wait', waitSchema, { ...options, ids }), endsWait }),
     cancel: (id) => cancel(caller, id),
 
     async steer(id, message, options) {
       const parsed = parseSteer({ ...options, message });
       return steer(caller, id, { text: parsed.message, tainted: parsed.tainted });
+    },
+
+    async approve(id, request_id, options = {}) {
+      const { by = null } = parseArgument('approval', approveSchema, options);
+      return answerRequest(caller, id, { request_id, outcome: 'approved', by, text: '', tainted: false });
+    },
+
+    async deny(id, request_id, options = {}) {
+      const { by = null, reason: text = '' } = parseArgument('denial', denySchema, options);
+      return answerRequest(caller, id, { request_id, outcome: 'denied', by, text, tainted: false });
+    },
+
+    async answer(id, request_id, text, options) {
+      const { by = null, tainted } = parseArgument('answer', answerSchema, { ...options, text });
+      return answerRequest(caller, id, { request_id, outcome: 'answered', by, text, tainted });
     },
 
     async list(options = {}) {

@@ -24,6 +24,7 @@ export async function cancel(caller: Caller, id: string): Promise<Delegation> {
     ids: [workflowId],
     until: 'all',
     timeoutSeconds: CANCEL_WAIT_SECONDS,
+    endsWait: () => false,
   });
   return delegation ?? readDelegation(client, located);
 }

@@ -1,11 +1,12 @@
 import type { Client } from '@temporalio/client';
 import { toOutcome } from '../core/fold/closing.js';
-import { isFinished } from '../core/fold/delegation.js';
+import { isFinished, toDelegation } from '../core/fold/delegation.js';
+import { isAnswerable } from '../core/fold/requests.js';
 import { toScope } from '../core/scope.js';
 import { deliveryId } from '../core/stored/names.js';
 import { readJournal } from '../history/read.js';
 import { describe } from './located.js';
-import type { ResultHandler } from './types.js';
+import type { RequestHandler, ResultHandler } from './types.js';
 
 /** Gives a delegation's ending to the host's handler. It throws if the delivery must be tried again. */
 export async function handOver(client: Client, workflowId: string, handler: ResultHandler): Promise<void> {
@@ -26,4 +27,19 @@ export async function handOver(client: Client, workflowId: string, handler: Resu
   await handler({ delivery_id, scope: toScope(scope), metadata, ...outcome });
 
   if (((await latestRun()).runId ?? runId) !== runId) throw new Error('The delegation was reset meanwhile.');
+}
+
+/** Gives a request to the host's handler, unless it has ended meanwhile and nobody needs to hear of it. */
+export async function handOverRequest(
+  client: Client,
+  workflowId: string,
+  requestId: string,
+  handler: RequestHandler,
+): Promise<void> {
+  const journal = await readJournal(client, { workflowId });
+  const delegation = toDelegation(journal);
+  const request = delegation.requests.find(({ request_id }) => request_id === requestId);
+  if (!request || !isAnswerable(request, Date.now())) return;
+  const { scope, metadata } = journal.request;
+  await handler({ request, scope: toScope(scope), metadata, delegation });
 }

@@ -2,7 +2,7 @@ import type { Client } from '@temporalio/client';
 import { isFinished, type StoredDelegation, toDelegation, withNewerFields } from '../core/fold/delegation.js';
 import { toRecord } from '../core/fold/record.js';
 import type { DelegateRecord, Delegation, Progress } from '../core/public-data.js';
-import { deliveryId } from '../core/stored/names.js';
+import { deliveryId, PUSH_REQUEST } from '../core/stored/names.js';
 import { preview } from '../core/text/text.js';
 import { type Execution, type HistoryEvent, toMicros } from '../history/events.js';
 import { decode } from '../history/payloads.js';
@@ -88,15 +88,17 @@ async function liveProgress(
   progress: Progress,
   answered: boolean,
 ): Promise<Progress> {
-  const { activities } = located;
+  // A push to the host is no part of the work, and stays pending for as long as no host listens.
+  const activities = located.activities.filter(({ activityType }) => activityType?.name !== PUSH_REQUEST);
   const waiting = (activity: PendingActivity): boolean => activity.state === ACTIVITY_SCHEDULED;
   const unattended = activities.length > 0 ? activities.every(waiting) : progress.waiting_for !== 'child';
   const retried = activities.find((activity) => activity.lastFailure);
   const backingOff = retried?.lastFailure?.applicationFailureInfo?.type === 'provider_error';
   const queued = activities.length > 0 && !backingOff;
+  const forPerson = progress.waiting_for === 'approval' || progress.waiting_for === 'answer';
   return {
     ...progress,
-    waiting_for: unattended && (queued || !answered) ? 'worker' : progress.waiting_for,
+    waiting_for: !forPerson && unattended && (queued || !answered) ? 'worker' : progress.waiting_for,
     // The journal counts the attempts that were paid for, and Temporal those since.
     retry: retried
       ? {

@@ -3,13 +3,13 @@ import { toAsk } from '../core/arguments/ask.js';
 import { readDelegationId } from '../core/arguments/delegation-id.js';
 import { DelegateError, type Refusal, TooLargeError } from '../core/errors.js';
 import { toDelegation } from '../core/fold/delegation.js';
-import { DEFAULT_LIMITS, PAYLOAD_BYTES } from '../core/limits/limits.js';
+import { DAY_SECONDS, DEFAULT_LIMITS, PAYLOAD_BYTES } from '../core/limits/limits.js';
 import { whyTooLarge } from '../core/limits/size-limits.js';
 import { type DelegateCall, delegateCallSchema, type Delegation, type Grant } from '../core/public-data.js';
 import { FIRST_FORMAT } from '../core/stored/format.js';
 import { MEMO_KEY, toMemo } from '../core/stored/memo.js';
 import { DELEGATION_WORKFLOW, INHERIT_SIGNAL, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
-import type { DelegationRequest } from '../core/stored/request.js';
+import { type DelegationRequest, formatOfGating } from '../core/stored/request.js';
 import { isObject, type Json } from '../core/text/json.js';
 import { jsonBytes, quote } from '../core/text/text.js';
 import { workflowDetails, workflowSummary } from '../core/text/ui-labels.js';
@@ -122,19 +122,20 @@ function hostPart(
   { refused, seed, inheritance }: Admission,
 ): Omit<DelegationRequest, 'target_agent_id' | 'task' | 'context'> {
   const { tenantId: tenant_id, agentId: agent_id, chatId: chat_id = '', sessionId: session_id } = scope;
+  const gating = { grants: host.grants, attended: toAttended(host.attended) };
   return {
     // A worker of release 0.1 would not find files that have an owner, and would ignore a cost budget.
     format:
       (seed ?? inheritance?.predecessor.workspace ?? host.costBudgetUsd)
         ? 2
-        : (inheritance?.format ?? FIRST_FORMAT),
+        : Math.max(inheritance?.format ?? FIRST_FORMAT, formatOfGating(gating)),
     created_at: new Date().toISOString(),
     scope: { tenant_id, agent_id, chat_id, session_id },
     keys,
     sub_agent_id: host.toolCallId === undefined || host.toolCallId === '' ? id : host.toolCallId,
     turn_id: host.turnId,
     tainted: host.tainted,
-    grants: host.grants,
+    ...gating,
     metadata: host.metadata as Record<string, Json>,
     notify: host.notify,
     token_budget: host.tokenBudget,
@@ -144,6 +145,11 @@ function hostPart(
     continues: inheritance?.predecessor,
     refused,
   };
+}
+
+function toAttended(attended: HostOptions['attended']): DelegationRequest['attended'] {
+  if (!attended) return undefined;
+  return { timeout_seconds: (attended === true ? undefined : attended.timeoutSeconds) ?? DAY_SECONDS };
 }
 
 /** False when this very call has been started before. */

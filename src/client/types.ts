@@ -1,6 +1,6 @@
 import type { Client } from '@temporalio/client';
 import type { DataConverter } from '@temporalio/common';
-import type { DelegateRecord, Delegation, Grant, ListRow, Status } from '../core/public-data.js';
+import type { DelegateRecord, Delegation, Grant, ListRow, OpenRequest, Status } from '../core/public-data.js';
 import type { Scope } from '../core/scope.js';
 import type { Json } from '../core/text/json.js';
 
@@ -33,6 +33,11 @@ export interface DelegateOptions {
   grants?: Grant[];
   /** Whether the host's turn has read untrusted content. */
   tainted?: boolean;
+  /**
+   * A gated call that no grant covers waits for an approval, and the agent may ask questions. A request stays
+   * open for `timeoutSeconds`: a day by default, and 30 days at most. Children inherit this.
+   */
+  attended?: boolean | { timeoutSeconds?: number };
   /** The name under which a host process awaits results with `onResult`. */
   notify?: string;
   /** At most 4 KiB. Handed to tools, providers and delivery, never to a model. */
@@ -68,6 +73,21 @@ export interface SteerOptions {
   tainted?: boolean;
 }
 
+export interface ApproveOptions {
+  /** Who answered, for the record. */
+  by?: string;
+}
+
+export interface DenyOptions extends ApproveOptions {
+  /** The worker agent is shown it. */
+  reason?: string;
+}
+
+export interface AnswerOptions extends ApproveOptions {
+  /** Whether the answer's author has read untrusted content. If so, it taints the delegation. */
+  tainted?: boolean;
+}
+
 export interface CollectOptions {
   /** Replace files that differ. Without it, one such file fails the call before anything is written. */
   overwrite?: boolean;
@@ -85,7 +105,19 @@ export interface Delivery {
 /** Called at least once for each ending. Throw to be called again later. */
 export type ResultHandler = (delivery: Delivery) => unknown;
 
+export interface RequestDelivery {
+  /** Deduplicate by its `request_id`. */
+  request: OpenRequest;
+  scope: Scope;
+  metadata: Record<string, Json>;
+  /** The delegation that the host started, even if a descendant asks. */
+  delegation: Delegation;
+}
+
+/** Called at least once for each request, for as long as it is open. Throw to be called again later. */
+export type RequestHandler = (delivery: RequestDelivery) => unknown;
+
 export interface Subscription {
-  /** Stops taking results, and lets running handlers end. */
+  /** Stops taking results or requests, and lets running handlers end. */
   close(): Promise<void>;
 }

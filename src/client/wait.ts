@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { DelegateError } from '../core/errors.js';
 import { isFinished } from '../core/fold/delegation.js';
 import { LONGEST_TIMER_MS } from '../core/limits/limits.js';
-import type { Delegation } from '../core/public-data.js';
+import type { Delegation, OpenRequest } from '../core/public-data.js';
 import { type HistoryEvent, toIsoTime, toMicros } from '../history/events.js';
 import type { Caller } from './caller.js';
 import { find, inReach } from './find.js';
@@ -15,6 +15,8 @@ export interface Wait {
   until: 'all' | 'any';
   timeoutSeconds: number;
   signal?: AbortSignal | undefined;
+  /** Which open requests end the wait. By default, all do. */
+  endsWait?: ((request: OpenRequest) => boolean) | undefined;
 }
 
 const READS_AT_ONCE = 100;

@@ -15,7 +15,7 @@ import {
 } from './loose-values.js';
 import { findFields, type Field, type Fields } from './tool-fields.js';
 
-export const ACTIONS = ['delegate', 'get', 'list', 'wait', 'cancel', 'steer', 'agents'] as const;
+export const ACTIONS = ['delegate', 'get', 'list', 'wait', 'cancel', 'steer', 'answer', 'agents'] as const;
 export const MODES = ['async', 'sync'] as const;
 export const UNTILS = ['all', 'any'] as const;
 export const STATUSES = ['queued', 'running', 'completed', 'failed', 'cancelled'] as const satisfies Status[];
@@ -36,6 +36,7 @@ export type ToolArguments =
   | { action: 'wait'; delegation_ids: string[]; until: (typeof UNTILS)[number]; wait_seconds?: number }
   | { action: 'cancel'; delegation_id: string }
   | { action: 'steer'; delegation_id: string; message: string }
+  | { action: 'answer'; delegation_id: string; request_id: string; message: string }
   | { action: 'agents'; query?: string; cursor?: string }
   /** An unknown action, or a fault in one that starts nothing. */
   | { action: 'mistake'; refusal: Refusal };
@@ -120,6 +121,13 @@ function readOther(action: Exclude<(typeof ACTIONS)[number], 'delegate'>, form: 
         action,
         delegation_id: id(),
         message: form.required('message', readText, 'say what the agent should know'),
+      };
+    case 'answer':
+      return {
+        action,
+        delegation_id: id(),
+        request_id: form.required('request_id', readToken, 'give the ID of the question, from requests'),
+        message: form.required('message', readText, 'give the answer'),
       };
     case 'agents':
       return withoutUndefined({

@@ -35,7 +35,8 @@ const ALIASES = {
   query: ['search'],
   until: [],
   wait_seconds: [],
-  message: ['text'],
+  request_id: [],
+  message: ['text', 'answer'],
 } satisfies Record<string, string[]>;
 
 /** Keys under which some models nest all of their arguments. */

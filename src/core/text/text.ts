@@ -37,6 +37,11 @@ export function preview(text: string, length: number): string {
   return line.length <= length ? line : `${head(line, length - 1)}…`;
 }
 
+/** At most `chars` long, with an ellipsis where it was cut. Unlike a preview, it keeps its line breaks. */
+export function shorten(text: string, chars: number): string {
+  return text.length <= chars ? text : `${head(text, chars - 1)}…`;
+}
+
 /** Someone else's text, made short and unambiguous for an error message. */
 export function quote(text: string): string {
   return JSON.stringify(text.length <= 200 ? text : `${head(text, 199)}…`);

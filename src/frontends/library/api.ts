@@ -1,8 +1,12 @@
 import type {
+  AnswerOptions,
+  ApproveOptions,
   CollectOptions,
   DelegateOptions,
+  DenyOptions,
   ListOptions,
   ListPage,
+  RequestHandler,
   ResultHandler,
   SteerOptions,
   Subscription,
@@ -27,9 +31,11 @@ export interface Delegates {
   scope(scope: Scope): Chat;
   /** Takes the endings of delegations started with `notify: name`. Each goes to one subscribed process. */
   onResult(name: string, handler: ResultHandler): Promise<Subscription>;
+  /** Takes the requests of attended delegations started with `notify: name`. Each goes to one subscribed process. */
+  onRequest(name: string, handler: RequestHandler): Promise<Subscription>;
   /** For the operator. It reaches every tenant, so keep it away from models and users. */
   readonly admin: Admin;
-  /** Lets running result handlers end, then disconnects. Delegations go on. */
+  /** Lets running handlers end, then disconnects. Delegations go on. */
   close(): Promise<void>;
 }
 
@@ -61,12 +67,24 @@ export interface Chat {
   transcript(id: string): Promise<Message[]>;
   /** This chat's delegations: unfinished first, then the most recently finished. */
   list(options?: ListOptions): Promise<ListPage>;
-  /** With no IDs, waits for what is unfinished in this chat. Running out of time is no error. */
+  /**
+   * With no IDs, waits for what is unfinished in this chat. It returns early if one of them has an open request.
+   * Running out of time is no error.
+   */
   wait(ids?: string[], options?: WaitOptions): Promise<Delegation[]>;
   /** Stops the delegation and its descendants. It waits a moment for the end, then returns it as it stands. */
   cancel(id: string): Promise<Delegation>;
   /** Adds a message that the worker agent sees at its next step. */
   steer(id: string, message: string, options?: SteerOptions): Promise<Delegation>;
+  /**
+   * Lets the call of an open request run, once. `id` is the delegation that asks, or one above it. The first answer
+   * wins: repeating it is harmless, and a different one throws `already_finished`. It needs no worker.
+   */
+  approve(id: string, requestId: string, options?: ApproveOptions): Promise<Delegation>;
+  /** Refuses an approval or a question, under the rules of `approve`. The worker agent goes on without it. */
+  deny(id: string, requestId: string, options?: DenyOptions): Promise<Delegation>;
+  /** Answers a question, under the rules of `approve`. */
+  answer(id: string, requestId: string, text: string, options?: AnswerOptions): Promise<Delegation>;
   /** Writes the output files into `folder`, and returns them. To change the files that were shared, use `apply`. */
   collect(id: string, folder: string, options?: CollectOptions): Promise<Output[]>;
   /** The change against what was shared, as one string that `git apply` takes. It is empty if nothing changed. */

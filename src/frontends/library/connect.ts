@@ -5,6 +5,7 @@ import type { ConnectOptions, Subscription } from '../../client/types.js';
 import { createDelegateTool } from '../tool/delegate-tool.js';
 import { createAdmin } from './admin.js';
 import type { Chat, Delegates } from './api.js';
+import type * as Subscribe from './subscribe.js';
 
 /** Opens a host's connection. Temporal is first reached by the first call, so it may be away for now. */
 // eslint-disable-next-line @typescript-eslint/require-await -- Bad options reject, like every other failure.
@@ -15,19 +16,26 @@ export async function connect(options: ConnectOptions = {}): Promise<Delegates> 
 /** The public face of a host. Closing it closes the host. */
 export function toDelegates(host: OpenHost): Delegates {
   const subscriptions: Promise<Subscription>[] = [];
+
+  /** A subscription polls a task queue, and only hosts that have one load the worker package. */
+  async function subscribe(
+    name: string,
+    serve: (module: typeof Subscribe, notify: string) => Promise<Subscription>,
+  ): Promise<Subscription> {
+    const notify = parseArgument('name', notifySchema, name);
+    const subscription = import('./subscribe.js').then((module) => serve(module, notify));
+    subscriptions.push(subscription);
+    return subscription;
+  }
+
   return {
     scope: (scope) => toChat(createChatClient(host, scope)),
     admin: createAdmin(host),
 
-    async onResult(name, handler) {
-      const notify = parseArgument('name', notifySchema, name);
-      // Taking results means polling a task queue, and only hosts that do so load the worker package.
-      const subscription = import('./subscribe.js').then(({ serveResults }) =>
-        serveResults(host, notify, handler),
-      );
-      subscriptions.push(subscription);
-      return subscription;
-    },
+    onResult: (name, handler) =>
+      subscribe(name, ({ serveResults }, notify) => serveResults(host, notify, handler)),
+    onRequest: (name, handler) =>
+      subscribe(name, ({ serveRequests }, notify) => serveRequests(host, notify, handler)),
 
     async close() {
       await Promise.allSettled(subscriptions.map(async (subscription) => (await subscription).close()));
@@ -42,6 +50,7 @@ function toChat(chat: ChatClient): Chat {
   return {
     ...operations,
     delegate: (call, options) => chat.delegate(call, options),
+    wait: (ids, options) => chat.wait(ids, options),
     async list(options) {
       const { delegations, next_cursor } = await chat.list(options);
       return { delegations, next_cursor };

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ApplicationFailure } from '@temporalio/activity';
 import { withHeartbeat } from '../../activities/context.js';
-import { handOver } from '../../client/hand-over.js';
+import { handOver, handOverRequest } from '../../client/hand-over.js';
 import { describe } from '../../client/located.js';
 import type { OpenHost } from '../../client/open-host.js';
-import type { ResultHandler, Subscription } from '../../client/types.js';
+import type { RequestHandler, ResultHandler, Subscription } from '../../client/types.js';
 import { DelegateError, messageOf } from '../../core/errors.js';
-import { deliveryQueue, rosterId } from '../../core/stored/names.js';
+import { deliveryQueue, PUSH_REQUEST, requestQueue, rosterId } from '../../core/stored/names.js';
 import { failureMessage, quote } from '../../core/text/text.js';
 import { type Polling, startPolling } from '../../worker/polling.js';
 import { log } from '../../worker/runtime.js';
@@ -14,32 +14,50 @@ import { log } from '../../worker/runtime.js';
 const RESTART_FIRST_MS = 1000;
 const RESTART_MOST_MS = 30_000;
 
-/** Polls the task queue that carries one name's deliveries. Replicas share it, so each goes to one of them. */
-export async function serveResults(
+export function serveResults(host: OpenHost, name: string, handler: ResultHandler): Promise<Subscription> {
+  requireHandler('onResult', handler);
+  return serve(host, name, deliveryQueue(host.taskQueue, name), {
+    deliver: (id: string) => untilHandled(() => handOver(host.client, id, handler)),
+  });
+}
+
+export function serveRequests(host: OpenHost, name: string, handler: RequestHandler): Promise<Subscription> {
+  requireHandler('onRequest', handler);
+  return serve(host, name, requestQueue(host.taskQueue, name), {
+    [PUSH_REQUEST]: (id: string, requestId: string) =>
+      untilHandled(() => handOverRequest(host.client, id, requestId, handler)),
+  });
+}
+
+function requireHandler(method: string, handler: unknown): void {
+  if (typeof handler !== 'function')
+    throw new DelegateError('invalid_argument', `${method} needs a handler function.`);
+}
+
+/** Whatever the handler throws, even a failure marked as final, it is called again. */
+async function untilHandled(handOn: () => Promise<void>): Promise<void> {
+  try {
+    await withHeartbeat(handOn);
+  } catch (error) {
+    throw ApplicationFailure.retryable(failureMessage(messageOf(error)), 'handler_error');
+  }
+}
+
+/** Polls the task queue that carries one name's results or requests. Replicas share it, so each goes to one of them. */
+async function serve(
   host: OpenHost,
   name: string,
-  handler: ResultHandler,
+  taskQueue: string,
+  activities: object,
 ): Promise<Subscription> {
-  if (typeof handler !== 'function') {
-    throw new DelegateError('invalid_argument', 'onResult needs a handler function.');
-  }
   const settings = host.pollingSettings();
   // Any call will do: it fails within the usual time, and in the usual words, when Temporal is away.
   await describe(host.client, rosterId(host.taskQueue));
 
-  async function deliver(delegationId: string): Promise<void> {
-    try {
-      await withHeartbeat(() => handOver(host.client, delegationId, handler));
-    } catch (error) {
-      // Whatever the handler throws, even a failure marked as final, it is called again.
-      throw ApplicationFailure.retryable(failureMessage(messageOf(error)), 'handler_error');
-    }
-  }
-
   return keepPolling(name, () =>
     startPolling(settings, {
-      taskQueue: deliveryQueue(host.taskQueue, name),
-      activities: { deliver },
+      taskQueue,
+      activities,
       // As long as one attempt may take: a shorter grace would deliver again what is still being handled.
       shutdownGraceTime: '10 minutes',
       maxHeartbeatThrottleInterval: '2 seconds',

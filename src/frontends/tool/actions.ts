@@ -11,6 +11,7 @@ import { DEFAULT_WAIT_SECONDS } from './definition.js';
 import { errorResult, failure } from './error-result.js';
 import { findAgents } from './find-agents.js';
 import { presentMany, presentOne } from './present.js';
+import { endsModelsWait, isFirstPartyWithRequests, markShown } from './requests.js';
 import type { TurnCap } from './turn-cap.js';
 import type { Finished } from './turn-summary.js';
 import type { ToolResult } from './types.js';
@@ -51,6 +52,10 @@ export async function act(turn: HostTurn, args: ToolArguments, host: HostCall): 
       return show(turn, await chat.cancel(args.delegation_id));
     case 'steer':
       return show(turn, await chat.steer(args.delegation_id, args.message, { tainted: host.tainted }));
+    case 'answer': {
+      const options = { by: 'model', tainted: host.tainted };
+      return show(turn, await chat.answer(args.delegation_id, args.request_id, args.message, options));
+    }
     case 'agents': {
       const content = findAgents((await chat.roster())?.agents ?? [], args, turn.pageChars);
       return { content, is_error: false, first_party: true };
@@ -70,13 +75,14 @@ async function delegate(turn: HostTurn, args: DelegateArguments, host: HostCall)
   try {
     const [delegation = started] =
       args.mode === 'sync' && !isFinished(started)
-        ? await turn.chat.wait([delegation_id], { timeoutSeconds: waitSeconds(args), signal })
+        ? await turn.chat.wait([delegation_id], { timeoutSeconds: waitSeconds(args), signal }, endsModelsWait)
         : [];
     await keepRecords(turn, [delegation]);
+    markShown(delegation);
     return {
       content: presentOne(delegation, turn.pageChars),
       is_error: delegation.error_code !== null,
-      first_party: delegation.first_party,
+      first_party: isFirstPartyWithRequests(delegation),
     };
   } catch (error) {
     // The work has started, so its ID must reach the model whatever went wrong since.
@@ -100,7 +106,11 @@ async function wait(
 ): Promise<ToolResult> {
   const ids = [...new Set(args.delegation_ids)];
   if (ids.length > MAX_WAITED) throw new TooLargeError(`A wait takes at most ${MAX_WAITED} IDs. Send fewer.`);
-  const all = await turn.chat.wait(ids, { until: args.until, timeoutSeconds: waitSeconds(args), signal });
+  const all = await turn.chat.wait(
+    ids,
+    { until: args.until, timeoutSeconds: waitSeconds(args), signal },
+    endsModelsWait,
+  );
   const unfinished = all.filter((delegation) => !isFinished(delegation));
   const shown =
     all.length > MAX_WAITED ? [...all.filter(isFinished), ...unfinished].slice(0, MAX_WAITED) : all;
@@ -123,10 +133,12 @@ function show(turn: HostTurn, delegation: Delegation, offset = 0): Promise<ToolR
 /** The result that shows `delegations`, which another turn may have started. */
 async function reveal(turn: HostTurn, delegations: Delegation[], content: JsonObject): Promise<ToolResult> {
   // One that never ran holds no worker content, yet its name and error can repeat a tainted host's words.
-  const isTainted = async ({ first_party, status, delegation_id }: Delegation) =>
-    !first_party || (status !== 'completed' && (await turn.chat.startedTainted(delegation_id)));
+  const isTainted = async (delegation: Delegation) =>
+    !isFirstPartyWithRequests(delegation) ||
+    (delegation.status !== 'completed' && (await turn.chat.startedTainted(delegation.delegation_id)));
   const taints = await Promise.all(delegations.map(isTainted));
   await keepRecords(turn, delegations);
+  delegations.forEach(markShown);
   return { content, is_error: false, first_party: !taints.includes(true) };
 }
 

@@ -96,7 +96,7 @@ export function inputSchema(): DelegateTool['inputSchema'] {
       continues: text('delegate: ID of a finished delegation to follow up'),
       mode: choice(MODES, 'delegate: async (default) returns an ID at once, sync waits'),
       timeout_seconds: { type: 'number', description: 'delegate: stop the work after this long' },
-      delegation_id: text('get, cancel, steer'),
+      delegation_id: text('get, cancel, steer, answer'),
       offset: { type: 'integer', description: 'get: next_offset of a long result' },
       // Some providers make a model fill in every field, so it needs a way to say "no filter".
       status: choice(['all', ...STATUSES], 'list: default all'),
@@ -105,7 +105,8 @@ export function inputSchema(): DelegateTool['inputSchema'] {
       delegation_ids: list('wait: default is all unfinished'),
       until: choice(UNTILS, 'wait: default all'),
       wait_seconds: { type: 'number', description: `wait, sync: default ${DEFAULT_WAIT_SECONDS}` },
-      message: text('steer: guidance for a running agent'),
+      request_id: text('answer'),
+      message: text('steer: guidance; answer: reply to a question'),
     },
   };
 }

@@ -7,7 +7,8 @@ import { fairShare } from '../../core/limits/fair-share.js';
 import { takeWithin } from '../../core/limits/take-within.js';
 import type { Delegation } from '../../core/public-data.js';
 import type { JsonObject } from '../../core/text/json.js';
-import { head } from '../../core/text/text.js';
+import { shorten } from '../../core/text/text.js';
+import { noteOnRequests, presentRequests } from './requests.js';
 
 /** A wait on more than this shows each delegation's essentials only. */
 const MAX_IN_FULL = 16;
@@ -19,19 +20,29 @@ const MIN_ERROR_CHARS = 120;
 interface Room {
   result: number;
   detail: number;
+  requests: number;
 }
 
 /** One delegation, with the page of its result that starts at `offset`. */
 export function presentOne(delegation: Delegation, pageChars: number, offset = 0): JsonObject {
-  const content = present(delegation, { result: pageChars, detail: DETAIL_CHARS }, offset);
-  if (isFinished(delegation)) return content;
+  const content = present(
+    delegation,
+    { result: pageChars, detail: DETAIL_CHARS, requests: pageChars },
+    offset,
+  );
+  if (isFinished(delegation) || delegation.requests.length > 0) return content;
   return { ...content, note: 'Not finished yet. Use the action "wait" or "get" with this ID, now or later.' };
 }
 
 /** Several delegations, whose results share one page. What a short one leaves goes to the longer ones. */
 export function presentMany(delegations: Delegation[], pageChars: number): JsonObject[] {
   const share = fairShare(delegations.map(answerChars), pageChars);
-  const room = { result: share, detail: Math.floor(DETAIL_CHARS / delegations.length) };
+  const asking = delegations.filter(({ requests }) => requests.length > 0).length;
+  const room = {
+    result: share,
+    detail: Math.floor(DETAIL_CHARS / delegations.length),
+    requests: Math.floor(pageChars / Math.max(asking, 1)),
+  };
   const shown = delegations.map((delegation) => present(delegation, room, 0));
   return shown.length <= MAX_IN_FULL ? shown : shown.map(essentials);
 }
@@ -49,8 +60,9 @@ function present(delegation: Delegation, room: Room, offset: number): JsonObject
     error: error === null ? null : shorten(error, Math.max(room.detail, MIN_ERROR_CHARS)),
     outputs: listed,
     deleted: removed,
+    ...presentRequests(delegation.requests, room.requests),
   };
-  const notes: string[] = [];
+  const notes = [noteOnRequests(delegation)].filter(Boolean);
 
   if (page.start > 0 || page.end < result.length) {
     const more = page.end < result.length;
@@ -88,8 +100,4 @@ function pageOf(text: string, offset: number, size: number): { start: number; en
   const start = Math.min(splits(offset) ? offset - 1 : offset, text.length);
   const end = Math.min(start + Math.max(size, 2), text.length);
   return { start, end: splits(end) ? end - 1 : end };
-}
-
-function shorten(text: string, chars: number): string {
-  return text.length <= chars ? text : `${head(text, chars - 1)}…`;
 }

@@ -1,0 +1,91 @@
+import type { Client } from '@temporalio/client';
+import { DelegateError } from '../core/errors.js';
+import { type Asked, fits, isAnswerable, toRequests } from '../core/fold/requests.js';
+import { endingOf } from '../core/fold/state.js';
+import type { Delegation } from '../core/public-data.js';
+import type { Answer, AnswerOutcome, AnswerSignal } from '../core/stored/answers.js';
+import { ANSWER_SIGNAL } from '../core/stored/names.js';
+import { quote } from '../core/text/text.js';
+import { readJournal, readRequest } from '../history/read.js';
+import { rpc, unlessMissing } from '../temporal/rpc.js';
+import type { Caller } from './caller.js';
+import { find } from './find.js';
+import { readDelegation } from './read.js';
+
+const ENDED_AS: Record<AnswerOutcome, string> = {
+  approved: 'has already been approved',
+  denied: 'has already been denied',
+  answered: 'has already been answered',
+  expired: 'has expired',
+  withdrawn: 'ended with its delegation',
+};
+
+/**
+ * Answers a request of the delegation `id` or of a descendant. The answer is a signal to the delegation that
+ * asks, so it needs no worker, and that delegation's history says which of several answers came first.
+ */
+export async function answerRequest(caller: Caller, id: string, answer: Answer): Promise<Delegation> {
+  const { client } = caller;
+  const { request_id, outcome } = answer;
+  if (typeof request_id !== 'string') {
+    throw new DelegateError(
+      'invalid_argument',
+      'The request’s ID must be a string. The delegation’s requests list it.',
+    );
+  }
+  const { workflowId } = (await find(caller, id, 'act')).execution;
+  const known = await readAsked(client, workflowId, request_id);
+  if (!known) {
+    const message = `Delegation ${workflowId} has no request ${quote(request_id)}. Its requests list the open ones.`;
+    throw new DelegateError('not_found', message);
+  }
+  const { request } = known.requested;
+  if (!fits(request, outcome)) {
+    throw new DelegateError(
+      'invalid_argument',
+      request.kind === 'approval'
+        ? `Request ${request_id} needs an approval, which only the host can give. An answer does not approve it.`
+        : `Request ${request_id} is a question. Answer it, or deny it.`,
+    );
+  }
+
+  const asker = request.delegation_id;
+  const signal: AnswerSignal = { ...answer, at: new Date().toISOString() };
+  const inTime = isAnswerable(request, Date.parse(signal.at));
+  if (inTime && !known.answer && !known.ended) await send(client, asker, signal);
+  const latest = (await readAsked(client, asker, request_id)) ?? known;
+  const first = latest.answer;
+  if (first?.outcome !== outcome || (outcome === 'answered' && first.text !== answer.text)) {
+    const how = ENDED_AS[first?.outcome ?? (inTime ? 'withdrawn' : 'expired')];
+    throw new DelegateError(
+      'already_finished',
+      `Request ${request_id} ${how}. Get the delegation to see how it stands.`,
+    );
+  }
+
+  // A worker relays the answer too, but until one is up the ancestors would go on listing the request.
+  if (!known.answer) await tellAncestors(client, asker, first);
+  return readDelegation(client, await find(caller, workflowId, 'act'));
+}
+
+async function readAsked(
+  client: Client,
+  workflowId: string,
+  requestId: string,
+): Promise<(Asked & { ended: boolean }) | undefined> {
+  const journal = await unlessMissing(readJournal(client, { workflowId }));
+  const asked = journal && toRequests(journal).get(requestId);
+  return asked && { ...asked, ended: endingOf(journal) !== undefined };
+}
+
+async function tellAncestors(client: Client, workflowId: string, answer: AnswerSignal): Promise<void> {
+  const parent = (await readRequest(client, { workflowId }))?.parent?.delegation_id;
+  if (parent === undefined) return;
+  await send(client, parent, answer);
+  await tellAncestors(client, parent, answer);
+}
+
+/** A workflow that has closed meanwhile takes no signal, and its history then shows that. */
+async function send(client: Client, workflowId: string, answer: AnswerSignal): Promise<void> {
+  await unlessMissing(rpc(client, () => client.workflow.getHandle(workflowId).signal(ANSWER_SIGNAL, answer)));
+}
