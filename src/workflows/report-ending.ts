@@ -1,6 +1,6 @@
 import { proxySinks } from '@temporalio/workflow';
 import { lastStep } from '../core/fold/last-step.js';
-import { ownUsage } from '../core/fold/state.js';
+import { ownCost, ownUsage } from '../core/fold/state.js';
 import type { Journal } from '../core/stored/journal.js';
 import type { TelemetrySinks } from '../worker/telemetry/observer.js';
 
@@ -8,5 +8,5 @@ const { telemetry } = proxySinks<TelemetrySinks>();
 
 /** Tells the worker's logs, metrics and traces. A sink leaves no mark in history, and is silent in a replay. */
 export function reportEnding(journal: Journal): void {
-  telemetry.ended(lastStep(journal), ownUsage(journal));
+  telemetry.ended(lastStep(journal), { usage: ownUsage(journal), cost_usd: ownCost(journal) });
 }

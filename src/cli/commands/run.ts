@@ -11,7 +11,7 @@ import { EXIT, interruption } from '../exit.js';
 import type { ChatFlags } from '../flags.js';
 import { chatCommand, commandLine, filled, positiveSeconds, repeated } from '../flags.js';
 import { follow } from '../follow.js';
-import { answerOf, collectedText, progressLine, usageLine } from '../output/format.js';
+import { answerOf, collectedText, progressLine, spendingLine } from '../output/format.js';
 import { plural } from '../output/layout.js';
 import { note, print, printJson, warn } from '../output/terminal.js';
 import { textOrStdin } from '../read-stdin.js';
@@ -130,11 +130,11 @@ async function readSchema(file: string): Promise<Record<string, unknown>> {
 
 /** Whatever a failed delegation got done is printed and collected too. */
 async function conclude(delegation: Delegation, flags: RunFlags, { chat }: ChatSession): Promise<void> {
-  const { delegation_id, error_code, error, progress, outputs, deleted, usage } = delegation;
+  const { delegation_id, error_code, error, progress, outputs, deleted } = delegation;
   const answer = answerOf(delegation);
   if (!flags.json && answer !== '') print(answer);
   warn(delegation.warnings);
-  if (progress.steps > 0) note(`${progressLine(delegation)} · ${usageLine(usage)}`, 'dim');
+  if (progress.steps > 0) note(`${progressLine(delegation)} · ${spendingLine(delegation)}`, 'dim');
   if (progress.denials > 0) {
     note(`See what was denied with: ${commandLine(['record', delegation_id], flags)}`, 'dim');
   }

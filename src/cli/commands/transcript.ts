@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { ChatFlags } from '../flags.js';
 import { chatCommand } from '../flags.js';
 import { onDelegation } from '../on-delegation.js';
-import { messageText } from '../output/format.js';
+import { transcriptText } from '../output/format.js';
 import { ID_HELP } from '../resolve-id.js';
 
 export function addTranscript(program: Command): void {
@@ -12,7 +12,7 @@ export function addTranscript(program: Command): void {
     .action((text: string, flags: ChatFlags) =>
       onDelegation(text, flags, {
         act: (chat, id) => chat.transcript(id),
-        format: (messages) => messages.map(messageText).join('\n\n') || 'There are no messages.',
+        format: transcriptText,
       }),
     );
 }

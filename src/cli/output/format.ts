@@ -10,6 +10,7 @@ import type {
   Usage,
 } from '../../core/public-data.js';
 import type { Message, ReplyPart } from '../../core/stored/message.js';
+import { dollars } from '../../core/text/dollars.js';
 import { isObject } from '../../core/text/json.js';
 import { preview } from '../../core/text/text.js';
 import { duration, fields, indent, plural, table } from './layout.js';
@@ -53,6 +54,11 @@ export function usageLine(usage: Usage): string {
   return shares.length === 0 ? total : `${total} (${shares.join(', ')})`;
 }
 
+/** Tokens, and their cost where it is known. */
+export function spendingLine({ usage, cost_usd }: Pick<Delegation, 'usage' | 'cost_usd'>): string {
+  return cost_usd === null ? usageLine(usage) : `${usageLine(usage)} · ${dollars(cost_usd)}`;
+}
+
 export function answerOf({ structured, result }: Delegation): string {
   return structured === null ? result.trimEnd() : JSON.stringify(structured, null, 2);
 }
@@ -71,7 +77,7 @@ export function delegationText(delegation: Delegation): string {
     started: delegation.created_at,
     'last step': isFinished(delegation) ? null : delegation.progress.last_step_at,
     finished: delegation.completed_at,
-    usage: usageLine(delegation.usage),
+    usage: spendingLine(delegation),
     'first party': first_party ? 'yes' : 'no: it was exposed to untrusted content',
     outputs: outputsTable(outputs) || null,
     deleted: deleted.join('\n') || null,
@@ -126,6 +132,10 @@ export function eventText({ type, at, delegation_id, sub_agent_id, ...details }:
   const block = (value: unknown): string =>
     isObject(value) && line(value).endsWith('…') ? members(value, line) : line(value);
   return `${at}  ${type}\n${indent(members(details, block))}`;
+}
+
+export function transcriptText(messages: Message[]): string {
+  return messages.map(messageText).join('\n\n') || 'There are no messages.';
 }
 
 /** Bodies are indented, so that no text can pass for the heading of a message. */

@@ -6,6 +6,7 @@ import type { EntryOf, ResolvedAgent } from '../stored/journal.js';
 import { callsOf } from '../stored/message.js';
 import type { DelegationRequest } from '../stored/request.js';
 import type { JsonObject } from './json.js';
+import { dollars } from './dollars.js';
 import { head, jsonBytes, preview } from './text.js';
 
 /** The server refuses a summary over 400 bytes, and a codec adds to its size. */
@@ -40,7 +41,7 @@ export function workflowDetails({ task, scope, parent, continues }: DelegationRe
 /** `latest` needs to cover only the last step, since `totals` has the figures of the whole run. */
 export function currentDetails(
   latest: Delegation,
-  { steps, tool_calls, denials, usage, tainted }: Totals,
+  { steps, tool_calls, denials, usage, cost_usd, tainted }: Totals,
 ): string {
   const { status, error_code, progress } = latest;
   const state = error_code ?? (progress.waiting_for ? `waiting for ${progress.waiting_for}` : undefined);
@@ -48,6 +49,7 @@ export function currentDetails(
     `**${status}**${state ? `: ${state}` : ''}`,
     `${steps} steps, ${tool_calls} tool calls, ${denials} denied`,
     `${usage.input_tokens} tokens in, ${usage.output_tokens} out`,
+    ...(cost_usd ? [dollars(cost_usd)] : []),
     tainted ? 'tainted' : 'first-party',
   ].join(' · ');
   return [figures, ...latest.requests.slice(0, REQUESTS_SHOWN).map(requestDetails)].join('\n\n');

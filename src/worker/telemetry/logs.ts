@@ -13,7 +13,13 @@ export const logs: Observer = {
       log('INFO', 'Model call handed on', fields);
     } else {
       const { input_tokens, output_tokens } = reply?.usage ?? {};
-      log('DEBUG', 'Model call ended', { ...fields, outcome, input_tokens, output_tokens });
+      log('DEBUG', 'Model call ended', {
+        ...fields,
+        outcome,
+        input_tokens,
+        output_tokens,
+        cost_usd: reply?.cost_usd,
+      });
     }
   },
 
@@ -24,7 +30,7 @@ export const logs: Observer = {
   },
 
   ended(subject, ending) {
-    const { status, error_code, usage } = ending;
+    const { status, error_code, usage, cost_usd } = ending;
     log(error_code === 'internal' ? 'ERROR' : 'INFO', 'Delegation ended', {
       ...about(subject),
       status,
@@ -32,6 +38,7 @@ export const logs: Observer = {
       seconds: secondsOf(ending),
       input_tokens: usage.input_tokens,
       output_tokens: usage.output_tokens,
+      cost_usd,
     });
   },
 };

@@ -22,6 +22,11 @@ export function metrics(meter: MetricMeter): Observer {
   const modelCallSeconds = histogram(MODEL_CALL_SECONDS, 'How long an attempt at a model call took');
   const faults = counter('provider_faults', 'Attempts that the provider failed or refused');
   const tokens = counter('tokens', 'Tokens; input includes cached ones, and output includes reasoning');
+  // Temporal's counters take only whole numbers.
+  const cost = counter(
+    'cost_microusd',
+    'Cost of model calls that have a price, in millionths of a US dollar',
+  );
   const toolCalls = counter('tool_calls', 'Tool calls that a model made');
 
   return {
@@ -30,6 +35,7 @@ export function metrics(meter: MetricMeter): Observer {
       modelCallSeconds.record(seconds, { provider, model, outcome });
       if (fault) faults.add(1, { provider, model, retried: String(fault.retried) });
       if (!reply) return;
+      if (reply.cost_usd) cost.add(Math.round(reply.cost_usd * 1e6), { agent, provider, model });
       for (const type of TOKEN_TYPES) {
         tokens.add(reply.usage[`${type}_tokens`], { agent, provider, model, type });
       }

@@ -65,13 +65,13 @@ export function hooksFor(observers: Observer[]): Hooks {
     sinks: {
       telemetry: {
         ended: {
-          fn({ root, workflowId }, journal, usage) {
+          fn({ root, workflowId }, journal, spent) {
             const subject = { ...subjectOf(journal), rootId: root?.workflowId ?? workflowId };
             const { status, error_code, result, created_at, completed_at } = toDelegation(journal);
             const [startedAt, endedAt] = [new Date(created_at), new Date(completed_at ?? created_at)];
             tell(journal, (observer) => {
               for (const call of lastCalls(journal)) observer.toolCalled(subject, call);
-              observer.ended(subject, { status, error_code, result, startedAt, endedAt, usage });
+              observer.ended(subject, { status, error_code, result, startedAt, endedAt, ...spent });
             });
           },
         },

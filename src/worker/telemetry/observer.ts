@@ -1,9 +1,12 @@
 import type { Call } from '../../core/fold/calls.js';
-import type { Delegation, Usage } from '../../core/public-data.js';
+import type { Delegation } from '../../core/public-data.js';
 import type { CallRecord, Journal, ModelCall, ResolvedAgent } from '../../core/stored/journal.js';
 
-/** What the delegation workflow calls as it closes, with its last step and the usage of all its steps. */
-export type TelemetrySinks = { telemetry: { ended(journal: Journal, usage: Usage): void } };
+/** A delegation's own, without its children's. */
+export type Spending = Pick<Delegation, 'usage' | 'cost_usd'>;
+
+/** What the delegation workflow calls as it closes, with its last step and what all its steps spent. */
+export type TelemetrySinks = { telemetry: { ended(journal: Journal, spent: Spending): void } };
 
 /** Whose work was observed. */
 export interface Subject {
@@ -36,11 +39,9 @@ export interface ObservedCall {
   outcome: NonNullable<Call['result']>['outcome'] | 'not_run';
 }
 
-export interface ObservedEnding extends Pick<Delegation, 'status' | 'error_code' | 'result'> {
+export interface ObservedEnding extends Spending, Pick<Delegation, 'status' | 'error_code' | 'result'> {
   startedAt: Date;
   endedAt: Date;
-  /** Its own, without its children's. */
-  usage: Usage;
 }
 
 /** One of logs, metrics and traces. */

@@ -39,6 +39,7 @@ export function agentSpan(subject: Subject, ending: ObservedEnding): SpanData {
       ...common('invoke_agent', subject),
       ...(agent && modelOf(agent)),
       ...usageAttributes(ending.usage),
+      'delegate.cost_usd': ending.cost_usd ?? undefined,
       'delegate.status': ending.status,
     },
   };
@@ -62,6 +63,7 @@ export function chatSpan(subject: Subject, { agent, reply, outcome, ...call }: M
         ...usageAttributes(whole.usage),
         'gen_ai.response.finish_reasons': [whole.finish_reason],
       }),
+      'delegate.cost_usd': reply?.cost_usd ?? undefined,
       'delegate.step': call.step,
       'delegate.attempt': call.attempt,
     },

@@ -1,0 +1,74 @@
+import pLimit from 'p-limit';
+import type { Cost } from '../core/cost.js';
+import { toDelegation } from '../core/fold/delegation.js';
+import { toEvents } from '../core/fold/events.js';
+import { toRecord } from '../core/fold/record.js';
+import { ownCost } from '../core/fold/state.js';
+import { toTranscript } from '../core/fold/transcript.js';
+import type { DelegateEvent, DelegateRecord, Delegation } from '../core/public-data.js';
+import { type Scope, toScope } from '../core/scope.js';
+import type { Journal } from '../core/stored/journal.js';
+import type { Message } from '../core/stored/message.js';
+import { readJournal } from '../history/read.js';
+import { unlessMissing } from '../temporal/rpc.js';
+import { type AdminFilter, JOURNALS_AT_ONCE, lookUp, search } from './admin-search.js';
+import type { Host } from './caller.js';
+
+interface ExportLine extends Pick<
+  Delegation,
+  'delegation_id' | 'parent_id' | 'status' | 'result' | 'structured' | 'metadata'
+> {
+  scope: Scope;
+  /** Like the record's usage, it leaves out the children, so the lines can be added up. */
+  own_cost_usd: Cost;
+  record: DelegateRecord;
+  events: DelegateEvent[];
+  transcript?: Message[];
+}
+
+/** Those with these IDs, or with none all that match, and the descendants of either: each once. */
+export async function* adminExport(
+  { client }: Host,
+  ids: string[],
+  filter: AdminFilter,
+  { transcript = false } = {},
+): AsyncGenerator<ExportLine> {
+  const seen = new Set<string>();
+  const unseen = (candidates: string[]): string[] => candidates.filter((id) => !seen.has(id) && seen.add(id));
+  const pages =
+    ids.length > 0
+      ? [await pLimit(JOURNALS_AT_ONCE).map(ids, (id) => lookUp(client, id, filter))]
+      : search(client, { ...filter, children: true });
+
+  for await (const found of pages) {
+    const waiting = unseen(found.map(({ located }) => located.row.delegation_id));
+    while (waiting.length > 0) {
+      const batch = waiting.splice(0, JOURNALS_AT_ONCE);
+      // One may have passed its retention since it was listed, and a child may not have started yet.
+      const journals = await Promise.all(
+        batch.map((workflowId) => unlessMissing(readJournal(client, { workflowId }))),
+      );
+      for (const journal of journals.filter((read) => read !== undefined)) {
+        const delegation = toDelegation(journal);
+        waiting.unshift(...unseen(delegation.children));
+        yield { ...toLine(journal, delegation), ...(transcript && { transcript: toTranscript(journal) }) };
+      }
+    }
+  }
+}
+
+function toLine(journal: Journal, delegation: Delegation): ExportLine {
+  const { delegation_id, parent_id, status, result, structured, metadata } = delegation;
+  return {
+    delegation_id,
+    parent_id,
+    status,
+    scope: toScope(journal.request.scope),
+    metadata,
+    result,
+    structured,
+    own_cost_usd: ownCost(journal),
+    record: toRecord(journal),
+    events: toEvents(journal),
+  };
+}
