@@ -2,11 +2,12 @@ import type { Client } from '@temporalio/client';
 import { defaultPayloadConverter } from '@temporalio/common';
 import { CANCELLED, OUT_OF_TIME } from '../core/decisions/failures.js';
 import { DelegateError, type Failure } from '../core/errors.js';
+import { acceptAnswer } from '../core/fold/requests.js';
 import { endingOf, nextStep } from '../core/fold/state.js';
 import { checkFormat } from '../core/stored/format.js';
 import { all, completion, type Entry, type Journal } from '../core/stored/journal.js';
 import type { Message } from '../core/stored/message.js';
-import { INHERIT_SIGNAL, STEER_SIGNAL } from '../core/stored/names.js';
+import { ANSWER_SIGNAL, INHERIT_SIGNAL, STEER_SIGNAL } from '../core/stored/names.js';
 import { parseEntries } from '../core/stored/parse-entries.js';
 import type { DelegationRequest, InheritedChunk, SteerMessage } from '../core/stored/request.js';
 import { readSteer } from '../core/stored/steers.js';
@@ -54,7 +55,7 @@ export class JournalReader {
   async read(events: HistoryEvent[]): Promise<Journal> {
     const { client, id } = this;
     const request = (this.request ??= await requestFrom(client, id, events[0]));
-    for (const entry of await entriesFromEvents(client, id, events, this.scheduled)) this.entries.push(entry);
+    await entriesFromEvents(client, id, events, { entries: this.entries, scheduled: this.scheduled });
     this.steers.push(...(await steersFromEvents(client, id, events)));
     this.inherited ??= await this.readInherited(events, request.continues?.chunks ?? 0);
     this.cancelRequested ||= events.some((event) => event.workflowExecutionCancelRequestedEventAttributes);
@@ -96,20 +97,28 @@ async function requestFrom(client: Client, id: string, started?: HistoryEvent): 
 }
 
 /**
- * The result of every activity, regular or local: each is a list of entries. `scheduled` holds the activities' IDs
- * by the events that scheduled them, for a caller that reads a history in parts.
+ * The result of every activity, regular or local, and the answers that count. A caller that reads a history in parts
+ * passes the entries so far, which are added to, and the activities' IDs by the events that scheduled them.
  */
 export async function entriesFromEvents(
   client: Client,
   id: string,
   events: HistoryEvent[],
-  scheduled = new Map<string, string>(),
+  { entries, scheduled }: { entries: Entry[]; scheduled: Map<string, string> } = {
+    entries: [],
+    scheduled: new Map(),
+  },
 ): Promise<Entry[]> {
   const results: Promise<unknown>[] = [];
+  const answers = new Set<number>();
   for (const event of events) {
     const completed = event.activityTaskCompletedEventAttributes;
     const marker = event.markerRecordedEventAttributes;
-    if (event.activityTaskScheduledEventAttributes) {
+    const signal = event.workflowExecutionSignaledEventAttributes;
+    if (signal?.signalName === ANSWER_SIGNAL) {
+      answers.add(results.length);
+      results.push(decode(client, id, signal.input?.payloads));
+    } else if (event.activityTaskScheduledEventAttributes) {
       scheduled.set(String(event.eventId), event.activityTaskScheduledEventAttributes.activityId ?? '');
     } else if (completed) {
       const activityId = scheduled.get(String(completed.scheduledEventId)) ?? '';
@@ -122,7 +131,13 @@ export async function entriesFromEvents(
       results.push(decode(client, id, marker.details?.result?.payloads, { activityId, isLocal: true }));
     }
   }
-  return (await Promise.all(results)).flatMap((result) => parseEntries(result ?? []));
+  for (const [index, result] of (await Promise.all(results)).entries()) {
+    const added = answers.has(index)
+      ? [acceptAnswer(entries, result) ?? []].flat()
+      : parseEntries(result ?? []);
+    for (const entry of added) entries.push(entry);
+  }
+  return entries;
 }
 
 /**
