@@ -7,6 +7,7 @@ import { join, posix } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { CompilerState, Extractor, ExtractorConfig } from '@microsoft/api-extractor';
 import { createProgram } from '../dist/cli/program.js';
+import { openApiDocument } from '../dist/frontends/http/openapi.js';
 import { inputSchema } from '../dist/frontends/tool/definition.js';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
@@ -19,6 +20,7 @@ mkdirSync(current);
 reportTypes();
 writeFileSync(join(current, 'commands.txt'), `${describeCommand(createProgram()).join('\n\n')}\n`);
 writeFileSync(join(current, 'tool-input-schema.json'), `${JSON.stringify(inputSchema(), null, 2)}\n`);
+writeFileSync(join(current, 'openapi.json'), `${JSON.stringify(openApiDocument(), null, 2)}\n`);
 
 if (!process.argv.includes('--check')) {
   rmSync(recorded, { recursive: true, force: true });

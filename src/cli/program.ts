@@ -15,6 +15,7 @@ import { addList } from './commands/list.js';
 import { addMcp } from './commands/mcp.js';
 import { addRecord } from './commands/record.js';
 import { addRun } from './commands/run.js';
+import { addServe } from './commands/serve.js';
 import { addSteer } from './commands/steer.js';
 import { addTranscript } from './commands/transcript.js';
 import { addWait } from './commands/wait.js';
@@ -28,7 +29,7 @@ const COMMANDS: Record<string, ((program: Command) => void)[]> = {
   'Follow and control delegations:': [addList, addGet, addWait, addSteer, addCancel],
   'Get the work back:': [addDiff, addApply, addCollect],
   'Audit:': [addRecord, addEvents, addTranscript],
-  'Serve and operate:': [addDev, addWorker, addMcp, addAgents, addDoctor, addAdmin],
+  'Serve and operate:': [addDev, addWorker, addServe, addMcp, addAgents, addDoctor, addAdmin],
 };
 
 export function createProgram(): Command {

@@ -4,6 +4,8 @@ import { createServer } from 'node:net';
 import { DelegateError, messageOf } from '../core/errors.js';
 
 export const LOOPBACK = '127.0.0.1';
+/** Where the HTTP API listens by default. */
+export const SERVE_PORT = 8378;
 
 /** Checks that the ports are free, and picks a different free one for each 0. */
 export async function claimPorts(wanted: number[]): Promise<number[]> {

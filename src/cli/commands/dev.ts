@@ -1,7 +1,9 @@
 import type { Command } from 'commander';
 import { Option } from 'commander';
 import { DelegateError } from '../../core/errors.js';
+import { SERVE_PORT } from '../../server/ports.js';
 import type { DevStatus } from '../dev/control.js';
+import type { DevApi } from '../dev/serve.js';
 import { interruption, whenAborted } from '../exit.js';
 import type { ConfigFlag, JsonFlag } from '../flags.js';
 import { configOption, jsonOption, port, taskQueueOption } from '../flags.js';
@@ -14,6 +16,8 @@ interface DevFlags extends ConfigFlag, JsonFlag {
   taskQueue?: string;
   detach?: boolean;
   stop?: boolean;
+  serve?: boolean;
+  servePort?: number;
 }
 
 export function addDev(program: Command): void {
@@ -26,6 +30,14 @@ export function addDev(program: Command): void {
     .addOption(taskQueueOption())
     .option('--detach', 'leave it running in the background')
     .addOption(new Option('--stop', "stop this folder's dev, keeping its state").conflicts('detach'))
+    .addOption(
+      new Option('--serve', 'also serve the HTTP API, with a generated key').conflicts(['detach', 'stop']),
+    )
+    .addOption(
+      new Option('--serve-port <port>', `the HTTP API's port (default: ${SERVE_PORT} if it is free)`)
+        .argParser(port)
+        .implies({ serve: true }),
+    )
     .addOption(jsonOption())
     .action((flags: DevFlags) => (flags.stop ? stop(flags) : start(flags)));
 }
@@ -59,16 +71,24 @@ async function start(flags: DevFlags): Promise<void> {
   const { workerSpec } = await import('../dev/worker-spec.js');
   const { startDev } = await import('../dev/supervisor.js');
   const spec = await workerSpec(flags);
+  const startApi = flags.serve ? await (await import('../dev/serve.js')).prepareDevApi(flags) : undefined;
   let dev;
   while (!(dev = await startDev({ ...options, background: false, spec }))) await refuseIfRunning();
 
   const running = dev;
-  void whenAborted(interruption()).then(() => {
+  const interrupted = whenAborted(interruption());
+  const api = await startApi?.(dev.status()).catch(async (error: unknown) => {
+    running.stop();
+    await running.stopped;
+    throw error;
+  });
+  void interrupted.then(async () => {
     note('Stopping. Calls in flight get a moment to end; Ctrl-C again does not wait.');
+    await api?.close();
     running.stop();
   });
   warn(dev.status().worker?.warnings ?? []);
-  announce(dev.status(), flags);
+  announce(dev.status(), flags, api);
   const { fault } = await dev.stopped;
   if (fault !== undefined) throw fault as Error;
 }
@@ -83,7 +103,7 @@ async function refuseIfRunning(): Promise<void> {
   );
 }
 
-function announce({ address, ui_url, pid, worker }: DevStatus, flags: JsonFlag): void {
+function announce({ address, ui_url, pid, worker }: DevStatus, flags: JsonFlag, api?: DevApi): void {
   if (flags.json) {
     printJson({
       address,
@@ -92,6 +112,8 @@ function announce({ address, ui_url, pid, worker }: DevStatus, flags: JsonFlag):
       worker_pid: worker?.pid,
       task_queue: worker?.task_queue,
       store: worker?.store,
+      serve_url: api?.url,
+      serve_key_file: api?.keyFile,
     });
     return;
   }
@@ -101,6 +123,8 @@ function announce({ address, ui_url, pid, worker }: DevStatus, flags: JsonFlag):
       'Temporal UI': ui_url,
       'Task queue': worker?.task_queue,
       'For hosts': `export TEMPORAL_ADDRESS=${address}`,
+      'HTTP API': api?.url,
+      'Its key': api && `export DELEGATE_SERVE_TOKEN=$(cat ${api.keyFile})`,
     }),
   );
   print('ready');

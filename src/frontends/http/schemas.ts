@@ -1,0 +1,104 @@
+/** What requests and responses hold, under the names that the OpenAPI document gives them. */
+import { z } from 'zod';
+import { delegateOptionsSchema, steerSchema } from '../../client/arguments.js';
+import type { ListPage } from '../../client/types.js';
+import {
+  delegateCallSchema,
+  delegateEventSchema,
+  delegateRecordSchema,
+  delegationSchema,
+  grantSchema,
+  listRowSchema,
+  openRequestSchema,
+  statusSchema,
+  usageSchema,
+} from '../../core/public-data.js';
+import type { StoredScope } from '../../core/scope.js';
+import type { Message } from '../../core/stored/message.js';
+import type { ToolResult } from '../tool/types.js';
+import { errorBodySchema } from './errors.js';
+import { onWire, wireObject } from './wire-schema.js';
+
+/** Every option of the library but `workspace`, because a request must never name a folder on the server. */
+const hostOptions = delegateOptionsSchema.omit({ workspace: true }).shape;
+
+export const REQUESTS = {
+  StartRequest: wireObject({ ...delegateCallSchema.shape, ...hostOptions }),
+  SteerRequest: wireObject(steerSchema.shape),
+  ToolCallRequest: wireObject({
+    arguments: z.json().describe('As the model sent them: an object, or text that may not even be JSON.'),
+    ...hostOptions,
+  }),
+  Grant: onWire(grantSchema),
+};
+
+const jsonObject = z.record(z.string(), z.json());
+
+const providerMetadata = { provider_metadata: z.record(z.string(), jsonObject).optional() };
+const call = { call_id: z.string(), tool: z.string() };
+const replyPart = z.union([
+  z.object({ type: z.enum(['text', 'reasoning']), text: z.string(), ...providerMetadata }),
+  z.object({ type: z.literal('tool_call'), ...call, args_json: z.string(), ...providerMetadata }),
+]);
+const image = z.object({
+  sha256: z.string(),
+  size_bytes: z.int(),
+  mime_type: z.string(),
+  width: z.int(),
+  height: z.int(),
+});
+const message = z.union([
+  z.object({ role: z.enum(['system', 'user']), text: z.string() }),
+  z.object({ role: z.literal('assistant'), parts: z.array(replyPart) }),
+  z.object({
+    role: z.literal('tool'),
+    ...call,
+    text: z.string(),
+    is_error: z.boolean(),
+    images: z.array(image).optional(),
+  }),
+]) satisfies z.ZodType<Message>;
+
+const scope = z.object({
+  tenant_id: z.string(),
+  agent_id: z.string(),
+  chat_id: z.string(),
+  session_id: z.string().optional(),
+}) satisfies z.ZodType<StoredScope>;
+const delivered = { scope, metadata: jsonObject, delegation: delegationSchema };
+
+export const RESPONSES = {
+  Delegation: delegationSchema,
+  DelegateRecord: delegateRecordSchema,
+  DelegateEvent: delegateEventSchema,
+  Events: z.array(delegateEventSchema),
+  ListPage: z.object({
+    delegations: z.array(listRowSchema),
+    next_cursor: z.string().nullable(),
+  }) satisfies z.ZodType<ListPage>,
+  ListRow: listRowSchema,
+  Message: message,
+  Transcript: z.array(message),
+  OpenRequest: openRequestSchema,
+  Scope: scope,
+  Status: statusSchema,
+  Usage: usageSchema,
+  ToolDefinition: z.object({ name: z.string(), description: z.string(), input_schema: jsonObject }),
+  ToolResult: z.object({
+    content: jsonObject.describe('For the model.'),
+    is_error: z.boolean(),
+    first_party: z.boolean().describe('When false, send tainted: true with every later call from this chat.'),
+  }) satisfies z.ZodType<ToolResult>,
+  Health: z.object({ status: z.literal('ok') }),
+  ErrorBody: errorBodySchema,
+  DelegationEnded: z.object({
+    type: z.literal('delegation.ended'),
+    data: z.object({ delivery_id: z.string(), ...delivered, record: delegateRecordSchema }),
+  }),
+  DelegationRequested: z.object({
+    type: z.literal('delegation.requested'),
+    data: z.object({ request: openRequestSchema, ...delivered }),
+  }),
+};
+
+export type SchemaName = keyof typeof REQUESTS | keyof typeof RESPONSES;
