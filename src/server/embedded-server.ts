@@ -45,6 +45,9 @@ const DYNAMIC_CONFIG = {
   // The stock rate of 20 adds about 80 ms to every step.
   'history.transferProcessorMaxPollRPS': 1000,
   'history.visibilityProcessorMaxPollRPS': 1000,
+  // A workflow is deleted only after these queues have recorded its close, which they otherwise do every 30 s.
+  'history.transferProcessorUpdateAckInterval': '"1s"',
+  'history.visibilityProcessorUpdateAckInterval': '"1s"',
   'matching.enableFairness': true,
   // Fairness holds only within a partition of a task queue, and one server gains nothing from several.
   'matching.numTaskqueueReadPartitions': 1,

@@ -5,6 +5,7 @@ import { connect, type DelegateCall, type DelegateOptions } from '../../src/inde
 import { scriptedModel } from '../../src/testing/scripted-model.js';
 import { type Config, createWorker, type WorkerOptions } from '../../src/worker/index.js';
 import { folderWith } from './folders.js';
+import './workflow-threads.js';
 
 export type Script = Parameters<typeof scriptedModel>[0];
 

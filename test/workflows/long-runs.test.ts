@@ -76,24 +76,27 @@ async function withWindow(
 const knowing = (contextWindow: number) => ({ modelInfo: { 'local/qwen3': { contextWindow } } });
 
 describe('a run that outgrows its window', () => {
+  // Both sizes go through many clearings and more than one summary. The full one takes over a minute.
+  const [steps, tokens, window] = process.env.FULL_SIZE ? [499, 3000, 32_768] : [90, 750, 8192];
+
   it(
-    'completes 499 steps of 3,000 tokens in a known window of 32k, with nothing refused',
+    `completes ${steps} steps of ${tokens} tokens in a known window of ${window}, with nothing refused`,
     { timeout: 300_000 },
     async () => {
       const { run, chat, seen, server } = await withWindow(
-        32_768,
+        window,
         'names its window',
-        reader(498, 3000),
-        knowing(32_768),
+        reader(steps - 1, tokens),
+        knowing(window),
       );
       const delegation = await run({ task: TASK });
       expect(delegation).toMatchObject({
         result: 'Reviewed.',
-        progress: { steps: 499 },
+        progress: { steps },
         usage: server.meter,
         warnings: [],
       });
-      expect([seen.refused, seen.steps.length]).toEqual([0, 499]);
+      expect([seen.refused, seen.steps.length]).toEqual([0, steps]);
 
       const events: any[] = await chat.events(delegation.delegation_id);
       const methods = compactions(events).map(({ method }) => method);
@@ -101,15 +104,15 @@ describe('a run that outgrows its window', () => {
         'clear',
         seen.summaries.length,
       ]);
-      expect(seen.summaries.length).toBeGreaterThan(0);
+      expect(seen.summaries.length).toBeGreaterThan(1);
       const calls = events.filter(({ type }) => type === 'subagent_model_call');
       expect(calls.reduce((sum, { usage }) => sum + usage.input_tokens, 0)).toBe(server.meter.input_tokens);
 
       const results: any[] = (await chat.transcript(delegation.delegation_id)).filter(
         ({ role }) => role === 'tool',
       );
-      expect(results.map(({ text }) => text.length)).toEqual(Array(498).fill(12_000));
-      expect(new Set(results.map(({ call_id }) => call_id)).size).toBe(498);
+      expect(results.map(({ text }) => text.length)).toEqual(Array(steps - 1).fill(tokens * 4));
+      expect(new Set(results.map(({ call_id }) => call_id)).size).toBe(steps - 1);
     },
   );
 

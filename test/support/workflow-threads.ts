@@ -1,0 +1,54 @@
+/**
+ * Temporal's SDK starts a thread for each worker's workflows. That thread loads the SDK and the bundle anew,
+ * which is most of what a short test costs. Here a worker that stops leaves its thread to the next one.
+ * Two running workers never share a thread, and one that still holds a workflow is not used again.
+ */
+import { Worker } from '@temporalio/worker';
+
+/** The SDK's `ThreadedVMWorkflowCreator`, which it does not export. */
+interface Threads {
+  workerThreadClients: { workerExited: boolean; getActiveWorkflowCount(): number }[];
+  createWorkflow(options: unknown): Promise<unknown>;
+  destroy(): Promise<void>;
+}
+
+interface ThreadOptions {
+  activities: Map<string, unknown>;
+  debugMode: boolean;
+  isolateExecutionTimeoutMs: number;
+}
+
+const sdk = Worker as unknown as {
+  createWorkflowCreator(
+    bundle: { code: string },
+    options: ThreadOptions,
+    logger: unknown,
+  ): Promise<Omit<Threads, 'workerThreadClients'>>;
+};
+const startThreads = sdk.createWorkflowCreator.bind(sdk);
+
+const MOST_IDLE = 3;
+const idle: { code: string; settings: string; threads: Threads }[] = [];
+
+const isClean = ({ workerThreadClients }: Threads) =>
+  workerThreadClients.every((thread) => !thread.workerExited && thread.getActiveWorkflowCount() === 0);
+
+sdk.createWorkflowCreator = async (bundle, options, logger) => {
+  // A replay runs its workflows on the main thread.
+  if (options.debugMode) return startThreads(bundle, options, logger);
+  const { code } = bundle;
+  const settings = JSON.stringify([options.isolateExecutionTimeoutMs, ...options.activities.keys()]);
+  const index = idle.findLastIndex((it) => it.settings === settings && it.code === code);
+  const threads =
+    index >= 0
+      ? idle.splice(index, 1)[0]!.threads
+      : ((await startThreads(bundle, options, logger)) as Threads);
+  return {
+    createWorkflow: (workflow) => threads.createWorkflow(workflow),
+    async destroy() {
+      if (!isClean(threads)) return threads.destroy();
+      idle.push({ code, settings, threads });
+      if (idle.length > MOST_IDLE) await idle.shift()!.threads.destroy();
+    },
+  };
+};
