@@ -8,24 +8,25 @@ const FRAME_TOKENS = 12;
 const PIXELS_PER_TOKEN = 750;
 const MOST_IMAGE_TOKENS = 4800;
 
-type Kind = 'space' | 'lower' | 'upper' | 'digit' | 'symbol' | 'foreign';
+interface Kind {
+  /** What a character adds to a run of its own kind. The first of a run always adds a token. */
+  withinRun: number;
+}
 
-/** What a character adds to a run of its own kind. The first of a run always adds a token. */
-const WITHIN_RUN: Record<Kind, number> = {
-  space: 0.1,
-  lower: 0.1,
-  upper: 0.3,
-  digit: 0.6,
-  symbol: 0.5,
-  foreign: 0.9,
-};
+// Objects and not names: every character of the context comes here at each step, and a look-up by name is slow.
+const SPACE: Kind = { withinRun: 0.1 };
+const LOWER: Kind = { withinRun: 0.1 };
+const UPPER: Kind = { withinRun: 0.3 };
+const DIGIT: Kind = { withinRun: 0.6 };
+const SYMBOL: Kind = { withinRun: 0.5 };
+const FOREIGN: Kind = { withinRun: 0.9 };
 
 function kindOf(code: number): Kind {
-  if (code >= 97 && code <= 122) return 'lower';
-  if (code <= 32) return 'space';
-  if (code >= 65 && code <= 90) return 'upper';
-  if (code >= 48 && code <= 57) return 'digit';
-  return code < 128 ? 'symbol' : 'foreign';
+  if (code >= 97 && code <= 122) return LOWER;
+  if (code <= 32) return SPACE;
+  if (code >= 65 && code <= 90) return UPPER;
+  if (code >= 48 && code <= 57) return DIGIT;
+  return code < 128 ? SYMBOL : FOREIGN;
 }
 
 /** Tokenizers begin a new token where the kind of character changes, so dense data counts for more than prose. */
@@ -35,8 +36,8 @@ function measure(text: string): { runs: number; within: number; letters: number 
   for (let at = 0; at < text.length; at++) {
     const code = text.charCodeAt(at);
     const kind = kindOf(code);
-    if (kind === 'lower' || kind === 'upper') letters++;
-    if (kind === previous || (kind === 'lower' && previous === 'upper')) within += WITHIN_RUN[kind];
+    if (kind === LOWER || kind === UPPER) letters++;
+    if (kind === previous || (kind === LOWER && previous === UPPER)) within += kind.withinRun;
     // One space goes into the token of the word after it.
     else if (code !== 32) runs++;
     previous = kind;
