@@ -42,6 +42,7 @@ export const delegateOptionsSchema = z.strictObject({
   tainted: z.boolean().default(false),
   attended: attendedSchema.optional(),
   notify: notifySchema.optional(),
+  deliverAll: z.boolean().default(false),
   metadata: z.record(z.string(), z.json().optional()).default({}),
   tokenBudget: z.number().int().positive().optional(),
   costBudgetUsd: z.number().positive().optional(),
@@ -101,6 +102,12 @@ export function parseDelegateOptions(options: unknown): HostOptions {
     throw new TooLargeError('The options hold a cycle, or nest more than 64 deep.');
   }
   const parsed = parseArgument('options', delegateOptionsSchema, options);
+  if (parsed.deliverAll && parsed.notify === undefined) {
+    throw new DelegateError(
+      'invalid_argument',
+      'deliverAll needs notify, which names who takes the deliveries.',
+    );
+  }
   if (jsonBytes(parsed.metadata) > METADATA_BYTES) {
     throw new TooLargeError(
       `metadata is over the limit of ${METADATA_BYTES} bytes. Pass a key to look it up by.`,

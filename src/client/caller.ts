@@ -3,6 +3,7 @@ import { DelegateError } from '../core/errors.js';
 import type { Scope } from '../core/scope.js';
 import type { ScopeKeys } from '../core/stored/request.js';
 import type { Store } from '../store/store.js';
+import type { Bursts } from './bursts.js';
 import type { EndingWatcher } from './ending-watcher.js';
 import type { JournalFeeds } from './journal-feeds.js';
 import type { RecentRows } from './recent-rows.js';
@@ -14,6 +15,7 @@ export interface Host {
   taskQueue: string;
   idSecret: string | undefined;
   recentRows: RecentRows;
+  bursts: Bursts;
   endings: EndingWatcher;
   journals: JournalFeeds;
   rosters: RosterCache;

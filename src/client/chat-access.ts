@@ -27,6 +27,8 @@ export interface StartChecks {
   againstRoster?: boolean;
   /** A fault that the caller has found in the call. It is stored as the delegation's outcome. */
   refusal?: Refusal;
+  /** The tool waits for the ending, and will call `reportSeen` when that wait is over. */
+  awaited?: boolean;
   /** The key alone names the delegation within its chat. Using it with another fingerprint throws `conflict`. */
   idempotency?: { key: string; fingerprint: string };
 }
@@ -52,4 +54,6 @@ export interface ChatAccess {
   answer(id: string, requestId: string, text: string, options?: AnswerOptions): Promise<Delegation>;
   /** Whether a tainted host wrote the call, whose words `target_agent_id` and `error` may repeat. */
   startedTainted: (id: string) => Promise<boolean>;
+  /** Tells the delivery of an `awaited` call whether the model gets its ending. It never throws. */
+  reportSeen: (id: string, seen: boolean) => Promise<void>;
 }

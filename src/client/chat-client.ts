@@ -34,6 +34,7 @@ import { fromCursor, toCursor } from './cursor.js';
 import { find } from './find.js';
 import { listChat } from './list.js';
 import { readDelegation, readRecord } from './read.js';
+import { reportSeen } from './report-seen.js';
 import { scopeKeys } from './scope-keys.js';
 import { start } from './start.js';
 import type { ApproveOptions, CollectOptions, DenyOptions } from './types.js';
@@ -87,6 +88,7 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
     record: async (id) => readRecord(client, await find(caller, id, 'read')),
     events: async (id) => toEvents(await journal(id)),
     transcript: async (id) => toTranscript(await journal(id)),
+    reportSeen: (id, seen) => reportSeen(client, id, seen),
     startedTainted: async (id) =>
       (caller.recentRows.get(id) ?? (await find(caller, id, 'read'))).memo.tainted,
     wait: async (ids, options, endsWait) =>

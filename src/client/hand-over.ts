@@ -9,7 +9,12 @@ import { describe } from './located.js';
 import type { RequestHandler, ResultHandler } from './types.js';
 
 /** Gives a delegation's ending to the host's handler. It throws if the delivery must be tried again. */
-export async function handOver(client: Client, workflowId: string, handler: ResultHandler): Promise<void> {
+export async function handOver(
+  client: Client,
+  workflowId: string,
+  seen: boolean,
+  handler: ResultHandler,
+): Promise<void> {
   const latestRun = async () => {
     const info = (await describe(client, workflowId))?.workflowExecutionInfo;
     return { runId: info?.execution?.runId ?? undefined, firstRunId: info?.firstRunId };
@@ -24,7 +29,7 @@ export async function handOver(client: Client, workflowId: string, handler: Resu
   const wasReset = firstRunId && runId && runId !== firstRunId;
   const delivery_id = wasReset ? `${deliveryId(workflowId)}:${runId}` : deliveryId(workflowId);
   const { scope, metadata } = journal.request;
-  await handler({ delivery_id, scope: toScope(scope), metadata, ...outcome });
+  await handler({ delivery_id, scope: toScope(scope), metadata, seen, ...outcome });
 
   if (((await latestRun()).runId ?? runId) !== runId) throw new Error('The delegation was reset meanwhile.');
 }

@@ -3,6 +3,7 @@ import { type Client, Connection, type ConnectionOptions } from '@temporalio/cli
 import { DelegateError } from '../core/errors.js';
 import type { Store } from '../store/store.js';
 import { usesTls } from '../temporal/sdk-internals.js';
+import { Bursts } from './bursts.js';
 import type { Host } from './caller.js';
 import { EndingWatcher } from './ending-watcher.js';
 import { JournalFeeds } from './journal-feeds.js';
@@ -34,6 +35,7 @@ export function openHost(options: ConnectOptions): OpenHost {
     taskQueue: settings.taskQueue,
     idSecret: options.idSecret ?? variable('DELEGATE_ID_SECRET'),
     recentRows: new RecentRows(),
+    bursts: new Bursts(),
     endings: new EndingWatcher(client, polls),
     journals: new JournalFeeds(client, polls, closing.signal),
     rosters: rosterCache(client, settings.taskQueue),

@@ -2,7 +2,7 @@ import type { Client } from '@temporalio/client';
 import { isFinished, type StoredDelegation, toDelegation, withNewerFields } from '../core/fold/delegation.js';
 import { toRecord } from '../core/fold/record.js';
 import type { DelegateRecord, Delegation, Progress } from '../core/public-data.js';
-import { deliveryId, PUSH_REQUEST } from '../core/stored/names.js';
+import { deliveryId, PUSH_REQUEST, SKIPPED_MEMO_KEY } from '../core/stored/names.js';
 import { preview } from '../core/text/text.js';
 import { type Execution, type HistoryEvent, toMicros } from '../history/events.js';
 import { decode } from '../history/payloads.js';
@@ -61,7 +61,8 @@ async function withDelivery(client: Client, delegation: Delegation): Promise<Del
   const delivered =
     delivery?.status === WORKFLOW_STATUS.completed &&
     toMicros(delivery.closeTime) >= toMicros((await info(id))?.closeTime);
-  return { ...delegation, delivery: delivered ? 'delivered' : 'undelivered' };
+  if (!delivered) return { ...delegation, delivery: 'undelivered' };
+  return { ...delegation, delivery: delivery.memo?.fields?.[SKIPPED_MEMO_KEY] ? null : 'delivered' };
 }
 
 /** `undefined` when no worker answers in time, the answer is too large, or the workflow has just closed. */

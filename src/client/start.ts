@@ -1,6 +1,7 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { toAsk } from '../core/arguments/ask.js';
 import { readDelegationId } from '../core/arguments/delegation-id.js';
+import { tenantLane } from '../core/decisions/lanes.js';
 import { DelegateError, type Refusal, TooLargeError } from '../core/errors.js';
 import { toDelegation } from '../core/fold/delegation.js';
 import { DAY_SECONDS, DEFAULT_LIMITS, PAYLOAD_BYTES } from '../core/limits/limits.js';
@@ -55,7 +56,8 @@ export async function start(
     ? { refused: { refusal } }
     : await admit(caller, { ask, continues, workspace, againstRoster });
   const meant_to_continue = admission.refused && continuesIn(sent);
-  const request = { ...ask, ...hostPart(caller, id, host, admission), meant_to_continue };
+  const awaited = checks.awaited === true || undefined;
+  const request = { ...ask, ...hostPart(caller, id, host, admission), awaited, meant_to_continue };
   if (jsonBytes(request) > PAYLOAD_BYTES) {
     throw new TooLargeError(`The call is over the limit of ${PAYLOAD_BYTES} bytes as JSON. Shorten it.`);
   }
@@ -116,7 +118,7 @@ async function checkGrants(grants: Grant[]): Promise<void> {
 }
 
 function hostPart(
-  { scope, keys }: Caller,
+  { scope, keys, bursts }: Caller,
   id: string,
   host: HostOptions,
   { refused, seed, inheritance }: Admission,
@@ -138,6 +140,8 @@ function hostPart(
     ...gating,
     metadata: host.metadata as Record<string, Json>,
     notify: host.notify,
+    deliver_all: host.deliverAll || undefined,
+    in_burst: bursts.noteStart(keys.chat) || undefined,
     token_budget: host.tokenBudget,
     cost_budget_usd: host.costBudgetUsd,
     seed,
@@ -175,8 +179,8 @@ async function startWorkflow(
         ],
         staticSummary: workflowSummary(request),
         staticDetails: workflowDetails(request),
-        // Activities and children inherit it, so one chat's flood takes turns with the other chats.
-        priority: { fairnessKey: keys.chat.slice(0, 16) },
+        // Activities and children inherit it, so that one tenant's flood takes turns with the other tenants.
+        priority: { fairnessKey: tenantLane(keys) },
       })
       .catch((error: unknown) => {
         if (error instanceof WorkflowExecutionAlreadyStartedError) return undefined;

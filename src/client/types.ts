@@ -40,6 +40,8 @@ export interface DelegateOptions {
   attended?: boolean | { timeoutSeconds?: number };
   /** The name under which a host process awaits results with `onResult`. */
   notify?: string;
+  /** With `notify`: deliver even an ending that the tool returned to its model, marked `seen`. */
+  deliverAll?: boolean;
   /** At most 4 KiB. Handed to tools, providers and delivery, never to a model. */
   metadata?: Record<string, Json>;
   /** Lowers the tree's budget of input plus output tokens. */
@@ -98,6 +100,8 @@ export interface Delivery {
   delivery_id: string;
   scope: Scope;
   metadata: Record<string, Json>;
+  /** Whether the tool returned this ending to its model. Such an ending is delivered only with `deliverAll`. */
+  seen: boolean;
   delegation: Delegation;
   record: DelegateRecord;
 }

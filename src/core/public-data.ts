@@ -154,7 +154,7 @@ export const delegationSchema = z.object({
   /** The open requests of this delegation and its descendants. */
   requests: z.array(openRequestSchema).default([]),
   cancel_requested: z.boolean(),
-  /** `null` when the host asked for no delivery. */
+  /** `null` when the host asked for no delivery, or when none was needed because the model saw the ending. */
   delivery: z.enum(['pending', 'delivered', 'undelivered']).nullable(),
   parent_id: z.string().nullable(),
   children: z.array(z.string()),

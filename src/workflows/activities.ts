@@ -8,11 +8,13 @@ import {
   TimeoutFailure,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.js';
+import { laneOf } from '../core/decisions/lanes.js';
 import { activityName } from '../core/stored/format.js';
-import type { EntryOf } from '../core/stored/journal.js';
+import type { EntryOf, Journal } from '../core/stored/journal.js';
 import { HANDED_ON } from '../core/stored/names.js';
 
 interface RunState {
+  journal: Journal;
   resolved: EntryOf<'resolved'>;
   deadline: string;
   format: number;
@@ -42,7 +44,7 @@ export function local(summary: string): LocalActivityInterfaceFor<Activities> {
  * back-off; an activity that fails by itself names its own delay.
  */
 export function remote<Name extends keyof Activities>(
-  { resolved, deadline, format }: RunState,
+  { journal, resolved, deadline, format }: RunState,
   name: Name,
   { retry, ...options }: ActivityOptions & { summary: string },
 ): Activities[Name] {
@@ -51,6 +53,7 @@ export function remote<Name extends keyof Activities>(
     heartbeatTimeout: Math.ceil(resolved.agent.limits.heartbeat_timeout_seconds * 1000),
     retry: { initialInterval: '250 ms', backoffCoefficient: 1, ...retry },
     cancellationType: 'WAIT_CANCELLATION_COMPLETED',
+    priority: { fairnessKey: laneOf(journal.request) },
     ...options,
   });
   return activities[activityName(name, format)] as Activities[Name];

@@ -98,7 +98,7 @@ async function report(run: Run, started: EntryOf<'child_started'>, bound: Result
 
 function childRequest(run: Run, started: EntryOf<'child_started'>, call: Dispatch): DelegationRequest {
   const { journal, resolved } = run;
-  const { scope, keys, grants, attended, metadata, parent, owns_files } = journal.request;
+  const { scope, keys, grants, attended, metadata, in_burst, parent, owns_files } = journal.request;
   return {
     format: formatOfGating({ grants, attended }),
     created_at: started.at,
@@ -108,6 +108,7 @@ function childRequest(run: Run, started: EntryOf<'child_started'>, call: Dispatc
     grants,
     attended,
     metadata,
+    in_burst,
     owns_files,
     sub_agent_id: call.call_id,
     // The call was written before any call of its reply had run, so it carries only the taint from before them.

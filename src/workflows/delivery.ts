@@ -1,6 +1,16 @@
-import { CancellationScope, patched, proxyActivities, startChild, workflowInfo } from '@temporalio/workflow';
+import {
+  CancellationScope,
+  condition,
+  defineSignal,
+  patched,
+  proxyActivities,
+  setHandler,
+  startChild,
+  upsertMemo,
+  workflowInfo,
+} from '@temporalio/workflow';
 import { FIRST_FORMAT } from '../core/stored/format.js';
-import { deliveryId, deliveryQueue } from '../core/stored/names.js';
+import { deliveryId, deliveryQueue, SEEN_SIGNAL, SKIPPED_MEMO_KEY } from '../core/stored/names.js';
 import type { DelegationRequest } from '../core/stored/request.js';
 import { local } from './activities.js';
 
@@ -8,24 +18,32 @@ interface DeliveryOrder {
   format: number;
   delegation_id: string;
   notify: string;
+  /** Set when a tool waits for the ending. `seen` is set if it is already known that the tool returns it. */
+  awaited?: { seen: boolean | undefined; deliver_all: boolean };
 }
+
+/** How long after the ending a tool has to say that it returned it. Past that, its host is taken to have died. */
+const TOOL_REPORT_MS = 10_000;
 
 /** What a host's `onResult` serves, on a task queue of its own. */
 export interface HostActivities {
-  deliver(delegationId: string): Promise<void>;
+  deliver(delegationId: string, seen: boolean): Promise<void>;
 }
 
 /**
  * Starts the delivery before any work. The server asks it to cancel when the delegation closes, in
  * whatever way, and it delivers then. So even a termination, which runs no more code, is delivered.
  */
-export async function armDelivery({ notify }: DelegationRequest): Promise<void> {
+export async function armDelivery(request: DelegationRequest): Promise<void> {
+  const { notify, refused, deliver_all = false } = request;
   if (notify === undefined) return;
   const { workflowId } = workflowInfo();
+  // The tool returns a host's refusal at once, before there is a delivery that it could tell.
+  const awaited = request.awaited && { seen: refused && true, deliver_all };
   await CancellationScope.nonCancellable(() =>
     startChild(delivery, {
       workflowId: deliveryId(workflowId),
-      args: [{ format: FIRST_FORMAT, delegation_id: workflowId, notify }],
+      args: [{ format: FIRST_FORMAT, delegation_id: workflowId, notify, awaited }],
       staticSummary: 'Delivers the result to the host',
       cancellationType: 'ABANDON',
       parentClosePolicy: 'REQUEST_CANCEL',
@@ -45,9 +63,17 @@ export function needsNewDelivery({ notify }: DelegationRequest): boolean {
   return notify !== undefined && runId !== firstExecutionRunId && patched('deliver-after-reset');
 }
 
-export async function delivery({ delegation_id, notify }: DeliveryOrder): Promise<void> {
+export async function delivery({ delegation_id, notify, awaited }: DeliveryOrder): Promise<void> {
+  let seen: boolean | undefined = awaited?.seen;
+  setHandler(defineSignal<[unknown]>(SEEN_SIGNAL), (report) => {
+    seen ||= report === true;
+  });
   await CancellationScope.current().cancelRequested.catch(() => undefined);
   await CancellationScope.nonCancellable(async () => {
+    if (awaited && patched('hold-for-the-tool')) {
+      await condition(() => seen !== undefined, TOOL_REPORT_MS, { summary: 'wait for the tool’s report' });
+      if (seen && !awaited.deliver_all) return upsertMemo({ [SKIPPED_MEMO_KEY]: true });
+    }
     const { seconds, heartbeat_seconds } = await local('read the limits').deliveryLimits();
     const host = proxyActivities<HostActivities>({
       summary: 'call the host’s handler',
@@ -57,6 +83,6 @@ export async function delivery({ delegation_id, notify }: DeliveryOrder): Promis
       heartbeatTimeout: Math.ceil(heartbeat_seconds * 1000),
       retry: { initialInterval: '1 second', maximumInterval: '5 minutes' },
     });
-    await host.deliver(delegation_id);
+    await host.deliver(delegation_id, seen ?? false);
   });
 }

@@ -93,9 +93,11 @@ async function runFileTools(run: Run, calls: Dispatch[], bound: ResultBound): Pr
     } catch (error) {
       // A quick tool hands the calls on when it meets slow work, such as a PDF.
       if (causeOf(error)?.type !== HANDED_ON || !patched('hand-on')) throw error;
-      return remote({ resolved: run.resolved, deadline, format: 2 }, 'runWorkspaceTools', { summary })(
-        argument,
-      );
+      return remote(
+        { journal: run.journal, resolved: run.resolved, deadline, format: 2 },
+        'runWorkspaceTools',
+        { summary },
+      )(argument);
     }
   }
 

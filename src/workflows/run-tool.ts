@@ -31,7 +31,7 @@ export async function runTool(run: Run, call: Dispatch, bound: ResultBound): Pro
  * not use up its one attempt. The call is then scheduled again, and the activity counts those that began.
  */
 async function schedule(run: Run, call: Dispatch, argument: ExternalCall): Promise<Entry[]> {
-  const { resolved, deadline } = run;
+  const { journal, resolved, deadline } = run;
   const summary = callsLabel([call]);
   // A worker of any release can run a tool that does not touch the workspace.
   const format = argument.workspace ? run.format : FIRST_FORMAT;
@@ -41,12 +41,12 @@ async function schedule(run: Run, call: Dispatch, argument: ExternalCall): Promi
   };
   for (;;) {
     try {
-      return await remote({ resolved, deadline, format }, 'runTool', { summary, retry })(argument);
+      return await remote({ journal, resolved, deadline, format }, 'runTool', { summary, retry })(argument);
     } catch (error) {
       const cause = causeOf(error);
       if (cause?.type === HANDED_ON && patched('hand-on')) {
         const attempts_begun = Number(cause.details?.[0]);
-        return remote({ resolved, deadline, format: 2 }, 'runTool', { summary })({
+        return remote({ journal, resolved, deadline, format: 2 }, 'runTool', { summary })({
           ...argument,
           attempts_begun,
         });

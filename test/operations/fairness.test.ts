@@ -1,22 +1,30 @@
 import { expect, test } from 'vitest';
-import { latch, setUp } from '../support/harness.js';
+import { agent, latch, setUp } from '../support/harness.js';
 
-const FLOOD = 24;
 const SLOTS = 2;
 const ACTIVITY_QUEUE = 2;
+/** The calls that hold the slots, and a turn or two of the busy tenant's. */
+const NEXT_FEW = SLOTS + 5;
 
-test('a chat that comes after another’s flood is served before most of that flood', async () => {
+/** A worker whose calls are held until all that wait are in the queue. It gives the order in which they were served. */
+async function fullWorker() {
   const order: string[] = [];
   const allQueued = latch();
-  const { chat, delegates, scope, start, temporal, where } = await setUp(
-    async ({ task }) => {
-      order.push(task.includes('flood') ? 'flood' : 'quiet');
+  const { delegates, scope, temporal, where } = await setUp(
+    async ({ task, step }) => {
+      const part = { tool: 'delegate', args: { target_agent_id: 'helper', task: 'flood' } };
+      if (task === 'split') return step === 1 ? { calls: Array(8).fill(part) } : 'Done.';
+      order.push(task);
       await allQueued.opened;
       return 'Done.';
     },
-    {},
+    { agents: [agent('researcher', { delegates: ['helper'] }), agent('helper')] },
     { maxConcurrentCalls: SLOTS },
   );
+  async function start(task: string, inScope: object) {
+    const chat = delegates.scope({ ...scope, ...inScope });
+    return (await chat.delegate({ target_agent_id: 'researcher', task })).delegation_id;
+  }
   async function queuedCalls() {
     const { stats } = await temporal.workflowService.describeTaskQueue({
       namespace: 'default',
@@ -27,15 +35,35 @@ test('a chat that comes after another’s flood is served before most of that fl
     return Number(stats?.approximateBacklogCount);
   }
 
-  const flood = await Promise.all(Array.from({ length: FLOOD }, () => start({ task: 'flood' })));
-  await expect.poll(() => order.length).toBe(SLOTS);
-  await expect.poll(queuedCalls).toBeGreaterThanOrEqual(FLOOD - SLOTS);
-  const other = delegates.scope({ ...scope, chatId: 'another' });
-  const { delegation_id } = await other.delegate({ target_agent_id: 'researcher', task: 'quiet' });
-  await expect.poll(queuedCalls).toBeGreaterThan(FLOOD - SLOTS);
-  allQueued.open();
-  await Promise.all([chat.wait(flood), other.wait([delegation_id])]);
+  /** Once `calls` calls wait or run, starts one more in another scope, and says how many were served before it. */
+  async function servedBefore(calls: number, inScope: object): Promise<number> {
+    await expect.poll(async () => order.length + (await queuedCalls())).toBeGreaterThanOrEqual(calls);
+    await start('quiet', inScope);
+    await expect.poll(async () => order.length + (await queuedCalls())).toBeGreaterThan(calls);
+    allQueued.open();
+    await expect.poll(() => order).toContain('quiet');
+    return order.indexOf('quiet');
+  }
+  return { start, servedBefore, otherTenant: { tenantId: `${scope.tenantId}-quiet` } };
+}
 
-  expect(order).toHaveLength(FLOOD + 1);
-  expect(order.indexOf('quiet')).toBeLessThan(FLOOD / 2);
+const times = (count: number, work: (index: number) => Promise<unknown>) =>
+  Promise.all(Array.from({ length: count }, (_, index) => work(index)));
+
+test('a quiet tenant’s call is among the next few, behind another tenant’s 60 chats', async () => {
+  const { start, servedBefore, otherTenant } = await fullWorker();
+  await times(60, (index) => start('flood', { chatId: `chat-${index}` }));
+  expect(await servedBefore(60, otherTenant)).toBeLessThan(NEXT_FEW);
+});
+
+test('children take their tenant’s turns', async () => {
+  const { start, servedBefore, otherTenant } = await fullWorker();
+  await times(2, (index) => start('split', { chatId: `chat-${index}` }));
+  expect(await servedBefore(16, otherTenant)).toBeLessThan(NEXT_FEW);
+});
+
+test('a chat that comes after another’s flood is served before most of that flood', async () => {
+  const { start, servedBefore } = await fullWorker();
+  await times(24, () => start('flood', {}));
+  expect(await servedBefore(24, { chatId: 'another' })).toBeLessThan(12);
 });

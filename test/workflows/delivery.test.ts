@@ -34,6 +34,7 @@ describe('delivery', () => {
         delivery_id: expect.stringContaining(ids[index]),
         scope: origin,
         metadata: NOTIFY.metadata,
+        seen: false,
         delegation: expect.objectContaining({ error_code }),
         record: await chat.record(ids[index]),
       });

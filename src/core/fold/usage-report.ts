@@ -1,7 +1,7 @@
 import { type Cost, sumCost } from '../cost.js';
 import type { Usage } from '../public-data.js';
 import type { Journal } from '../stored/journal.js';
-import { sumUsage } from '../usage.js';
+import { sumUsage, tokensOf } from '../usage.js';
 import { agentOf, ownCalls } from './state.js';
 
 export const USAGE_GROUPS = ['tenant', 'agent', 'model', 'day'] as const;
@@ -18,6 +18,7 @@ export interface UsageRow {
   day?: string;
   /** How many delegations made these calls, children included. */
   delegations: number;
+  /** Calls that were answered, or that broke off after the provider had reported usage. */
   model_calls: number;
   usage: Usage;
   /** In US dollars, or `null` if one of the calls has no price. */
@@ -77,9 +78,9 @@ export class UsageReport {
       if (!agent) continue;
       const entries = run.entries.filter(({ id }) => !counted.has(id));
       for (const { id } of entries) counted.add(id);
-      for (const { clock, attempts, usage, cost_usd = null } of ownCalls({ ...run, entries })) {
-        // A request with no attempts was never sent.
-        if (attempts === 0 || !isInSpan(clock, this.span)) continue;
+      for (const { clock, finish_reason, usage, cost_usd = null } of ownCalls({ ...run, entries })) {
+        const wasFree = finish_reason === 'broken_off' && tokensOf(usage) === 0;
+        if (wasFree || !isInSpan(clock, this.span)) continue;
         yield {
           tenant: run.request.scope.tenant_id,
           agent: agent.name,

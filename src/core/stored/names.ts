@@ -15,6 +15,10 @@ export const SEARCH_ATTRIBUTES = {
 
 export const STEER_SIGNAL = 'steer';
 export const INHERIT_SIGNAL = 'inherit';
+/** Tells a delivery whether the tool returned the ending to its model. */
+export const SEEN_SIGNAL = 'seen';
+/** In the memo of a delivery that had nothing to do, because the model had seen the ending. */
+export const SKIPPED_MEMO_KEY = 'skipped';
 export const ANSWER_SIGNAL = 'answer';
 
 export const rosterId = (taskQueue: string): string => `delegate-roster:${taskQueue}`;

@@ -68,6 +68,11 @@ export interface DelegationRequest extends Ask {
   grants: Grant[];
   metadata: Record<string, Json>;
   notify?: string;
+  /** Set when the tool waits for the ending, to return it to its model. Release 0.1 delivers it in any case. */
+  awaited?: true;
+  deliver_all?: true;
+  /** Set when its chat had just started many others. */
+  in_burst?: true;
   /** Set when a person can be asked, with how long each request stays open. */
   attended?: { timeout_seconds: number };
   token_budget?: number;

@@ -17,7 +17,8 @@ const RESTART_MOST_MS = 30_000;
 export function serveResults(host: OpenHost, name: string, handler: ResultHandler): Promise<Subscription> {
   requireHandler('onResult', handler);
   return serve(host, name, deliveryQueue(host.taskQueue, name), {
-    deliver: (id: string) => untilHandled(() => handOver(host.client, id, handler)),
+    // A 0.1 worker does not say whether the ending was seen.
+    deliver: (id: string, seen = false) => untilHandled(() => handOver(host.client, id, seen, handler)),
   });
 }
 

@@ -66,10 +66,14 @@ export async function act(turn: HostTurn, args: ToolArguments, host: HostCall): 
 }
 
 async function delegate(turn: HostTurn, args: DelegateArguments, host: HostCall): Promise<ToolResult> {
-  const { signal, notify, ...known } = host;
-  const options = args.mode === 'async' ? { ...known, notify } : known;
+  const { signal, ...options } = host;
+  const awaited = args.mode === 'sync' && host.notify !== undefined && !signal?.aborted;
   const started = await turn.cap(retryKey(args, host), async () =>
-    turn.chat.delegate(args.call, options, { againstRoster: true, refusal: await refusalOf(turn, args) }),
+    turn.chat.delegate(args.call, options, {
+      againstRoster: true,
+      awaited,
+      refusal: await refusalOf(turn, args),
+    }),
   );
   const { delegation_id } = started;
   try {
@@ -79,8 +83,9 @@ async function delegate(turn: HostTurn, args: DelegateArguments, host: HostCall)
         : [];
     await keepRecords(turn, [delegation]);
     markShown(delegation);
+    const shown = awaited ? await settleDelivery(turn, delegation, host) : delegation;
     return {
-      content: presentOne(delegation, turn.pageChars),
+      content: presentOne(shown, turn.pageChars),
       is_error: delegation.error_code !== null,
       first_party: isFirstPartyWithRequests(delegation),
     };
@@ -89,6 +94,22 @@ async function delegate(turn: HostTurn, args: DelegateArguments, host: HostCall)
     const result = errorResult(error);
     return { ...result, content: { ...result.content, delegation_id } };
   }
+}
+
+/** Tells the delivery whether the model gets the ending. This comes last, so that nothing can fail after it. */
+async function settleDelivery(
+  { chat }: HostTurn,
+  delegation: Delegation,
+  host: HostCall,
+): Promise<Delegation> {
+  // The result of a call that the host has aborted reaches no model.
+  if (!isFinished(delegation) || host.signal?.aborted) {
+    // This only spares the delivery its wait for a report, so the model need not wait for it.
+    void chat.reportSeen(delegation.delegation_id, false);
+    return delegation;
+  }
+  await chat.reportSeen(delegation.delegation_id, true);
+  return host.deliverAll ? delegation : { ...delegation, delivery: null };
 }
 
 async function refusalOf(

@@ -2,7 +2,7 @@ import type { DelegateOptions } from '../../client/types.js';
 import type { DelegateRecord, GrantReplay, UnattendedDenial, Usage } from '../../core/public-data.js';
 import type { JsonObject } from '../../core/text/json.js';
 
-/** What the host knows about one of its turns. `notify` applies to `async` calls only. */
+/** What the host knows about one of its turns. */
 export interface ToolOptions extends Omit<DelegateOptions, 'toolCallId' | 'tainted'> {
   /** Whether the turn has read untrusted content. A function is read at each call; if it throws, yes. */
   tainted?: boolean | (() => boolean);

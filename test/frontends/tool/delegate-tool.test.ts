@@ -161,7 +161,7 @@ describe('the delegate tool', () => {
     expect(tool.summary()).toMatchObject({ delegation_ids: [delegation_id], usage });
   });
 
-  it('asks for delivery only in async mode', async () => {
+  it('delivers an async call’s ending, and not one that a sync call returned', async () => {
     const { chat, delegates } = await setUpAgents();
     const delivered = latch<string>();
     await delegates.onResult('host', ({ delegation }) => delivered.open(delegation.delegation_id));
