@@ -179,6 +179,11 @@ const VIOLATIONS: Record<string, Record<string, Alteration>> = {
     },
     'has no time to check against': ({ activity }) => (activity('charge').final = false),
   },
+  'charged without permission': {
+    'asked twice for one call': ({ of }) => of('3-1').repeat('request', { request_id: 'another' }),
+    'ran under another’s approval': ({ calls }) => (calls('charge')[0].grant_ref = 'approval:another'),
+    'has a replay too many': ({ account }) => account.grant_refs.push('standing'),
+  },
   'idempotency key changed': {
     'retried under a new key': ({ repeat }) => repeat('lookup', { key: 'new', at: 0 }),
   },

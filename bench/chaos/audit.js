@@ -79,6 +79,7 @@ async function readAccount(chat, temporal, id, folder) {
     provider: record.resolved_provider,
     files: await readOutputs(chat, id, join(folder, 'collected', id)),
     replies: replies.map(({ parts }) => replyIn(parts[0].text)),
+    grant_refs: record.grant_replays.map(({ grant_ref }) => grant_ref),
     usage: record.usage,
     tree_usage: usage,
     step_usage: modelCalls.map((event) => event.usage),

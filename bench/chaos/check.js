@@ -9,6 +9,7 @@ import {
   childrenOf,
   hostText,
   invoicePath,
+  isAttended,
   parentOf,
   releaseFor,
   resultOf,
@@ -86,6 +87,22 @@ const PROMISES = {
     if (calls('charge').length > 0 && !isSettled) yield 'Its charge has no recorded outcome.';
     for (const { delay } of late.filter(({ kind }) => kind === 'charge')) {
       yield `It was charged ${delay} ms after the outcome was recorded.`;
+    }
+  },
+
+  *'charged without permission'({ order, account, children, calls }) {
+    const requests = calls('request');
+    if (distinct(requests, 'request_id') !== Number(isAttended(order)))
+      return yield `It made ${distinct(requests, 'request_id')} requests.`;
+    const grant_ref = isAttended(order) ? `approval:${requests[0].request_id}` : 'standing';
+    for (const charge of calls('charge')) {
+      if (charge.grant_ref !== grant_ref) yield `It was charged under ${charge.grant_ref}.`;
+      if (charge.serial < requests[0]?.serial) yield 'It was charged before the host had seen the request.';
+    }
+    if (
+      !isDeepStrictEqual(account.grant_refs, [grant_ref, ...children.flatMap((child) => child.grant_refs)])
+    ) {
+      yield `Its record has the replays ${account.grant_refs}.`;
     }
   },
 

@@ -11,7 +11,7 @@ import { until } from '../support/flow.js';
 import { LIMITS } from './limits.js';
 
 const WORKER_CALLS = ['model', 'lookup', 'charge'];
-const HOST_CALLS = ['start', 'delivery'];
+const HOST_CALLS = ['start', 'request', 'delivery'];
 /** Long enough to time out a task that the target takes a little after the fault has begun. */
 const OUTAGE_MS = (LIMITS.heartbeatTimeoutSeconds + 3) * 1000;
 const STORE_OUTAGE_MS = 4000;
@@ -35,7 +35,7 @@ export const FAULTS = [
   { name: 'SIGKILL of the host', during: HOST_CALLS, target: caller, ...kill('SIGKILL') },
   {
     name: 'SIGKILL of the server',
-    during: [...WORKER_CALLS, 'delivery'],
+    during: [...WORKER_CALLS, 'request', 'delivery'],
     target: server,
     ...kill('SIGKILL'),
   },

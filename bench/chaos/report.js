@@ -54,6 +54,7 @@ function results({ log, faults, accounts }, violations) {
       'Of those, given to a worker that was already frozen',
       count(completed, ({ activities }) => activities.some(wentToFrozenWorker)),
     ],
+    ['Calls of the request handler', made('request')],
     ['Calls of the result handler', made('delivery')],
     ['Late requests and lookups of a stalled worker', count(late, (c) => c.excused && c.kind !== 'charge')],
     [

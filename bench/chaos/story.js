@@ -31,6 +31,18 @@ export const treeOf = (order) => [order, ...childrenOf(order).flatMap(treeOf)];
 /** After the root at which the deploy begins, every other tree goes to the new agent. */
 export const releaseFor = (order, deployAt) => (rootOf(order) > deployAt ? rootOf(order) % 2 : 0);
 
+/** A charge needs an approval. One tree in three asks the host for each, and the others have a grant. */
+export const isAttended = (order) => rootOf(order) % 3 === 0;
+
+export function permissionFor(order, { chargeTool }) {
+  if (isAttended(order)) return { attended: true };
+  return {
+    grants: [
+      { tool: chargeTool, covered: ['approval'], grant_ref: 'standing', max_uses: treeOf(order).length },
+    ],
+  };
+}
+
 export function scopeOf(order) {
   return { tenantId: 'chaos', agentId: 'assistant', chatId: `chat-${rootOf(order) % CHATS}` };
 }

@@ -13,11 +13,15 @@ const tool = (kind, declaration) => ({
   taints: false,
   requiresApproval: false,
   ...declaration,
-  execute: ({ order }, { idempotencyKey: key, delegationId: delegation_id }) =>
-    callParent('report', { at: Date.now(), kind, order, key, delegation_id }),
+  execute: ({ order }, { idempotencyKey: key, delegationId: delegation_id, grant }) =>
+    callParent('report', { at: Date.now(), kind, order, key, delegation_id, grant_ref: grant?.grant_ref }),
 });
 const lookup = tool('lookup', { capabilities: ['fixed-connector-read'], idempotent: true });
-const charge = tool('charge', { capabilities: ['mutate-external'], idempotent: false });
+const charge = tool('charge', {
+  capabilities: ['mutate-external'],
+  idempotent: false,
+  requiresApproval: true,
+});
 
 const providerEntry = (name) => ({
   baseUrl: settings.providerUrl,

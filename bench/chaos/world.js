@@ -5,7 +5,7 @@ import { rootsOf } from './schedule.js';
 import { AGENTS, orderIn, releaseFor, reply, replyIn, resultOf, rootOf, STEPS, usageOf } from './story.js';
 
 /** Calls take a while, so that a fault finds others in flight besides the one at which it began. */
-const CALL_MS = { model: 150, lookup: 100, charge: 100, delivery: 100, start: 0 };
+const CALL_MS = { model: 150, lookup: 100, charge: 100, request: 100, delivery: 100, start: 0 };
 
 /**
  * All that lies outside Temporal: the provider, what the tools act on, and the host's inbox. It logs each
@@ -30,7 +30,7 @@ export class World {
     this.store = store;
   }
 
-  /** A tool's run, a start or a delivery. */
+  /** A tool's run, a start, a request or a delivery. */
   async report(fields) {
     const call = this.#arrive(fields);
     await this.#hold(call);
