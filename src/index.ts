@@ -28,6 +28,8 @@ export type {
   Subscription,
   WaitOptions,
 } from './client/types.js';
+export type { ProgressReport } from './client/progress.js';
+export type { WatchEvent, WatchOptions } from './client/watch.js';
 export type { Capability } from './core/capabilities.js';
 export type { DelegateErrorCode } from './core/errors.js';
 export type { UsageRow } from './core/fold/usage-report.js';

@@ -1,5 +1,6 @@
 /** What one attempt at an activity leaves for the next. Temporal carries it as the details of a heartbeat. */
 import { Context } from '@temporalio/activity';
+import type { Preview } from '../core/fold/preview.js';
 import type { Setbacks } from '../core/stored/journal.js';
 import { isObject } from '../core/text/json.js';
 
@@ -12,6 +13,7 @@ export interface AttemptNotes {
 }
 
 const updated = new WeakMap<Context, AttemptNotes>();
+const previews = new WeakMap<Context, () => Preview | undefined>();
 
 export function attemptNotes(context = Context.current()): AttemptNotes {
   // Release 0.1 left a string here.
@@ -24,8 +26,18 @@ export function addNotes(notes: AttemptNotes): void {
   updated.set(Context.current(), { ...attemptNotes(), ...notes });
 }
 
+/** From now on, each heartbeat carries what `read` gives, for those who watch. */
+export function showPreview(read: () => Preview | undefined): void {
+  previews.set(Context.current(), read);
+}
+
+/** The notes, and this attempt's own preview in place of one that it inherited. */
+export function heartbeatDetails(context = Context.current()): AttemptNotes & { preview?: Preview } {
+  return { ...attemptNotes(context), preview: previews.get(context)?.() };
+}
+
 /** Call it before throwing: the SDK sends a last heartbeat ahead of the failure. */
 export function sendNotes(notes: AttemptNotes): void {
   addNotes(notes);
-  Context.current().heartbeat(attemptNotes());
+  Context.current().heartbeat(heartbeatDetails());
 }

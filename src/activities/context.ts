@@ -5,7 +5,7 @@ import type { Limits } from '../core/limits/limits.js';
 import { NewerDataError } from '../core/stored/format.js';
 import { failureMessage } from '../core/text/text.js';
 import type { Execution } from '../history/events.js';
-import { attemptNotes } from './attempt-notes.js';
+import { heartbeatDetails } from './attempt-notes.js';
 import type { Deployment } from './deployment.js';
 
 export const WORKER_STOPPED = 'The worker stopped, and handed the call on.';
@@ -33,7 +33,7 @@ export interface Watch {
 export async function withHeartbeat<Result>(work: () => Promise<Result>): Promise<Result> {
   const context = Context.current();
   const { heartbeatTimeoutMs } = context.info;
-  const beat = (): void => context.heartbeat(attemptNotes(context));
+  const beat = (): void => context.heartbeat(heartbeatDetails(context));
   const timer = heartbeatTimeoutMs ? setInterval(beat, heartbeatTimeoutMs / 20) : undefined;
   try {
     return await work();

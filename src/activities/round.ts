@@ -20,6 +20,7 @@ import { untilAborted, type Watch } from './context.js';
 import { attemptsBegun } from './hand-on.js';
 import { type Answer, askModel } from './model/ask-model.js';
 import type { ModelRequest } from './model/call-options.js';
+import type { StreamOptions } from './model/stream-reply.js';
 import { requestHash } from './request-hash.js';
 import type { Services } from './services.js';
 
@@ -60,12 +61,16 @@ export function beginRound(
   };
 }
 
-export async function ask(round: Round, request: ModelRequest): Promise<Answer> {
+export async function ask(
+  round: Round,
+  request: ModelRequest,
+  onDraft?: StreamOptions['onDraft'],
+): Promise<Answer> {
   const { journal, watch, setbacks } = round;
   const { deployment, rollout } = round.services;
   // A model that thinks in silence for longer than the limit would otherwise never finish.
   const silenceSeconds = deployment.limits.streamSilenceSeconds * 2 ** (setbacks?.silences ?? 0);
-  const options = { signal: watch.signal, silenceSeconds };
+  const options = { signal: watch.signal, silenceSeconds, onDraft };
   const { provider, model: modelId, model_info } = resolvedOf(journal).agent;
   const { scope, metadata } = journal.request;
   try {

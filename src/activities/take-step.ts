@@ -3,10 +3,12 @@ import { costOf } from '../core/cost.js';
 import { OUT_OF_MONEY, OUT_OF_TOKENS } from '../core/decisions/failures.js';
 import { judge, mayAskAgain } from '../core/decisions/verdict.js';
 import type { Failure } from '../core/errors.js';
+import { draftPreview, type PreviewLabel, previewLabel } from '../core/fold/preview.js';
 import { keptReplies } from '../core/fold/state.js';
 import { resolvedOf, type Verdict } from '../core/stored/journal.js';
 import { type ReplyPart, textOf } from '../core/stored/message.js';
 import { tokensOf } from '../core/usage.js';
+import { showPreview } from './attempt-notes.js';
 import { judgeBroken } from './broken-attempt.js';
 import { decidersFor } from './decide.js';
 import type { Answer } from './model/ask-model.js';
@@ -25,7 +27,11 @@ export async function takeStep(round: Round): Promise<RoundFact[]> {
   const unaffordable = ifUnaffordable(round, request);
   if (unaffordable) return unaffordable;
 
-  const answer = await ask(round, request);
+  const answer = await ask(round, request, (read) => {
+    const { journal, step, attempts } = round;
+    let label: PreviewLabel | undefined;
+    showPreview(() => draftPreview((label ??= previewLabel(journal, step, attempts)), read()));
+  });
   const droppedAt =
     answer.kind === 'reply' ? windowIfDropped(round.journal, request.messages, answer.usage) : undefined;
   const tooLarge =

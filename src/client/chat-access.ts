@@ -2,6 +2,7 @@ import type { Refusal } from '../core/errors.js';
 import { DelegateError } from '../core/errors.js';
 import type { DelegateRecord, Delegation, ListRow, OpenRequest } from '../core/public-data.js';
 import type { Roster } from '../core/stored/roster.js';
+import type { ProgressReport } from './progress.js';
 import type {
   AnswerOptions,
   DelegateOptions,
@@ -52,6 +53,8 @@ export interface ChatAccess {
   cancel(id: string): Promise<Delegation>;
   steer(id: string, message: string, options?: SteerOptions): Promise<Delegation>;
   answer(id: string, requestId: string, text: string, options?: AnswerOptions): Promise<Delegation>;
+  /** Reports until the delegation ends or the signal fires. */
+  progress: (id: string, signal: AbortSignal) => AsyncIterable<ProgressReport>;
   /** Whether a tainted host wrote the call, whose words `target_agent_id` and `error` may repeat. */
   startedTainted: (id: string) => Promise<boolean>;
   /** Tells the delivery of an `awaited` call whether the model gets its ending. It never throws. */

@@ -33,15 +33,18 @@ import { cancel, steer } from './control.js';
 import { fromCursor, toCursor } from './cursor.js';
 import { find } from './find.js';
 import { listChat } from './list.js';
+import { reportProgress } from './progress.js';
 import { readDelegation, readRecord } from './read.js';
 import { reportSeen } from './report-seen.js';
 import { scopeKeys } from './scope-keys.js';
 import { start } from './start.js';
 import type { ApproveOptions, CollectOptions, DenyOptions } from './types.js';
 import { wait } from './wait.js';
+import { watch, type WatchEvent, type WatchOptions } from './watch.js';
 
 export interface ChatClient extends ChatAccess {
   events(id: string): Promise<DelegateEvent[]>;
+  watch(id: string, options?: WatchOptions): AsyncGenerator<WatchEvent, void>;
   transcript(id: string): Promise<Message[]>;
   approve(id: string, requestId: string, options?: ApproveOptions): Promise<Delegation>;
   deny(id: string, requestId: string, options?: DenyOptions): Promise<Delegation>;
@@ -87,6 +90,8 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
     get,
     record: async (id) => readRecord(client, await find(caller, id, 'read')),
     events: async (id) => toEvents(await journal(id)),
+    watch: (id, options) => watch(caller, id, options),
+    progress: (id, signal) => reportProgress(caller, id, signal),
     transcript: async (id) => toTranscript(await journal(id)),
     reportSeen: (id, seen) => reportSeen(client, id, seen),
     startedTainted: async (id) =>

@@ -28,6 +28,8 @@ const OUTAGE_MS = 120_000;
  * One for which the budget or the server has no poll left is checked by short polls instead.
  */
 export class JournalFeeds {
+  /** For reading previews, which must not use up the turns of the durable events. */
+  readonly previewPolls = new ShortPolls();
   private readonly feeds = new Map<string, Feed>();
   private readonly shortPolls = new ShortPolls();
 

@@ -9,16 +9,18 @@ const HOLD_MS = 100;
 export class ShortPolls {
   private readonly limit = pLimit(AT_ONCE);
 
-  /** Pauses, waits for its turn, and makes the call. Until then, it rejects as soon as `signal` fires. */
+  /** Pauses, waits for its turn, and makes the call. It rejects as soon as `signal` fires. */
   async after<Result>(pauseMs: number, signal: AbortSignal, call: () => Promise<Result>): Promise<Result> {
     await sleep(pauseMs, undefined, { signal });
     return new Promise((resolve, reject) => {
       const stop = (): void => reject(new Error('The poll was stopped.'));
       signal.addEventListener('abort', stop);
       void this.limit(async () => {
-        signal.removeEventListener('abort', stop);
         if (signal.aborted) return stop();
-        await Promise.all([call().then(resolve, reject), sleep(HOLD_MS)]);
+        const answered = call()
+          .finally(() => signal.removeEventListener('abort', stop))
+          .then(resolve, reject);
+        await Promise.all([answered, sleep(HOLD_MS)]);
       });
     });
   }

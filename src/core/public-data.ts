@@ -123,6 +123,8 @@ const progressSchema = z.object({
   denials: count,
   last_step_at: timestamp.nullable(),
   waiting_for: z.enum(['worker', 'provider', 'tool', 'child', 'approval', 'answer', 'quota']).nullable(),
+  /** A short label of the tool calls in flight, such as `Bash npm test`. The worker agent wrote its words. */
+  activity: z.string().nullable().default(null),
   /** The attempt that is due or under way, and why the one before it failed. */
   retry: z.object({ attempt: count, cause: z.string() }).nullable(),
 });

@@ -8,7 +8,7 @@ import type { ModelRequest } from './call-options.js';
 import { choosePictures, picturesIn } from './choose-pictures.js';
 import { withPictureData } from './picture-data.js';
 import { causesOf, isSameRefusal, type Refusal } from './read-refusal.js';
-import { type Attempt, streamReply } from './stream-reply.js';
+import { type Attempt, type StreamOptions, streamReply } from './stream-reply.js';
 import { adjust, type Adjusted, type Refused } from './workarounds.js';
 
 export type Answer = Attempt & {
@@ -18,9 +18,7 @@ export type Answer = Attempt & {
   warnings: string[];
 };
 
-export interface AskOptions {
-  signal: AbortSignal;
-  silenceSeconds: number;
+export interface AskOptions extends StreamOptions {
   /** Where the transcript's pictures are. */
   store?: Store;
   /** False for a model that is known to take no pictures. */

@@ -38,6 +38,13 @@ const OTHER_WORDS_FOR_STOP = /^(eos|eos_token|end_turn|stop|stop_sequence)$/i;
  */
 const DRAIN_MS = 1000;
 
+export interface StreamOptions {
+  signal: AbortSignal;
+  silenceSeconds: number;
+  /** Is given a way to read the text so far, before the request is sent. */
+  onDraft?: ((read: () => ReplyPart[]) => void) | undefined;
+}
+
 /**
  * One attempt at one model call. It never retries and never throws, and it returns at an abort or after
  * `silenceSeconds` without a sign of life even if the model ignores its signal. An unfinished request is
@@ -46,10 +53,11 @@ const DRAIN_MS = 1000;
 export async function streamReply(
   model: LanguageModelV3,
   request: ModelRequest,
-  { signal, silenceSeconds }: { signal: AbortSignal; silenceSeconds: number },
+  { signal, silenceSeconds, onDraft }: StreamOptions,
 ): Promise<Attempt> {
   if (signal.aborted) return { kind: 'aborted', parts: [], usage: toUsage(), repairs: [] };
   const received: Received = { draft: new ReplyDraft(request), chunks: new RawChunks() };
+  onDraft?.(() => received.draft.partial());
   const connection = new AbortController();
   let end!: () => void;
   const ended = new Promise<void>((resolve) => (end = resolve));

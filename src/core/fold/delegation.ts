@@ -1,6 +1,8 @@
+import { argumentsOf } from '../decisions/gate.js';
 import type { Delegation, Progress, Status, Usage } from '../public-data.js';
 import { all, first, type Journal, last } from '../stored/journal.js';
 import { textOf } from '../stored/message.js';
+import { callsLabel } from '../text/ui-labels.js';
 import { sumUsage } from '../usage.js';
 import { type Call, isOpen, toCalls } from './calls.js';
 import { toFileChanges } from './files.js';
@@ -73,7 +75,8 @@ export function withNewerFields(
   delegation: Omit<StoredDelegation, 'deleted' | 'requests' | 'cost_usd'>,
 ): StoredDelegation {
   const calledModel = Object.keys(delegation.usage_by_model).length > 0;
-  return { deleted: [], requests: [], cost_usd: calledModel ? null : 0, ...delegation };
+  const progress = { ...delegation.progress, activity: delegation.progress.activity ?? null };
+  return { deleted: [], requests: [], cost_usd: calledModel ? null : 0, ...delegation, progress };
 }
 
 export function isFinished({ status }: { status: Status }): boolean {
@@ -124,8 +127,14 @@ function toProgress(journal: Journal, calls: Call[], ending: Ending | undefined)
     denials: calls.filter((call) => call.denial).length,
     last_step_at: times.sort().at(-1) ?? null,
     waiting_for: ending ? null : waitingFor(journal, calls),
+    activity: ending ? null : activityOf(calls),
     retry: discarded ? { attempt: discarded.attempts + 1, cause: discarded.verdict.setbacks.cause } : null,
   };
+}
+
+function activityOf(calls: Call[]): string | null {
+  const open = calls.filter(isOpen).map(({ part }) => ({ tool: part.tool, args: argumentsOf(part) ?? {} }));
+  return open.length > 0 ? callsLabel(open) : null;
 }
 
 function waitingFor(journal: Journal, calls: Call[]): Progress['waiting_for'] {

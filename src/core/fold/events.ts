@@ -1,38 +1,47 @@
 import type { ToolSpec } from '../agent.js';
 import type { DelegateEvent } from '../public-data.js';
-import { type EntryOf, first, type Journal } from '../stored/journal.js';
+import { type Entry, type EntryOf, first, type Journal } from '../stored/journal.js';
 import { type Call, callsByStep } from './calls.js';
 import { toDelegation } from './delegation.js';
 import { type CountedCall, modelCallsOf } from './model-calls.js';
+import { requestEvents } from './requests.js';
 import { agentOf, endingOf, isModelRound, ownCost, ownUsage } from './state.js';
 
-type Unjoined = { type: string; at: string } & Record<string, unknown>;
+/** An event without the IDs that every event of a delegation has. */
+export type Unjoined = { type: string; at: string } & Record<string, unknown>;
 
 /** The forensic events in order: the spawn, each step's steers, compactions, model call and tool calls, the result. */
 export function toEvents(journal: Journal): DelegateEvent[] {
   const calls = callsByStep(journal);
-  const modelCalls = new Map(modelCallsOf(journal).map((call) => [call.id, call]));
+  const eventsOf = entryEvents(journal);
   const ended = endingOf(journal) !== undefined;
-  const steps = journal.entries.flatMap((entry): Unjoined[] => {
+  const steps = journal.entries.flatMap((entry) => {
+    const own = entry.type === 'replied' ? (calls.get(entry.step) ?? []) : [];
+    return [...eventsOf(entry), ...own.map((call) => toolCall(call, ended))];
+  });
+  return [spawn(journal), ...steps, ...result(journal)].map((event) => join(journal, event));
+}
+
+export function join({ delegation_id, request }: Journal, { type, at, ...fields }: Unjoined): DelegateEvent {
+  return { type, at, delegation_id, sub_agent_id: request.sub_agent_id, ...fields };
+}
+
+/** Gives the events that one entry of this journal stands for, apart from tool calls, which take several. */
+export function entryEvents(journal: Journal): (entry: Entry) => Unjoined[] {
+  const modelCalls = new Map(modelCallsOf(journal).map((call) => [call.id, call]));
+  const requests = requestEvents(journal);
+  const ended = endingOf(journal) !== undefined;
+  return (entry) => {
     if (entry.type === 'steered') return [steer(entry)];
-    if (!isModelRound(entry)) return [];
+    if (!isModelRound(entry)) return [requests.get(entry) ?? []].flat();
     const call = modelCalls.get(entry.id);
     // While the run goes on, a discarded attempt waits to be counted with the next one.
     const made = call && (ended || !call.discarded) ? [modelCall(journal, call)] : [];
-    if (entry.type === 'compacted') return [...made, compaction(entry)];
-    const own = calls.get(entry.step) ?? [];
-    return [...made, ...own.map((each) => toolCall(each, ended))];
-  });
-  const join = { delegation_id: journal.delegation_id, sub_agent_id: journal.request.sub_agent_id };
-  return [spawn(journal), ...steps, ...result(journal)].map(({ type, at, ...fields }) => ({
-    type,
-    at,
-    ...join,
-    ...fields,
-  }));
+    return entry.type === 'compacted' ? [...made, compaction(entry)] : made;
+  };
 }
 
-function spawn(journal: Journal): Unjoined {
+export function spawn(journal: Journal): Unjoined {
   const { request } = journal;
   const resolved = first(journal, 'resolved');
   return {
@@ -101,7 +110,10 @@ function modelCall(journal: Journal, call: CountedCall): Unjoined {
   };
 }
 
-function toolCall({ at, step, part, decision, denial, result, child }: Call, ended: boolean): Unjoined {
+export function toolCall(
+  { at, step, part, decision, denial, result, child }: Call,
+  ended: boolean,
+): Unjoined {
   const notRun = decision.gate === 'denied' || decision.gate === 'not_run' ? decision : undefined;
   return {
     type: 'subagent_tool_call',
@@ -114,12 +126,12 @@ function toolCall({ at, step, part, decision, denial, result, child }: Call, end
     decision: denial ? 'denied' : decision.gate,
     reason: (denial ?? notRun)?.reason ?? null,
     grant_ref: decision.gate === 'granted' ? decision.replay.grant_ref : null,
-    outcome: notRun?.gate ?? result?.outcome ?? (ended ? 'unknown' : 'pending'),
+    outcome: notRun?.gate ?? result?.outcome ?? (denial ? 'denied' : ended ? 'unknown' : 'pending'),
     child_id: child?.delegation_id ?? null,
   };
 }
 
-function result(journal: Journal): Unjoined[] {
+export function result(journal: Journal): Unjoined[] {
   const { status, completed_at, error_code, error, first_party, outputs } = toDelegation(journal);
   if (completed_at === null) return [];
   const agent = agentOf(journal);

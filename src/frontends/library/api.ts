@@ -12,6 +12,7 @@ import type {
   Subscription,
   WaitOptions,
 } from '../../client/types.js';
+import type { WatchEvent, WatchOptions } from '../../client/watch.js';
 import type { UsageGroup, UsageRow } from '../../core/fold/usage-report.js';
 import type {
   Applied,
@@ -63,6 +64,11 @@ export interface Chat {
   get(id: string): Promise<Delegation>;
   record(id: string): Promise<DelegateRecord>;
   events(id: string): Promise<DelegateEvent[]>;
+  /**
+   * Yields the events as they happen, from the first or from `after`, and ends after `subagent_result`. A tool call
+   * comes when it starts and again when it ends. Errors are thrown by the first `next()`, not by this call.
+   */
+  watch(id: string, options?: WatchOptions): AsyncGenerator<WatchEvent, void>;
   /** Every message that the worker agent was shown or wrote. */
   transcript(id: string): Promise<Message[]>;
   /** This chat's delegations: unfinished first, then the most recently finished. */

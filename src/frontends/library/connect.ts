@@ -46,7 +46,7 @@ export function toDelegates(host: OpenHost): Delegates {
 
 /** The public face of a chat: without what only the tool and the HTTP API need. */
 function toChat(chat: ChatClient): Chat {
-  const { roster, startedTainted, reportSeen, openOutput, ...operations } = chat;
+  const { roster, startedTainted, progress, reportSeen, openOutput, ...operations } = chat;
   return {
     ...operations,
     delegate: (call, options) => chat.delegate(call, options),

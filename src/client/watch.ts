@@ -1,0 +1,112 @@
+import { z } from 'zod';
+import { DelegateError } from '../core/errors.js';
+import { type StreamItem, toEventStream } from '../core/fold/event-stream.js';
+import type { DelegateEvent } from '../core/public-data.js';
+import type { Journal } from '../core/stored/journal.js';
+import type { Snapshot } from '../history/follow.js';
+import { sha256 } from '../store/sha256.js';
+import { parseArgument } from './arguments.js';
+import type { Caller } from './caller.js';
+import { find } from './find.js';
+import { TextWatcher } from './text-watcher.js';
+
+export interface WatchOptions {
+  /** The `cursor` of the last event that was handled. The watch goes on with the next. */
+  after?: string | null | undefined;
+  /** Also yield `subagent_text` while the model writes. */
+  text?: boolean | undefined;
+  /** Ends the watch without an error. The delegation goes on. */
+  signal?: AbortSignal | undefined;
+}
+
+/** Every event has a `cursor`, except `subagent_text`. */
+export type WatchEvent = DelegateEvent & { cursor?: string };
+
+const CURSOR_LENGTH = 24;
+
+const watchSchema = z.strictObject({
+  after: z
+    .string()
+    .regex(new RegExp(`^[0-9a-f]{${CURSOR_LENGTH}}$`), 'is no cursor. Pass an event’s cursor as it came')
+    .nullish(),
+  text: z.boolean().default(false),
+  signal: z.instanceof(AbortSignal).optional(),
+});
+
+/** Yields a delegation's events as they happen, and ends after its result. */
+export async function* watch(caller: Caller, id: string, options: unknown): AsyncGenerator<WatchEvent, void> {
+  for await (const { event } of watchJournal(caller, id, options)) yield event;
+}
+
+/** The same, each with the journal as it stood then or later. */
+export async function* watchJournal(
+  caller: Caller,
+  id: string,
+  options: unknown,
+): AsyncGenerator<{ event: WatchEvent; journal: Journal }, void> {
+  const { after, text, signal } = parseArgument('watch', watchSchema, options ?? {});
+  const { workflowId } = (await find(caller, id, 'read')).execution;
+  if (signal?.aborted) return;
+  const texts = text ? new TextWatcher(caller) : undefined;
+  const stopping = new AbortController();
+  const stop = (): void => stopping.abort();
+  signal?.addEventListener('abort', stop);
+
+  try {
+    const snapshots = caller.journals.follow(workflowId, caller.keys, stopping.signal);
+    let passed: string[] | undefined;
+    for (let next = snapshots.next(); ;) {
+      const { value: snapshot } = await next;
+      if (!snapshot) break;
+      const { journal } = snapshot;
+      const items = streamOf(snapshot);
+      const from = passed ? sharedLength(passed, items) : indexAfter(items, after);
+      passed = items.map(({ key }) => key);
+      for (const item of items.slice(from)) {
+        const rest = item.reply && texts?.restOf(journal, item.reply);
+        for (const event of [rest ?? [], { ...structuredClone(item.event), cursor: cursorOf(item) }].flat()) {
+          if (stopping.signal.aborted) return;
+          yield { event, journal };
+        }
+      }
+      if (items.at(-1)?.event.type === 'subagent_result') return;
+      next = snapshots.next();
+      for await (const event of texts?.until(next, journal) ?? []) yield { event, journal };
+    }
+    if (stopping.signal.aborted) return;
+    throw new DelegateError('unavailable', 'The connection was closed during the watch.');
+  } finally {
+    signal?.removeEventListener('abort', stop);
+    stop();
+  }
+}
+
+/** Watchers of one delegation share its snapshots, and so they share the fold of each. */
+const streams = new WeakMap<Snapshot, StreamItem[]>();
+
+function streamOf(snapshot: Snapshot): StreamItem[] {
+  const items = streams.get(snapshot) ?? toEventStream(snapshot.journal, snapshot.closed);
+  streams.set(snapshot, items);
+  return items;
+}
+
+function cursorOf({ key, event }: StreamItem): string {
+  return sha256(`${event.delegation_id} ${key}`).slice(0, CURSOR_LENGTH);
+}
+
+function indexAfter(items: StreamItem[], cursor: string | null | undefined): number {
+  if (!cursor) return 0;
+  const index = items.findLastIndex((item) => cursorOf(item) === cursor);
+  if (index !== -1) return index + 1;
+  const causes = 'It is of another delegation, or an operator’s reset has removed its event.';
+  throw new DelegateError(
+    'invalid_argument',
+    `This delegation has no such cursor. ${causes} Watch without one.`,
+  );
+}
+
+/** All that was passed, unless a reset has replaced some of it. */
+function sharedLength(passed: string[], items: StreamItem[]): number {
+  const index = passed.findIndex((key, at) => key !== items[at]?.key);
+  return index === -1 ? passed.length : index;
+}
