@@ -17,6 +17,8 @@ export type {
   CollectOptions,
   ConnectOptions,
   DelegateOptions,
+  Erased,
+  EraseSelector,
   Delivery,
   DenyOptions,
   ListOptions,

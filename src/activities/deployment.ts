@@ -51,6 +51,7 @@ export interface ExternalTool {
 export interface Deployment {
   agents: AgentDefinition[];
   limits: Limits;
+  archive: boolean;
   storeRoot: StoreRoot;
   /** The ownerless blobs. Within `withOwnedFiles`, those of the delegation that the activity works for. */
   store: Store;

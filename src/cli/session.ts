@@ -6,6 +6,7 @@ import { DelegateError } from '../core/errors.js';
 import type { Chat, Delegates } from '../frontends/library/api.js';
 import { connect } from '../index.js';
 import { configuredDataConverter } from '../worker/config/data-converter.js';
+import { configuredStore } from '../worker/config/store-entry.js';
 import type { DevStatus } from './dev/control.js';
 import { askDev } from './dev/control.js';
 import { DATABASE } from './dev/folder.js';
@@ -63,7 +64,7 @@ export async function findServer(flags: TemporalFlags & ConfigFlag, needs: Needs
   // A background `dev` has just chosen the queue whose worker has this command's configuration.
   const chosen = needs.worker && own?.background ? own.worker?.task_queue : undefined;
   const taskQueue = chosen ?? flags.taskQueue ?? variable('DELEGATE_TASK_QUEUE') ?? dev?.worker?.task_queue;
-  const store = needs.store ? (dev?.worker?.store ?? (await storeOfConfig(flags.config))) : undefined;
+  const store = dev?.worker?.store ?? (await storeOfConfig(flags.config, needs));
   const uiUrl = dev?.ui_url ?? process.env.DELEGATE_UI_URL;
   return {
     options: { address, namespace, taskQueue, store },
@@ -130,7 +131,10 @@ async function devAt(address = ''): Promise<DevStatus | undefined> {
   return dev?.address === address.replace(/^localhost:/, '127.0.0.1:') ? dev : undefined;
 }
 
-async function storeOfConfig(file: string | undefined): Promise<string> {
-  const { configuredStore } = await import('../worker/config/load-config.js');
-  return configuredStore({ file });
+/** Any command may read the archive, but a mistake in the store's entry stops only those that move files. */
+async function storeOfConfig(file: string | undefined, needs: Needs): Promise<string | undefined> {
+  return configuredStore({ file }).catch((error: unknown) => {
+    if (needs.store) throw error;
+    return undefined;
+  });
 }

@@ -1,5 +1,5 @@
 import { messageOf } from '../core/errors.js';
-import { configuredStore } from '../worker/config/load-config.js';
+import { configuredStore } from '../worker/config/store-entry.js';
 import type { Config } from '../worker/index.js';
 import { createWorker } from '../worker/index.js';
 import type { ChildOptions, ChildReport } from './worker-process.js';

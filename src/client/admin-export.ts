@@ -11,7 +11,15 @@ import type { Journal } from '../core/stored/journal.js';
 import type { Message } from '../core/stored/message.js';
 import { readJournal } from '../history/read.js';
 import { unlessMissing } from '../temporal/rpc.js';
-import { type AdminFilter, JOURNALS_AT_ONCE, lookUp, search } from './admin-search.js';
+import {
+  type AdminFilter,
+  type Found,
+  JOURNALS_AT_ONCE,
+  lookUp,
+  search,
+  searchArchive,
+} from './admin-search.js';
+import { locateArchived } from './archive/read-archive.js';
 import type { Host } from './caller.js';
 
 interface ExportLine extends Pick<
@@ -28,26 +36,21 @@ interface ExportLine extends Pick<
 
 /** Those with these IDs, or with none all that match, and the descendants of either: each once. */
 export async function* adminExport(
-  { client }: Host,
+  host: Host,
   ids: string[],
   filter: AdminFilter,
   { transcript = false } = {},
 ): AsyncGenerator<ExportLine> {
   const seen = new Set<string>();
   const unseen = (candidates: string[]): string[] => candidates.filter((id) => !seen.has(id) && seen.add(id));
-  const pages =
-    ids.length > 0
-      ? [await pLimit(JOURNALS_AT_ONCE).map(ids, (id) => lookUp(client, id, filter))]
-      : search(client, { ...filter, children: true });
 
-  for await (const found of pages) {
-    const waiting = unseen(found.map(({ located }) => located.row.delegation_id));
+  for await (const found of pages(host, ids, filter, seen)) {
+    const known = new Map(found.map(({ located }) => [located.row.delegation_id, located.archived?.journal]));
+    const waiting = unseen([...known.keys()]);
     while (waiting.length > 0) {
       const batch = waiting.splice(0, JOURNALS_AT_ONCE);
       // One may have passed its retention since it was listed, and a child may not have started yet.
-      const journals = await Promise.all(
-        batch.map((workflowId) => unlessMissing(readJournal(client, { workflowId }))),
-      );
+      const journals = await Promise.all(batch.map(async (id) => known.get(id) ?? readAnywhere(host, id)));
       for (const journal of journals.filter((read) => read !== undefined)) {
         const delegation = toDelegation(journal);
         waiting.unshift(...unseen(delegation.children));
@@ -55,6 +58,25 @@ export async function* adminExport(
       }
     }
   }
+}
+
+async function* pages(
+  host: Host,
+  ids: string[],
+  filter: AdminFilter,
+  seen: Set<string>,
+): AsyncGenerator<Found[]> {
+  if (ids.length > 0) {
+    yield await pLimit(JOURNALS_AT_ONCE).map(ids, (id) => lookUp(host, id, filter));
+    return;
+  }
+  yield* search(host.client, { ...filter, children: true });
+  for await (const found of searchArchive(host, filter, seen)) yield [found];
+}
+
+async function readAnywhere(host: Host, workflowId: string): Promise<Journal | undefined> {
+  const journal = await unlessMissing(readJournal(host.client, { workflowId }));
+  return journal ?? (await locateArchived(host, workflowId))?.archived.journal;
 }
 
 function toLine(journal: Journal, delegation: Delegation): ExportLine {

@@ -7,9 +7,12 @@ import { isInSpan, type Span } from '../core/fold/usage-report.js';
 import type { Status } from '../core/public-data.js';
 import { type Scope, toScope } from '../core/scope.js';
 import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
+import type { DelegationRequest } from '../core/stored/request.js';
 import { quote } from '../core/text/text.js';
 import { readRequest } from '../history/read.js';
 import { unlessMissing } from '../temporal/rpc.js';
+import { archivedDelegations, locateArchived } from './archive/read-archive.js';
+import type { Host } from './caller.js';
 import { comparePlaces, filterAfter, type Place, placeOf } from './cursor.js';
 import { indexPages, STATUS_FILTERS } from './list.js';
 import { locate, type Located } from './located.js';
@@ -41,9 +44,10 @@ const LATEST_TIME_MS = Date.UTC(2262, 0);
 export const JOURNALS_AT_ONCE = 8;
 
 /** By the bare UUID, in whatever scope. */
-export async function lookUp(client: Client, sent: string, filter: AdminFilter): Promise<Found> {
+export async function lookUp(host: Host, sent: string, filter: AdminFilter): Promise<Found> {
+  const { client } = host;
   const id = readDelegationId(sent);
-  const found = id === undefined ? undefined : await current(client, id);
+  const found = id === undefined ? undefined : ((await current(client, id)) ?? (await archived(host, id)));
   if (found && matches(found, filter)) return found;
   const message = found
     ? `Delegation ${quote(sent)} does not match the filters that were given with it.`
@@ -75,6 +79,19 @@ export async function* search(
       return now && isLatest && matches(now, filter) ? [{ ...now, place: placeOf(listed) }] : [];
     });
     yield found.flat();
+  }
+}
+
+/** What matches among the archived delegations, children included, apart from those in `except`. */
+export async function* searchArchive(
+  host: Host,
+  filter: AdminFilter,
+  except: Set<string>,
+): AsyncGenerator<Found> {
+  for await (const located of archivedDelegations(host, { ...filter, except })) {
+    const found = toFound(located, located.archived.journal.request);
+    // While Temporal has it, that is the truth: a reset may have changed it since it was archived.
+    if (matches(found, filter) && !(await locate(host.client, located.row.delegation_id))) yield found;
   }
 }
 
@@ -110,7 +127,15 @@ async function current(client: Client, workflowId: string): Promise<Found | unde
   const located = await locate(client, workflowId);
   if (!located) return undefined;
   const request = await unlessMissing(readRequest(client, located.execution));
-  if (!request) return undefined;
+  return request && toFound(located, request);
+}
+
+async function archived(host: Host, id: string): Promise<Found | undefined> {
+  const located = await locateArchived(host, id);
+  return located && toFound(located, located.archived.journal.request);
+}
+
+function toFound(located: Located, request: DelegationRequest): Found {
   const parent_id = request.parent?.delegation_id ?? null;
   return { located, scope: toScope(request.scope), parent_id, place: placeOf(located) };
 }

@@ -7,6 +7,7 @@ import { fetchEvents } from '../history/events.js';
 import { journalFromEvents } from '../history/journal-from-events.js';
 import { unlessMissing } from '../temporal/rpc.js';
 import { activeFilters, JOURNALS_AT_ONCE } from './admin-search.js';
+import { archivedDelegations } from './archive/read-archive.js';
 import { parseArgument } from './arguments.js';
 import type { Host } from './caller.js';
 import { indexPages } from './list.js';
@@ -30,13 +31,23 @@ const optionsSchema = z
   .refine(({ since, until }) => !since || !until || since < until, 'since must be before until');
 
 /** What the model calls that began in a span have spent, in finished and unfinished delegations alike. */
-export async function adminUsage({ client }: Host, options: unknown = {}): Promise<UsageRow[]> {
+export async function adminUsage(host: Host, options: unknown = {}): Promise<UsageRow[]> {
   const { tenantId, by, ...span } = parseArgument('usage options', optionsSchema, options);
+  const { client } = host;
   const report = new UsageReport([...new Set(by)], span);
   const runs = await findRuns(client, tenantId, span);
-  await pLimit(JOURNALS_AT_ONCE).map(runs, async ([id, runIds]) =>
-    report.add(await readRuns(client, id, runIds)),
-  );
+  await pLimit(JOURNALS_AT_ONCE).map(runs, async ([id, runIds]) => {
+    const journals = await readRuns(client, id, runIds);
+    if (journals.length === 0) runs.delete(id);
+    report.add(journals);
+  });
+  for await (const { archived } of archivedDelegations(host, {
+    tenant: tenantId,
+    since: span.since,
+    except: runs,
+  })) {
+    report.add([archived.journal]);
+  }
   return report.rows();
 }
 

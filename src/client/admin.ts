@@ -4,11 +4,10 @@ import { toTranscript } from '../core/fold/transcript.js';
 import type { Delegation } from '../core/public-data.js';
 import type { Scope } from '../core/scope.js';
 import type { Message } from '../core/stored/message.js';
-import { readJournal } from '../history/read.js';
 import { type AdminFilter, type Found, lookUp, search } from './admin-search.js';
 import type { Host } from './caller.js';
 import { createChatClient } from './chat-client.js';
-import { readDelegation } from './read.js';
+import { journalOf, readDelegation } from './read.js';
 
 export { adminExport } from './admin-export.js';
 export { adminList } from './admin-list.js';
@@ -16,18 +15,18 @@ export { adminUsage } from './admin-usage.js';
 
 export type AdminDelegation = Delegation & { scope: Scope };
 
-export async function adminGet({ client }: Host, id: string, filter: AdminFilter): Promise<AdminDelegation> {
-  const { located, scope } = await lookUp(client, id, filter);
-  return { ...(await readDelegation(client, located)), scope };
+export async function adminGet(host: Host, id: string, filter: AdminFilter): Promise<AdminDelegation> {
+  const { located, scope } = await lookUp(host, id, filter);
+  return { ...(await readDelegation(host.client, located)), scope };
 }
 
-export async function adminTranscript({ client }: Host, id: string, filter: AdminFilter): Promise<Message[]> {
-  const { located } = await lookUp(client, id, filter);
-  return toTranscript(await readJournal(client, located.execution));
+export async function adminTranscript(host: Host, id: string, filter: AdminFilter): Promise<Message[]> {
+  const { located } = await lookUp(host, id, filter);
+  return toTranscript(await journalOf(host.client, located));
 }
 
 export async function adminCancel(host: Host, id: string, filter: AdminFilter): Promise<AdminDelegation> {
-  return cancelAsOwner(host, await lookUp(host.client, id, filter));
+  return cancelAsOwner(host, await lookUp(host, id, filter));
 }
 
 /** Cancels the unfinished delegations that hosts started and the filter matches. Their descendants follow. */

@@ -4,7 +4,6 @@ import type { Ask, Refused } from '../core/stored/request.js';
 import type { Roster } from '../core/stored/roster.js';
 import type { Seed } from '../core/stored/workspace.js';
 import { storeOf } from '../store/owned-store.js';
-import type { StoreRoot } from '../store/store.js';
 import type { Caller } from './caller.js';
 import { type Inheritance, inherit } from './inherit.js';
 
@@ -74,7 +73,7 @@ async function check(caller: Caller, application: Application, age: 'fresh' | 'r
   const seed = await shareFiles({
     ...share,
     ceiling,
-    store: storeOf((await caller.store()) as StoreRoot, caller.keys),
+    store: storeOf(await caller.store(), caller.keys),
   });
   return 'error_code' in seed ? refuse(seed) : { seed, inheritance };
 }

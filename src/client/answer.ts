@@ -33,7 +33,14 @@ export async function answerRequest(caller: Caller, id: string, answer: Answer):
       'The request’s ID must be a string. The delegation’s requests list it.',
     );
   }
-  const { workflowId } = (await find(caller, id, 'act')).execution;
+  const { execution, archived } = await find(caller, id, 'act');
+  const { workflowId } = execution;
+  if (archived) {
+    throw new DelegateError(
+      'already_finished',
+      `Delegation ${workflowId} has finished, and its requests with it.`,
+    );
+  }
   const known = await readAsked(client, workflowId, request_id);
   if (!known) {
     const message = `Delegation ${workflowId} has no request ${quote(request_id)}. Its requests list the open ones.`;

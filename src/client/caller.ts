@@ -2,7 +2,7 @@ import type { Client } from '@temporalio/client';
 import { DelegateError } from '../core/errors.js';
 import type { Scope } from '../core/scope.js';
 import type { ScopeKeys } from '../core/stored/request.js';
-import type { Store } from '../store/store.js';
+import type { StoreRoot } from '../store/store.js';
 import type { Bursts } from './bursts.js';
 import type { EndingWatcher } from './ending-watcher.js';
 import type { JournalFeeds } from './journal-feeds.js';
@@ -19,8 +19,9 @@ export interface Host {
   endings: EndingWatcher;
   journals: JournalFeeds;
   rosters: RosterCache;
+  hasStore: boolean;
   /** Throws `not_configured` when the host has none. */
-  store(): Promise<Store>;
+  store(): Promise<StoreRoot>;
   /** Fires on `close`, which ends open waits. */
   closed: AbortSignal;
 }
@@ -39,4 +40,12 @@ export function hasChat({ scope }: Caller): boolean {
 export function requireChat(caller: Caller): string {
   if (hasChat(caller)) return caller.scope.chatId ?? '';
   throw new DelegateError('no_chat', 'This needs a chat, and the scope has none. Pass a chatId to scope().');
+}
+
+export const ARCHIVE_NEEDS_STORE =
+  'The workers keep an archive, and this host has no store to reach it. Pass `store` to connect(), or set DELEGATE_STORE.';
+
+/** Whether the workers write to the archive now. What they once wrote is read in any case. */
+export async function isArchiving({ rosters }: Host): Promise<boolean> {
+  return (await rosters.recent())?.archive === true;
 }

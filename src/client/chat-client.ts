@@ -10,9 +10,8 @@ import type { Journal } from '../core/stored/journal.js';
 import type { Message } from '../core/stored/message.js';
 import { quote } from '../core/text/text.js';
 import type { FileChange } from '../files/change/change.js';
-import { readJournal } from '../history/read.js';
 import { storeOf } from '../store/owned-store.js';
-import type { Store, StoreRoot } from '../store/store.js';
+import type { Store } from '../store/store.js';
 import { callerRoster } from './admit.js';
 import { answerRequest } from './answer.js';
 import {
@@ -34,7 +33,7 @@ import { fromCursor, toCursor } from './cursor.js';
 import { find } from './find.js';
 import { listChat } from './list.js';
 import { reportProgress } from './progress.js';
-import { readDelegation, readRecord } from './read.js';
+import { journalOf, readDelegation, readRecord } from './read.js';
 import { reportSeen } from './report-seen.js';
 import { scopeKeys } from './scope-keys.js';
 import { start } from './start.js';
@@ -64,12 +63,11 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
   const { client } = host;
   const get = async (id: string): Promise<Delegation> =>
     readDelegation(client, await find(caller, id, 'read'));
-  const journal = async (id: string): Promise<Journal> =>
-    readJournal(client, (await find(caller, id, 'read')).execution);
+  const journal = async (id: string): Promise<Journal> => journalOf(client, await find(caller, id, 'read'));
 
   /** The files are those of the delegation's own chat, which need not be the caller's. */
   const filesOf = async ({ request }: Journal): Promise<Store> =>
-    storeOf((await host.store()) as StoreRoot, fileOwner(request));
+    storeOf(await host.store(), fileOwner(request));
 
   /** A delegation without files needs no store. */
   async function readChange(source: Journal): Promise<FileChange[]> {

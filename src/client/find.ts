@@ -1,7 +1,7 @@
 import { readDelegationId } from '../core/arguments/delegation-id.js';
 import { DelegateError } from '../core/errors.js';
 import { quote } from '../core/text/text.js';
-import { type Caller, hasChat, requireChat } from './caller.js';
+import { ARCHIVE_NEEDS_STORE, type Caller, hasChat, isArchiving, requireChat } from './caller.js';
 import { NotFoundError } from './chat-access.js';
 import { listChat } from './list.js';
 import { locate, type Located } from './located.js';
@@ -19,7 +19,8 @@ export async function find(caller: Caller, sent: unknown, reach: Reach): Promise
   }
   if (reach === 'act') requireChat(caller);
   const id = readDelegationId(sent);
-  const located = id === undefined ? undefined : await locate(caller.client, id);
+  const located =
+    id === undefined ? undefined : ((await locate(caller.client, id)) ?? (await inArchive(caller, id)));
   if (!located || !inReach(caller, located, reach)) throw await notFound(caller, sent);
   caller.recentRows.saw(located);
   return located;
@@ -27,6 +28,11 @@ export async function find(caller: Caller, sent: unknown, reach: Reach): Promise
 
 export function inReach({ keys }: Caller, { memo }: Located, reach: Reach): boolean {
   return reach === 'read' ? memo.owner_key === keys.owner : memo.chat_key === keys.chat;
+}
+
+async function inArchive(caller: Caller, id: string): Promise<Located | undefined> {
+  if (!caller.hasStore) return undefined;
+  return (await import('./archive/read-archive.js')).locateArchived(caller, id, caller.keys.tenant);
 }
 
 async function notFound(caller: Caller, sent: string): Promise<NotFoundError> {
@@ -40,8 +46,9 @@ async function notFound(caller: Caller, sent: string): Promise<NotFoundError> {
     nearest.length > 0
       ? 'If you meant one of the suggestions, call again with its exact ID; or use list.'
       : 'Check the ID, or use list.';
+  const isArchiveUnread = !caller.hasStore && (await isArchiving(caller).catch(() => false));
   return new NotFoundError(
-    `No delegation ${quote(sent)} is in reach. ${advice}`,
+    `No delegation ${quote(sent)} is in reach. ${advice}${isArchiveUnread ? ` ${ARCHIVE_NEEDS_STORE}` : ''}`,
     nearest.map(({ row }) => row),
     nearest.some(({ memo }) => memo.tainted),
   );

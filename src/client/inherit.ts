@@ -10,10 +10,10 @@ import { first, type Journal } from '../core/stored/journal.js';
 import { imagesOf, type Message } from '../core/stored/message.js';
 import type { InheritedContext, Predecessor } from '../core/stored/request.js';
 import { byteLength, jsonBytes, quote } from '../core/text/text.js';
-import { readJournal } from '../history/read.js';
 import { sha256 } from '../store/sha256.js';
 import type { Caller } from './caller.js';
 import { find } from './find.js';
+import { journalOf } from './read.js';
 
 export interface Inheritance {
   predecessor: Predecessor;
@@ -42,7 +42,7 @@ export async function inherit(
     return { error_code: 'malformed_call', error };
   }
 
-  const journal = await readJournal(caller.client, located.execution);
+  const journal = await journalOf(caller.client, located);
   const earlier = skippedPredecessor(journal);
   if (earlier !== undefined) return inherit(caller, earlier, target, [...skipped, delegation_id]);
   const agent = agentOf(journal)?.name;

@@ -6,7 +6,7 @@ import { SEARCH_ATTRIBUTES } from '../core/stored/names.js';
 import { rpc } from '../temporal/rpc.js';
 import { type Caller, requireChat } from './caller.js';
 import { comparePlaces, filterAfter, type Place, placeOf } from './cursor.js';
-import { fromInfo, locate, type Located } from './located.js';
+import { describe, fromInfo, locate, type Located } from './located.js';
 import { chatFilter } from './scope-keys.js';
 
 export interface ListQuery {
@@ -47,6 +47,7 @@ export async function listChat(caller: Caller, query: ListQuery): Promise<{ page
     // Past the last row that the index gave, there may be rows that we have not seen.
     const frontier = more ? found.at(-1) : undefined;
     rows = arrange(candidates, query).filter((row) => !frontier || compare(row, frontier) <= 0);
+    rows = await withoutDeleted(caller, rows, new Set(indexed));
     if (rows.length > limit) break;
   }
 
@@ -91,6 +92,18 @@ async function unlisted(caller: Caller, indexed: Located[], partial: boolean): P
     return now;
   });
   return current.filter((located) => located !== undefined);
+}
+
+/** A row that only this client's memory holds may be of a delegation that another process has erased. */
+async function withoutDeleted(caller: Caller, rows: Located[], indexed: Set<Located>): Promise<Located[]> {
+  const { client, recentRows } = caller;
+  const exists = await pLimit(16).map(rows, async (row) => {
+    const id = row.execution.workflowId;
+    if (indexed.has(row) || recentRows.trusted(id) || (await describe(client, id))) return true;
+    recentRows.forget(id);
+    return false;
+  });
+  return rows.filter((_, index) => exists[index]);
 }
 
 /** In order, each ID once (a reset leaves two runs), and only what the query asks for. */

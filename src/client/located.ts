@@ -2,6 +2,7 @@ import type { Client } from '@temporalio/client';
 import { defaultPayloadConverter } from '@temporalio/common';
 import type { temporal } from '@temporalio/proto';
 import type { ListRow, Status } from '../core/public-data.js';
+import type { Archived } from '../core/stored/archived.js';
 import { type Memo, MEMO_KEY } from '../core/stored/memo.js';
 import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
 import { type Execution, toIsoTime, toMicros } from '../history/events.js';
@@ -23,6 +24,8 @@ export interface Located {
   time: number;
   nested: boolean;
   activities: PendingActivity[];
+  /** Set when Temporal no longer has the workflow, and all of this came from the archive. */
+  archived?: Archived;
 }
 
 export async function describe(

@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { type Client, Connection, type ConnectionOptions } from '@temporalio/client';
 import { DelegateError } from '../core/errors.js';
-import type { Store } from '../store/store.js';
+import type { StoreRoot } from '../store/store.js';
 import { usesTls } from '../temporal/sdk-internals.js';
 import { Bursts } from './bursts.js';
 import type { Host } from './caller.js';
@@ -27,7 +27,7 @@ export function openHost(options: ConnectOptions): OpenHost {
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
   const polls = new PollBudget();
-  let store: Promise<Store> | undefined;
+  let store: Promise<StoreRoot> | undefined;
 
   return {
     client,
@@ -40,6 +40,7 @@ export function openHost(options: ConnectOptions): OpenHost {
     journals: new JournalFeeds(client, polls, closing.signal),
     rosters: rosterCache(client, settings.taskQueue),
     closed: closing.signal,
+    hasStore: location !== undefined,
     async store() {
       if (location === undefined) {
         const advice =

@@ -2,6 +2,8 @@ import type { Client } from '@temporalio/client';
 import { isFinished, type StoredDelegation, toDelegation, withNewerFields } from '../core/fold/delegation.js';
 import { toRecord } from '../core/fold/record.js';
 import type { DelegateRecord, Delegation, Progress } from '../core/public-data.js';
+import type { Archived } from '../core/stored/archived.js';
+import type { Journal } from '../core/stored/journal.js';
 import { deliveryId, PUSH_REQUEST, SKIPPED_MEMO_KEY } from '../core/stored/names.js';
 import { preview } from '../core/text/text.js';
 import { type Execution, type HistoryEvent, toMicros } from '../history/events.js';
@@ -16,6 +18,7 @@ const QUERY_DEADLINE_MS = 1000;
 
 /** A closed delegation is read from its closing event; an open one by query, or failing that from history. */
 export async function readDelegation(client: Client, located: Located): Promise<Delegation> {
+  if (located.archived) return fromArchive(client, located.archived);
   if (!located.open) return readClosed(client, located.execution);
   const queried = await query<StoredDelegation>(client, located, 'get');
   const delegation = queried
@@ -38,7 +41,17 @@ export async function readClosed(
   return withDelivery(client, await withMetadata(client, delegation));
 }
 
+export async function journalOf(client: Client, { archived, execution }: Located): Promise<Journal> {
+  return archived?.journal ?? readJournal(client, execution);
+}
+
+async function fromArchive(client: Client, { journal, delivery }: Archived): Promise<Delegation> {
+  const delegation = { ...toDelegation(journal), delivery };
+  return delivery === 'pending' ? withDelivery(client, delegation) : delegation;
+}
+
 export async function readRecord(client: Client, located: Located): Promise<DelegateRecord> {
+  if (located.archived) return toRecord(located.archived.journal);
   if (!located.open) return (await readOutcome(client, located.execution)).record;
   const queried = await query<DelegateRecord>(client, located, 'record');
   return queried ?? toRecord(await readJournal(client, located.execution));
@@ -51,7 +64,7 @@ async function withMetadata(client: Client, stored: StoredDelegation): Promise<D
 }
 
 /** A finished delegation with its delivery's state, which is another workflow's and outlives it. */
-async function withDelivery(client: Client, delegation: Delegation): Promise<Delegation> {
+export async function withDelivery(client: Client, delegation: Delegation): Promise<Delegation> {
   if (delegation.delivery === null) return delegation;
   const id = delegation.delegation_id;
   const info = async (workflowId: string) => (await describe(client, workflowId))?.workflowExecutionInfo;

@@ -188,15 +188,18 @@ async function startWorkflow(
       }),
   );
   if (!handle) return false;
-  caller.recentRows.started({
-    execution: { workflowId, runId: handle.firstExecutionRunId },
-    memo,
-    row: firstRow(workflowId, memo),
-    open: true,
-    time: Date.now() * 1000,
-    nested: false,
-    activities: [],
-  });
+  caller.recentRows.started(
+    {
+      execution: { workflowId, runId: handle.firstExecutionRunId },
+      memo,
+      row: firstRow(workflowId, memo),
+      open: true,
+      time: Date.now() * 1000,
+      nested: false,
+      activities: [],
+    },
+    keys.tenant,
+  );
   return true;
 }
 

@@ -125,3 +125,21 @@ export interface Subscription {
   /** Stops taking results or requests, and lets running handlers end. */
   close(): Promise<void>;
 }
+
+/** A whole tenant, or with both `agentId` and `chatId`, one chat. A key that is there must have a value. */
+export interface EraseSelector {
+  tenantId: string;
+  agentId?: string;
+  chatId?: string;
+}
+
+/** What one call of `erase` removed. */
+export interface Erased {
+  /** From Temporal or from the archive, children included. */
+  delegations: number;
+  /** Blobs: each version of a file, each picture, and each list of a workspace's files. */
+  files: number;
+  /** Files of those delegations that had to be left, because release 0.1 stored them with no owner. */
+  ownerless_files: number;
+  warnings: string[];
+}

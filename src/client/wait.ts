@@ -60,7 +60,7 @@ function endsOn(requests: OpenRequest[], { endsWait = () => true }: Wait): boole
 
 /** A delegation's owner never changes, so one that this client has just seen open needs no look-up. */
 async function recall(caller: Caller, sent: string): Promise<Located> {
-  const known = caller.recentRows.get(sent);
+  const known = caller.recentRows.trusted(sent);
   return known?.open && inReach(caller, known, 'read') ? known : find(caller, sent, 'read');
 }
 

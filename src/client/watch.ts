@@ -45,7 +45,7 @@ export async function* watchJournal(
   options: unknown,
 ): AsyncGenerator<{ event: WatchEvent; journal: Journal }, void> {
   const { after, text, signal } = parseArgument('watch', watchSchema, options ?? {});
-  const { workflowId } = (await find(caller, id, 'read')).execution;
+  const { execution, archived } = await find(caller, id, 'read');
   if (signal?.aborted) return;
   const texts = text ? new TextWatcher(caller) : undefined;
   const stopping = new AbortController();
@@ -53,7 +53,9 @@ export async function* watchJournal(
   signal?.addEventListener('abort', stop);
 
   try {
-    const snapshots = caller.journals.follow(workflowId, caller.keys, stopping.signal);
+    const snapshots = archived
+      ? onlySnapshot(archived.journal)
+      : caller.journals.follow(execution.workflowId, caller.keys, stopping.signal);
     let passed: string[] | undefined;
     for (let next = snapshots.next(); ;) {
       const { value: snapshot } = await next;
@@ -79,6 +81,11 @@ export async function* watchJournal(
     signal?.removeEventListener('abort', stop);
     stop();
   }
+}
+
+// eslint-disable-next-line @typescript-eslint/require-await -- It stands in for a feed.
+async function* onlySnapshot(journal: Journal): AsyncGenerator<Snapshot, void> {
+  yield { journal, closed: true };
 }
 
 /** Watchers of one delegation share its snapshots, and so they share the fold of each. */

@@ -73,10 +73,10 @@ export function folderStore(location: string): StoreRoot {
     close: () => undefined,
   });
 
-  async function* list(folder: string): AsyncGenerator<string> {
+  async function* keysBelow(folder: string): AsyncGenerator<string> {
     for (const entry of (await unlessAbsent(readdir(join(location, folder), { withFileTypes: true }))) ??
       []) {
-      if (entry.isDirectory()) yield* list(`${folder}/${entry.name}`);
+      if (entry.isDirectory()) yield* keysBelow(`${folder}/${entry.name}`);
       else yield `${folder}/${entry.name}`;
     }
   }
@@ -84,15 +84,21 @@ export function folderStore(location: string): StoreRoot {
   return {
     ...blobsIn(''),
     blobsIn,
-    list,
     write: async (key, bytes) => void (await place(join(location, dirname(key)), bytes, () => basename(key))),
     read: (key) => unlessAbsent(readFile(join(location, key))),
     has: async (key) => (await unlessAbsent(stat(join(location, key)))) !== undefined,
     remove: (key) => unlessAbsent(rm(join(location, key))),
 
+    async *list(folder) {
+      for await (const key of keysBelow(folder)) {
+        const stats = await unlessAbsent(stat(join(location, key)));
+        if (stats) yield { key, modified: stats.mtime };
+      }
+    },
+
     async removeFolder(folder) {
       let count = 0;
-      for (const keys = list(folder); !(await keys.next()).done;) count += 1;
+      for (const keys = keysBelow(folder); !(await keys.next()).done;) count += 1;
       await unlessAbsent(rm(join(location, folder), { recursive: true, force: true, maxRetries: 3 }));
       return count;
     },

@@ -11,7 +11,7 @@ import { DelegateError, messageOf } from '../core/errors.js';
 import { KIB } from '../core/limits/limits.js';
 import { blobKey, gathered, missingBlob, refOf, writeHashed } from './blobs.js';
 import { diskFault, fullError } from './disk-fault.js';
-import type { BlobRef, Store, StoreRoot } from './store.js';
+import type { BlobRef, Store, StoredObject, StoreRoot } from './store.js';
 
 /** How long a request may go without moving a byte. With the SDK's loading, it stays under 10 s. */
 const SILENCE_MS = 7000;
@@ -150,13 +150,16 @@ export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS
     };
   }
 
-  async function* pagesOf(folder: string): AsyncGenerator<string[]> {
+  async function* pagesOf(folder: string): AsyncGenerator<StoredObject[]> {
     const Prefix = objectAt(`${folder}/`).Key;
     let ContinuationToken: string | undefined;
     do {
       const request = { Bucket: bucket, Prefix, ContinuationToken };
       const page = await unlessAbsent((s3, abortSignal) => s3.listObjectsV2(request, { abortSignal }));
-      yield (page?.Contents ?? []).map(({ Key = '' }) => `${folder}/${Key.slice(Prefix.length)}`);
+      yield (page?.Contents ?? []).map(({ Key = '', LastModified = new Date() }) => ({
+        key: `${folder}/${Key.slice(Prefix.length)}`,
+        modified: LastModified,
+      }));
       ContinuationToken = page?.NextContinuationToken;
     } while (ContinuationToken);
   }
@@ -175,14 +178,16 @@ export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS
       (await unlessAbsent((s3, abortSignal) => s3.headObject(objectAt(key), { abortSignal }))) !== undefined,
 
     async *list(folder) {
-      for await (const keys of pagesOf(folder)) yield* keys;
+      for await (const page of pagesOf(folder)) yield* page;
     },
 
     /** Objects go one by one, because compatible servers disagree on the checksum that a batch needs. */
     async removeFolder(folder) {
       let count = 0;
-      for await (const keys of pagesOf(folder))
-        count += (await pLimit(REMOVALS_AT_ONCE).map(keys, remove)).length;
+      for await (const page of pagesOf(folder)) {
+        await pLimit(REMOVALS_AT_ONCE).map(page, ({ key }) => remove(key));
+        count += page.length;
+      }
       return count;
     },
   };

@@ -18,6 +18,11 @@ export interface Store {
   close(): void;
 }
 
+export interface StoredObject {
+  key: string;
+  modified: Date;
+}
+
 /**
  * A whole folder or bucket. Its own blobs are the ownerless ones of release 0.1. A key or a folder is a path below
  * the root, with slashes, and is never made from a user's text.
@@ -30,8 +35,8 @@ export interface StoreRoot extends Store {
   /** `undefined` when there is no such object. */
   read(key: string): Promise<Buffer | undefined>;
   has(key: string): Promise<boolean>;
-  /** The key of each object below a folder, at any depth. */
-  list(folder: string): AsyncIterable<string>;
+  /** Each object below a folder, at any depth. */
+  list(folder: string): AsyncIterable<StoredObject>;
   /** An object that is not there is no error. */
   remove(key: string): Promise<void>;
   /** Removes all that is below a folder, and returns how many objects that were. */

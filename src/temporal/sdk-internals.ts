@@ -7,8 +7,11 @@ import { type Client, Connection } from '@temporalio/client';
 import type { Runtime, RuntimeOptions } from '@temporalio/worker';
 import type { ChannelOptions, Credentials, GrpcClient } from './grpc-types.js';
 
-/** Decodes one payload through a client's codecs and converter. */
-export { decodeFromPayloadsAtIndex } from '@temporalio/common/lib/internal-non-workflow/index.js';
+/** These take one payload through a client's codecs and converter. */
+export {
+  decodeFromPayloadsAtIndex,
+  encodeToPayload,
+} from '@temporalio/common/lib/internal-non-workflow/index.js';
 
 /** The name of the history marker that holds a local activity's result. */
 export const LOCAL_ACTIVITY_MARKER = 'core_local_activity';

@@ -48,6 +48,7 @@ export async function openDeployment(
   return {
     agents: config.agents.map(({ tools, disallowedTools, ...definition }) => definition),
     limits: config.limits,
+    archive: config.archive,
     storeRoot: store,
     store,
     toolsOf: (name) => Promise.resolve(toolsOf(name)),

@@ -62,5 +62,6 @@ async function rosterOf(deployment: Deployment): Promise<Roster> {
     agents,
     max_delegations_per_turn: maxDelegationsPerTurn,
     result_page_chars: resultPageChars,
+    ...(deployment.archive && { archive: true }),
   };
 }

@@ -26,6 +26,7 @@ export async function close(run: Run, failure: Failure | undefined): Promise<Clo
     await run.note(failure.error_code, { type: 'ended', failure });
   }
   if (needsNewDelivery(journal.request)) await armDelivery(journal.request);
+  await run.archiver.armAfterReset();
   if (!failure) journal.entries.push(completion(journal));
   keepUnseenSteers(run);
   run.show();

@@ -25,6 +25,7 @@ import type { WorkspaceRef } from '../core/stored/workspace.js';
 import { jsonBytes } from '../core/text/text.js';
 import { currentDetails } from '../core/text/ui-labels.js';
 import { local } from './activities.js';
+import { Archiver } from './archive.js';
 import { Clock } from './clock.js';
 import { GrantUses } from './grant-uses.js';
 import { Requests } from './requests.js';
@@ -40,6 +41,7 @@ export class Run {
   readonly totals: RunningTotals;
   readonly requests: Requests;
   readonly grantUses: GrantUses;
+  readonly archiver = new Archiver();
   readonly clock = new Clock();
   /** Steers that the worker agent has not been shown yet. */
   readonly steers: SteerMessage[] = [];
@@ -101,6 +103,7 @@ export class Run {
   async record<Entries extends Entry[]>(activity: Promise<Entries>): Promise<Entries> {
     const entries = await activity;
     for (const entry of parseEntries(entries)) this.add(entry);
+    if (entries.some((entry) => entry.archive)) await this.archiver.arm();
     return entries;
   }
 

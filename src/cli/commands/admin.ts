@@ -14,6 +14,7 @@ import { transcriptText } from '../output/format.js';
 import { plural } from '../output/layout.js';
 import { note, print } from '../output/terminal.js';
 import type { UiLinks } from '../output/ui-links.js';
+import { addErase } from './erase.js';
 
 type AdminFlags = AdminFilter & TemporalFlags & ConfigFlag & JsonFlag;
 
@@ -24,7 +25,7 @@ const ID_HELP = "a delegation's whole UUID";
 export function addAdmin(program: Command): void {
   const admin = program
     .command('admin')
-    .description('for the operator: inspect, cancel, export and bill across chats');
+    .description('for the operator: inspect, cancel, export, bill and erase across chats');
   const subcommand = (name: string, filters = filterOptions(STATUSES)): Command =>
     addOptions(admin.command(name), [
       jsonOption(),
@@ -62,6 +63,7 @@ export function addAdmin(program: Command): void {
     .description('add up the tokens and the cost of model calls')
     .option('--by <groups>', `any of ${USAGE_GROUPS.join(',')} (default: tenant)`, groups)
     .action(usage);
+  addErase(subcommand('erase', []));
 }
 
 function filterOptions(statuses: string[]): Option[] {

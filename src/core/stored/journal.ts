@@ -228,6 +228,8 @@ export type Fact = Content & {
   format?: number;
   /** What the caller should know, although nothing failed. */
   warnings?: string[];
+  /** Set by a worker that keeps an archive. The first such entry has the workflow start its archive workflow. */
+  archive?: true;
 };
 
 export type Entry = Fact & { id: string; at: string };

@@ -3,6 +3,7 @@
 export const DEFAULT_TASK_QUEUE = 'delegate';
 export const DELEGATION_WORKFLOW = 'delegation';
 export const DELIVERY_WORKFLOW = 'delivery';
+export const ARCHIVE_WORKFLOW = 'archive';
 export const ROSTER_WORKFLOW = 'roster';
 export const LEDGER_WORKFLOW = 'quotaLedger';
 
@@ -24,6 +25,7 @@ export const ANSWER_SIGNAL = 'answer';
 export const rosterId = (taskQueue: string): string => `delegate-roster:${taskQueue}`;
 export const ledgerId = (taskQueue: string, tenantKey: string): string =>
   `delegate-quota:${taskQueue}:${tenantKey}`;
+export const archiveId = (delegationId: string): string => `${delegationId}:archive`;
 export const deliveryId = (delegationId: string): string => `${delegationId}:delivery`;
 export const deliveryQueue = (taskQueue: string, notify: string): string => `${taskQueue}:notify:${notify}`;
 export const requestQueue = (taskQueue: string, notify: string): string => `${taskQueue}:requests:${notify}`;

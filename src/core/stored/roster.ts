@@ -10,4 +10,5 @@ export interface Roster {
   agents: RosterAgent[];
   max_delegations_per_turn: number;
   result_page_chars: number;
+  archive?: true;
 }

@@ -5,5 +5,6 @@ import type { Admin } from './api.js';
 export function createAdmin(host: Host): Admin {
   return {
     usage: async (options) => (await import('../../client/admin-usage.js')).adminUsage(host, options),
+    erase: async (selector) => (await import('../../client/erase/erase.js')).erase(host, selector),
   };
 }

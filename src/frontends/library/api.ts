@@ -3,6 +3,8 @@ import type {
   ApproveOptions,
   CollectOptions,
   DelegateOptions,
+  Erased,
+  EraseSelector,
   DenyOptions,
   ListOptions,
   ListPage,
@@ -44,6 +46,8 @@ export interface Delegates {
 export interface Admin {
   /** What model calls have spent, with one row for each group. Each call counts once, on the day that it began. */
   usage(options?: UsageOptions): Promise<UsageRow[]>;
+  /** Stops a tenant's or a chat's delegations, and removes them, their files and their archive. Safe to repeat. */
+  erase(selector: EraseSelector): Promise<Erased>;
 }
 
 export interface UsageOptions {

@@ -187,6 +187,8 @@ export interface Config {
   sandbox?: SandboxConfig | Sandbox | undefined;
   /** A folder, or `s3://bucket/prefix`; `DELEGATE_STORE` when absent. */
   store?: string | undefined;
+  /** Writes each ended delegation to the store, where it can be read after Temporal's retention. */
+  archive?: boolean | undefined;
   limits?: Partial<Limits>;
   /** The same for every tenant, or a function. That is called often, so cache what is slow to look up. */
   quotas?: Quotas | ((tenantId: string) => Quotas | PromiseLike<Quotas>) | undefined;

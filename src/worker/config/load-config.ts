@@ -6,7 +6,6 @@ import type { ModelInfo } from '../../core/agent.js';
 import { DelegateError } from '../../core/errors.js';
 import { DEFAULT_LIMITS, type Limits } from '../../core/limits/limits.js';
 import type { QuotaSource } from '../../core/stored/quota.js';
-import { isObject } from '../../core/text/json.js';
 import type { Sandbox } from '../../sandbox/sandbox.js';
 import type { SandboxSettings } from '../../sandbox/settings.js';
 import { Secrets } from '../secrets.js';
@@ -26,6 +25,7 @@ import { readSandbox } from './sandbox-entry.js';
 import { keepServeSecrets, readServe } from './serve-entry.js';
 import { CONFIG, LIMITS } from './shapes.js';
 import { readSource, type Source } from './source.js';
+import { readStore } from './store-entry.js';
 import { readTools } from './tool-entries.js';
 import { builtInTools } from './tool-selection.js';
 
@@ -49,6 +49,7 @@ export interface LoadedConfig {
   quotas: QuotaSource | undefined;
   /** A folder's absolute path, or `s3://bucket/prefix`. */
   store: string;
+  archive: boolean;
   file: string | undefined;
   providers: Map<string, ProviderEntry>;
   modelInfo: Map<string, ModelInfo>;
@@ -71,7 +72,7 @@ export async function loadConfig(options: LoadOptions = {}): Promise<LoadedConfi
 
   const limits = { ...DEFAULT_LIMITS, ...checkFields(LIMITS, config.limits ?? {}, root.at('limits')) };
   const quotas = readQuotas(config.quotas, root.at('quotas'));
-  const store = storeOf(config.store, loading);
+  const store = readStore(config, loading);
   const dataConverter = readDataConverter(config.dataConverter, loading.folder, root.at('dataConverter'));
   const providers = readProviders(config.providers ?? {}, root.at('providers'), env, secrets);
   const chooseModel = readModels(config, providers, root, env);
@@ -102,6 +103,7 @@ export async function loadConfig(options: LoadOptions = {}): Promise<LoadedConfi
     limits,
     quotas,
     store,
+    archive: config.archive ?? false,
     file: source.file,
     providers,
     modelInfo,
@@ -112,17 +114,6 @@ export async function loadConfig(options: LoadOptions = {}): Promise<LoadedConfi
     secrets,
     dataConverter,
   };
-}
-
-/** The store that a worker in this folder would use. Mistakes in other keys are not its concern. */
-export async function configuredStore(
-  options: Pick<LoadOptions, 'file' | 'cwd' | 'env'> = {},
-): Promise<string> {
-  const { source, loading } = await begin(options);
-  const written = isObject(source.value) ? { store: source.value.store } : source.value;
-  const store = storeOf(checkFields(CONFIG, written, loading.root).store, loading);
-  failOnErrors(loading);
-  return store;
 }
 
 /** What `delegate serve` needs of the configuration. It runs no agent, so it needs no model. */
@@ -161,17 +152,6 @@ async function begin(options: LoadOptions): Promise<{ source: Source; loading: L
     },
   };
   return { source, loading, missing };
-}
-
-function storeOf(configured: string | undefined, { folder, cwd, env, root, findings }: Loading): string {
-  const location = configured || env.DELEGATE_STORE;
-  if (!location) return resolve(folder, '.delegate/store');
-  if (!/^\w{2,}:\/\//.test(location)) return resolve(configured ? folder : cwd, location);
-  if (!/^s3:\/\/[^/]/.test(location)) {
-    const place = configured ? root.at('store') : placeIn('DELEGATE_STORE', findings);
-    place.error('must be a folder, or s3://bucket/prefix.');
-  }
-  return location;
 }
 
 function failOnErrors({ findings, secrets }: Loading): void {

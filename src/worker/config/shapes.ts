@@ -44,6 +44,7 @@ export const CONFIG = {
   webFetch: z.strictObject({ allowHosts: texts.optional() }),
   sandbox: z.unknown(),
   store: z.string(),
+  archive: z.boolean(),
   limits: partsByName,
   quotas: z.unknown(),
   dataConverter: partsByName,

@@ -2,7 +2,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { DEFAULT_LIMITS, MAX_LIMITS } from '../../../src/core/limits/limits.js';
-import { configuredStore, loadConfig } from '../../../src/worker/config/load-config.js';
+import { loadConfig } from '../../../src/worker/config/load-config.js';
+import { configuredStore } from '../../../src/worker/config/store-entry.js';
 import { agentFile, MODEL_ENV, project, refusal } from './project.js';
 
 const AGENT = { name: 'a', instructions: 'Help.' };

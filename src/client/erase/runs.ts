@@ -1,0 +1,84 @@
+/** Finding and deleting workflow runs. */
+import type { Client } from '@temporalio/client';
+import pLimit from 'p-limit';
+import { DelegateError } from '../../core/errors.js';
+import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../../core/stored/names.js';
+import type { Execution } from '../../history/events.js';
+import { listWorkflows, type WorkflowInfo } from '../../history/list-workflows.js';
+import type { OwnerKeys } from '../../store/owned-store.js';
+import { rpc, unlessMissing } from '../../temporal/rpc.js';
+import { describe, fromInfo } from '../located.js';
+import { CALLS_AT_ONCE, patiently, pollUntil } from './patience.js';
+
+const IDS_IN_A_QUERY = 200;
+/** Temporal deletes a run only after it has processed the run's close, which a stock server records every 30 s. */
+const DELETION_MS = 10 * 60_000;
+
+/** The IDs of an owner's delegations that the index has, children included. */
+export async function indexedDelegations(client: Client, { tenant, chat }: OwnerKeys): Promise<string[]> {
+  const ofTenant = [`WorkflowType = '${DELEGATION_WORKFLOW}'`, `${SEARCH_ATTRIBUTES.tenant} = '${tenant}'`];
+  if (chat === undefined) return (await listed(client, ofTenant)).map(({ workflowId }) => workflowId);
+
+  // A child has no chat key in the index, and may outlast its parent. Its memo says whose it is.
+  const isInChat = async (info: WorkflowInfo) => (await fromInfo(client, info))?.memo.chat_key === chat;
+  const roots = await listed(client, [...ofTenant, `${SEARCH_ATTRIBUTES.chat} = '${chat}'`]);
+  const children = await listed(client, [...ofTenant, `${SEARCH_ATTRIBUTES.chat} IS NULL`], isInChat);
+  return [...roots, ...children].map(({ workflowId }) => workflowId);
+}
+
+/** Every run of these workflows. Only the index knows the earlier ones, and it may not have the latest yet. */
+export async function runsOf(client: Client, ids: string[]): Promise<Execution[]> {
+  const latest = await pLimit(CALLS_AT_ONCE).map(ids, (id) => patiently(() => describe(client, id)));
+  const runs = latest.flatMap((each) =>
+    each?.workflowExecutionInfo ? [executionOf(each.workflowExecutionInfo)] : [],
+  );
+  for (let from = 0; from < ids.length; from += IDS_IN_A_QUERY) {
+    const quoted = ids.slice(from, from + IDS_IN_A_QUERY).map((id) => JSON.stringify(id));
+    runs.push(...(await listed(client, [`WorkflowId IN (${quoted.join(',')})`])));
+  }
+  return [...new Map(runs.map((run) => [run.runId, run])).values()];
+}
+
+/** Once this returns, Temporal finishes the work by itself, whatever becomes of this process. */
+export async function requestDeletion(client: Client, runs: Execution[]): Promise<void> {
+  const { namespace } = client.options;
+  const request = (workflowExecution: Execution) =>
+    rpc(client, () => client.workflowService.deleteWorkflowExecution({ namespace, workflowExecution }));
+  await pLimit(CALLS_AT_ONCE).map(runs, (run) => patiently(() => unlessMissing(request(run))));
+}
+
+export async function awaitDeletion(client: Client, runs: Execution[]): Promise<void> {
+  const { namespace } = client.options;
+  let lastProgress = performance.now();
+  async function isGone(execution: Execution): Promise<boolean> {
+    const describeRun = () => client.workflowService.describeWorkflowExecution({ namespace, execution });
+    if (!(await unlessMissing(rpc(client, describeRun)))) {
+      lastProgress = performance.now();
+      return true;
+    }
+    if (performance.now() - lastProgress < DELETION_MS) return false;
+    throw new DelegateError(
+      'unavailable',
+      `Temporal has not deleted the workflow ${execution.workflowId} yet, so the erasure is not complete. Run it again.`,
+    );
+  }
+  await pLimit(CALLS_AT_ONCE).map(runs, (run) => pollUntil(() => isGone(run)));
+}
+
+function listed(
+  client: Client,
+  filters: string[],
+  keep?: (info: WorkflowInfo) => Promise<boolean>,
+): Promise<Execution[]> {
+  return patiently(async () => {
+    const runs: Execution[] = [];
+    for await (const page of listWorkflows(client, filters)) {
+      for (const info of page) if (!keep || (await keep(info))) runs.push(executionOf(info));
+    }
+    return runs;
+  });
+}
+
+function executionOf({ execution }: WorkflowInfo): Execution {
+  return { workflowId: execution?.workflowId ?? '', runId: execution?.runId ?? undefined };
+}

@@ -1,0 +1,23 @@
+import type { Delegation, ListRow } from '../public-data.js';
+import type { Journal } from './journal.js';
+import type { Memo } from './memo.js';
+
+/** What the archive keeps of an ended delegation: its journal, and what only Temporal knew about it. */
+export interface Archived {
+  format: number;
+  journal: Journal;
+  memo: Memo;
+  row: ListRow;
+  run_id: string | undefined;
+  /** When the workflow closed, in microseconds. */
+  closed_at: number;
+  delivery: Delegation['delivery'];
+}
+
+/** The input of the workflow that writes it. */
+export interface ArchiveOrder {
+  format: number;
+  delegation_id: string;
+  /** Set when the delegation has ended already, so that there is no close to wait for. */
+  ended?: true;
+}
