@@ -1,6 +1,6 @@
 # Temporal reads this again every minute.
 
-# Chats take turns. That holds only within a partition of a task queue, and one server gains nothing from several.
+# Tenants take turns. That holds only within a partition of a task queue, and one server gains nothing from several.
 matching.enableFairness:
   - value: true
 matching.numTaskqueueReadPartitions:

@@ -35,14 +35,20 @@ export function findTool(tools: ToolSpec[], name: string): ToolSpec | undefined 
   return stored && { ...IMPLIED_PROPERTIES.get(name), ...stored };
 }
 
-/** What is known of a model. Prices are in US dollars for a million tokens. */
-export interface ModelInfo {
-  context_window?: number;
-  images?: boolean;
+/** In US dollars for a million tokens. */
+export interface Prices {
   input_usd?: number;
   output_usd?: number;
   cache_read_usd?: number;
   cache_write_usd?: number;
+}
+
+/** What is known of a model. */
+export interface ModelInfo extends Prices {
+  context_window?: number;
+  images?: boolean;
+  /** The prices of a whole call whose input is above some size, from the smallest size up. */
+  tiers?: (Prices & { above_tokens: number })[];
 }
 
 /** The most that an agent may be given by `share_in`. */

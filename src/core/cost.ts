@@ -15,7 +15,13 @@ export function hasPrice(model: ModelInfo | undefined): model is Priced {
 /** The cost of one model call. Cached tokens that have no price of their own cost as much as other input. */
 export function costOf(usage: Usage, model: ModelInfo | undefined): Cost {
   if (!hasPrice(model)) return null;
-  const { input_usd, output_usd, cache_read_usd = input_usd, cache_write_usd = input_usd } = model;
+  const tier = model.tiers?.findLast(({ above_tokens }) => usage.input_tokens > above_tokens);
+  const {
+    input_usd,
+    output_usd,
+    cache_read_usd = input_usd,
+    cache_write_usd = input_usd,
+  } = { ...model, ...tier };
   const uncached = Math.max(usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens, 0);
   const total =
     uncached * input_usd +

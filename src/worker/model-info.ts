@@ -1,12 +1,24 @@
+import type { ModelPrice } from '@pydantic/genai-prices';
 import type { Deployment } from '../activities/deployment.js';
-import type { ModelInfo } from '../core/agent.js';
+import type { ModelInfo, Prices } from '../core/agent.js';
+
+const TABLE_KEYS: Record<keyof Prices, string> = {
+  input_usd: 'input_mtok',
+  output_usd: 'output_mtok',
+  cache_read_usd: 'cache_read_mtok',
+  cache_write_usd: 'cache_write_mtok',
+};
 
 /** What the configuration says of a model, laid over the bundled table. The table is loaded on first use. */
 export function modelInfoSource(configured: Map<string, ModelInfo>): Deployment['modelInfo'] {
   const known = new Map<string, Promise<ModelInfo | undefined>>();
 
   async function describe(provider: string, model: string): Promise<ModelInfo | undefined> {
-    const info = { ...(await fromTable(provider, model)), ...configured.get(`${provider}/${model}`) };
+    const own = configured.get(`${provider}/${model}`) ?? {};
+    const { tiers, ...listed } = await fromTable(provider, model);
+    // The table's prices for large requests would otherwise replace the configured ones.
+    const hasOwnPrice = Object.keys(TABLE_KEYS).some((key) => key in own);
+    const info = { ...listed, ...(tiers && !hasOwnPrice && { tiers }), ...own };
     return Object.keys(info).length > 0 ? info : undefined;
   }
 
@@ -23,17 +35,32 @@ async function fromTable(providerId: string, model: string): Promise<ModelInfo> 
   if (providerId === 'local') return {};
   const { calcPrice } = await import('@pydantic/genai-prices');
   const found = calcPrice({}, model, { providerId });
-  // The lowest tier, where the price rises with the size of the request.
-  const price = (key: string): number | undefined => {
-    const value = found?.model_price[key];
-    return typeof value === 'object' ? value.base : value;
+  if (!found) return {};
+  const { context_window } = found.model;
+  const tiers = tierStarts(found.model_price).map((start) => ({
+    above_tokens: start,
+    ...pricesAt(found.model_price, start + 1),
+  }));
+  return {
+    ...(context_window && { context_window }),
+    ...pricesAt(found.model_price, 0),
+    ...(tiers.length > 0 && { tiers }),
   };
-  const info = {
-    context_window: found?.model.context_window,
-    input_usd: price('input_mtok'),
-    output_usd: price('output_mtok'),
-    cache_read_usd: price('cache_read_mtok'),
-    cache_write_usd: price('cache_write_mtok'),
-  };
-  return Object.fromEntries(Object.entries(info).filter(([, value]) => value !== undefined));
+}
+
+function tierStarts(table: ModelPrice): number[] {
+  const tiers = Object.values(TABLE_KEYS).flatMap((key) => {
+    const price = table[key];
+    return typeof price === 'object' ? price.tiers : [];
+  });
+  return [...new Set(tiers.map(({ start }) => start))].sort((a, b) => a - b);
+}
+
+function pricesAt(table: ModelPrice, inputTokens: number): Prices {
+  const prices = Object.entries(TABLE_KEYS).map(([name, key]) => {
+    const price = table[key];
+    if (typeof price !== 'object') return [name, price] as const;
+    return [name, price.tiers.findLast(({ start }) => inputTokens > start)?.price ?? price.base] as const;
+  });
+  return Object.fromEntries(prices.filter(([, price]) => price !== undefined));
 }

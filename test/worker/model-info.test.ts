@@ -1,4 +1,6 @@
+import { calcPrice } from '@pydantic/genai-prices';
 import { expect, it } from 'vitest';
+import { costOf } from '../../src/core/cost.js';
 import { loadConfig } from '../../src/worker/config/load-config.js';
 import { modelInfoSource } from '../../src/worker/model-info.js';
 
@@ -21,6 +23,23 @@ it('lays the configuration over the bundled table, key by key', async () => {
     input_usd: 3,
     cache_write_usd: 3.75,
   });
+});
+
+it('prices a call as the table does on each side of a tier, unless the configuration has a price', async () => {
+  const usageOf = (input_tokens: number) => ({
+    input_tokens,
+    cache_read_tokens: 9000,
+    cache_write_tokens: 0,
+    output_tokens: 700,
+    reasoning_tokens: 0,
+  });
+  const listed = await modelInfoSource(new Map())('google', 'gemini-2.5-pro');
+  for (const usage of [200_000, 200_001].map(usageOf)) {
+    const { total_price } = calcPrice(usage, 'gemini-2.5-pro', { providerId: 'google' })!;
+    expect(costOf(usage, listed)).toBeCloseTo(total_price, 9);
+  }
+  const own = new Map([['google/gemini-2.5-pro', { input_usd: 1, cache_read_usd: 1, output_usd: 0 }]]);
+  expect(costOf(usageOf(300_000), await modelInfoSource(own)('google', 'gemini-2.5-pro'))).toBe(0.3);
 });
 
 it('knows nothing of a familiar name on an unfamiliar server', async () => {
