@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { range } from '../../bench/support/flow.js';
 import { assertIncludes } from '../support/checklist.mjs';
+import { syncOnBoth, syncOnRelease } from './billing.mjs';
 import { ENDINGS } from './endings.mjs';
 import { INTERRUPTED, QUEUED } from './interrupted.mjs';
 import { listEnded, readTree } from './rig.mjs';
@@ -27,6 +28,7 @@ export async function upgrade(rig, list) {
     const id = await end(rig);
     return { id, stored: await readTree(oldHost, id) };
   });
+  await list.check('a sync call of this code’s host, which it delivers', () => syncOnRelease(rig));
   const running = await checkEach(`${name} begins delegations`, INTERRUPTED, (begin) => begin(rig));
   await oldWorker.kill();
   const queued = await checkEach('Its worker is killed', QUEUED, (begin) => begin(rig));
@@ -63,6 +65,7 @@ export async function upgrade(rig, list) {
   // With few slots each, a run's calls spill over from one worker to the other.
   await Promise.all([rig.release, CURRENT].map((each) => rig.startWorker(each, { maxConcurrentCalls: 2 })));
   await list.check('runs finish, and no call is repeated', () => runOnBoth(rig));
+  await list.check('sync calls are delivered, and no model is shown metadata', () => syncOnBoth(rig));
   await list.check('the release calls no model for a run that needs a later format', () =>
     leaveNewerRuns(rig),
   );

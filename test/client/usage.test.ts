@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { expect, inject, it, onTestFinished } from 'vitest';
+import { archiveId } from '../../src/core/stored/names.js';
 import { delegate } from '../cli/command.js';
 import { folderWith } from '../support/folders.js';
 import { agent, forever, setUp } from '../support/harness.js';
@@ -191,6 +192,29 @@ it('counts summaries, and gives no cost for a tree in which one model has no pri
       { model: 'local/narrow', model_calls: meter.narrow, cost_usd: read.cost_usd },
       { model: 'local/other', model_calls: 1, cost_usd: null },
     ]);
+});
+
+it('counts a delegation once while it is archived, and still when Temporal has deleted it', async () => {
+  const { run, delegates, scope, temporal } = await metered(() => ({ text: 'Done.' }), { archive: true });
+  const { delegation_id: workflowId } = await run();
+  await temporal.workflow.getHandle(archiveId(workflowId)).result();
+  const usage = () => delegates.admin.usage({ tenantId: scope.tenantId, by: [] });
+  const once = [{ delegations: 1, model_calls: 1, cost_usd: PRICE.large / 1e6 }];
+  expect(await usage()).toMatchObject(once);
+
+  await temporal.workflowService.deleteWorkflowExecution({
+    namespace: 'default',
+    workflowExecution: { workflowId },
+  });
+  await expect
+    .poll(() =>
+      temporal.workflow
+        .getHandle(workflowId)
+        .fetchHistory()
+        .catch(() => null),
+    )
+    .toBeNull();
+  expect(await usage()).toMatchObject(once);
 });
 
 it('refuses options that it cannot follow', async () => {
