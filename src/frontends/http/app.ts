@@ -46,7 +46,8 @@ export function createApp(
       incoming.socket.destroyed && 'code' in error && error.code === 'ERR_STREAM_PREMATURE_CLOSE';
     if (statusOf(error) >= 500 && !hasLeft) settings.onError(error);
     if (!outgoing.headersSent) return toErrorResponse(error);
-    outgoing.destroy();
+    // Half a download must not look like a whole one.
+    if (!outgoing.writableEnded) outgoing.destroy();
     return RESPONSE_ALREADY_SENT;
   });
   return app;

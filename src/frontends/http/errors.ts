@@ -60,7 +60,9 @@ export function toErrorBody(error: unknown): ErrorBody {
     error instanceof DelegateError
       ? error
       : new DelegateError('internal', "The request failed. The server's log has the cause.");
-  return { error: { code, message, retryable, suggestions } };
+  // The library's advice names its own argument, which here is a header.
+  const advised = code === 'no_chat' ? 'This needs a chat. Send the Delegate-Chat header.' : message;
+  return { error: { code, message: advised, retryable, suggestions } };
 }
 
 export function toErrorResponse(error: unknown, headers: Record<string, string> = {}): Response {

@@ -1,6 +1,12 @@
 /** What requests and responses hold, under the names that the OpenAPI document gives them. */
 import { z } from 'zod';
-import { delegateOptionsSchema, steerSchema } from '../../client/arguments.js';
+import {
+  answerSchema,
+  approveSchema,
+  delegateOptionsSchema,
+  denySchema,
+  steerSchema,
+} from '../../client/arguments.js';
 import type { ListPage } from '../../client/types.js';
 import {
   delegateCallSchema,
@@ -25,6 +31,9 @@ const hostOptions = delegateOptionsSchema.omit({ workspace: true }).shape;
 export const REQUESTS = {
   StartRequest: wireObject({ ...delegateCallSchema.shape, ...hostOptions }),
   SteerRequest: wireObject(steerSchema.shape),
+  ApproveRequest: wireObject(approveSchema.shape),
+  DenyRequest: wireObject(denySchema.shape),
+  AnswerRequest: wireObject(answerSchema.shape),
   ToolCallRequest: wireObject({
     arguments: z.json().describe('As the model sent them: an object, or text that may not even be JSON.'),
     ...hostOptions,

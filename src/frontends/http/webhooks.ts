@@ -51,6 +51,12 @@ export async function subscribeWebhooks(
       delegates.onResult(name, ({ scope, ...data }) =>
         send(data.delivery_id, { type: 'delegation.ended', data: { ...data, scope: toWire(scope) } }),
       ),
+      delegates.onRequest(name, ({ scope, ...data }) =>
+        send(`${data.request.delegation_id} ${data.request.request_id}`, {
+          type: 'delegation.requested',
+          data: { ...data, scope: toWire(scope) },
+        }),
+      ),
     ];
   });
   await Promise.all(subscriptions);

@@ -3,7 +3,9 @@ import { describeIssues } from '../../../client/arguments.js';
 import type { Api, ApiEnv } from '../admit.js';
 import { HttpError } from '../errors.js';
 import { addControl } from './control.js';
+import { addEvents } from './events.js';
 import { addReads } from './reads.js';
+import { addRequests } from './requests.js';
 import { addStart } from './start.js';
 import { addTool } from './tool.js';
 
@@ -15,6 +17,6 @@ export function createRoutes(): Api {
         throw new HttpError(400, `Invalid ${result.target}. ${describeIssues(result.error)}`);
     },
   });
-  for (const add of [addStart, addReads, addControl, addTool]) add(api);
+  for (const add of [addStart, addReads, addEvents, addControl, addRequests, addTool]) add(api);
   return api;
 }

@@ -1,0 +1,82 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
+import { z } from 'zod';
+import { DelegateError } from '../../../core/errors.js';
+import { isFinished } from '../../../core/fold/delegation.js';
+import type { Api, ApiContext } from '../admit.js';
+import { EVENT_STREAM, sendEvents } from '../event-stream.js';
+import { idParameter, operation, schemaRef } from '../operation.js';
+
+/** How long a resumed stream holds back its status, in case its cursor turns out to be unknown. */
+const CURSOR_CHECK_MS = 1000;
+
+const route = operation({
+  method: 'get',
+  path: '/v1/delegations/{id}/events',
+  operationId: 'events',
+  summary: 'Get the events so far, or with Accept: text/event-stream, follow them as they happen',
+  request: {
+    params: idParameter,
+    query: z.strictObject({
+      text: z
+        .enum(['true', 'false'])
+        .optional()
+        .describe('Whether a stream also previews what the model writes.'),
+    }),
+    headers: z.object({
+      'Last-Event-ID': z.string().optional().describe('A stream resumes after the event with this id.'),
+    }),
+  },
+  responses: {
+    200: {
+      description:
+        "The events. In a stream, each one's data is a DelegateEvent, and the last is subagent_result.",
+      content: {
+        'application/json': { schema: schemaRef('Events') },
+        [EVENT_STREAM]: { schema: { type: 'string' } },
+      },
+    },
+    204: { description: 'The stream was resumed after its last event.' },
+  },
+  errors: [404],
+});
+
+export function addEvents(api: Api): void {
+  api.openapi(route, async (context) => {
+    const { id } = context.req.valid('param');
+    const wantsStream =
+      context.req.method === 'GET' && context.req.header('accept')?.toLowerCase().includes(EVENT_STREAM);
+    if (!wantsStream) return context.json(await context.var.chat.events(id));
+    const after = context.req.valid('header')['Last-Event-ID'] || undefined;
+    return stream(context, id, { after, text: context.req.valid('query').text === 'true' });
+  });
+}
+
+/** A status cannot be taken back, so it waits until the watch has passed its checks. */
+async function stream(
+  context: ApiContext,
+  id: string,
+  options: { after: string | undefined; text: boolean },
+): Promise<Response> {
+  const { chat, signal } = context.var;
+  const events = chat.watch(id, { ...options, signal });
+  const first = events.next();
+  // A new stream has a first event at once. A resumed one may have none for days, so `get` checks the scope.
+  const checked = async () => (isFinished(await chat.get(id)) ? first : sleep(CURSOR_CHECK_MS));
+  const early = await (options.after === undefined ? first : Promise.race([first, checked()]));
+  if (early?.done) {
+    if (signal.aborted && !context.env.outgoing.destroyed) {
+      throw new DelegateError('unavailable', 'The server is stopping. Try again.');
+    }
+    // This status tells an EventSource not to reconnect.
+    return context.body(null, 204);
+  }
+
+  async function* all() {
+    const { value } = await first;
+    if (value) yield value;
+    yield* events;
+  }
+  await sendEvents(context.env.outgoing, all(), signal);
+  return RESPONSE_ALREADY_SENT;
+}
