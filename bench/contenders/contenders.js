@@ -28,7 +28,7 @@ export async function openContender(rig, defer, name) {
     if (answer !== ANSWER) throw new Error(`A run of ${name} went wrong: ${answer}`);
     return id;
   }
-  return { ...host, run, worker, addWorker };
+  return { ...host, run, worker, addWorker, taskQueue };
 }
 
 async function startWorker({ settings, profileFolder }, defer, name, taskQueue) {

@@ -1,4 +1,5 @@
 import { compaction } from './compaction.js';
+import { http, streams } from './http.js';
 import { imports } from './imports.js';
 import { get, history, steps } from './length.js';
 import { overload } from './overload.js';
@@ -25,6 +26,8 @@ export const MEASURES = {
   list,
   compaction,
   replay,
+  http,
+  streams,
   imports,
 };
 

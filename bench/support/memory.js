@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 
 /** `resourceUsage().maxRSS` would be the parent's, which a process inherits across a fork. */
-export function peakResidentBytes() {
-  const [, kibibytes] = /VmHWM:\s*(\d+)/.exec(readFileSync('/proc/self/status', 'utf8'));
+export function peakResidentBytes(pid = 'self') {
+  const [, kibibytes] = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'));
   return kibibytes * 1024;
 }
