@@ -12,6 +12,9 @@ import type { Caller } from './caller.js';
 import { find } from './find.js';
 import { readDelegation } from './read.js';
 
+/** A workflow task whose worker has died ends after 10 s. */
+const CONFIRM_MS = 60_000;
+
 const ENDED_AS: Record<AnswerOutcome, string> = {
   approved: 'has already been approved',
   denied: 'has already been denied',
@@ -59,9 +62,11 @@ export async function answerRequest(caller: Caller, id: string, answer: Answer):
   const asker = request.delegation_id;
   const signal: AnswerSignal = { ...answer, at: new Date().toISOString() };
   const inTime = isAnswerable(request, Date.parse(signal.at));
-  if (inTime && !known.answer && !known.ended) await send(client, asker, signal);
-  const latest = (await readAsked(client, asker, request_id)) ?? known;
-  const first = latest.answer;
+  const isOpen = inTime && !known.answer && !known.ended;
+  const first =
+    isOpen && (await send(client, asker, signal))
+      ? await awaitFirstAnswer(caller, asker, request_id)
+      : ((await readAsked(client, asker, request_id)) ?? known).answer;
   if (first?.outcome !== outcome || (outcome === 'answered' && first.text !== answer.text)) {
     const how = ENDED_AS[first?.outcome ?? (inTime ? 'withdrawn' : 'expired')];
     throw new DelegateError(
@@ -85,6 +90,22 @@ async function readAsked(
   return asked && { ...asked, ended: endingOf(journal) !== undefined };
 }
 
+/** Temporal holds a signal back from history while a workflow task is running, so one read may not show it yet. */
+async function awaitFirstAnswer(
+  { journals, keys }: Caller,
+  asker: string,
+  requestId: string,
+): Promise<Asked['answer']> {
+  for await (const { journal } of journals.follow(asker, keys, AbortSignal.timeout(CONFIRM_MS))) {
+    const answer = toRequests(journal).get(requestId)?.answer;
+    if (answer ?? endingOf(journal)) return answer;
+  }
+  throw new DelegateError(
+    'unavailable',
+    'The answer was sent, but Temporal has not said whether it came first. Send it again.',
+  );
+}
+
 async function tellAncestors(client: Client, workflowId: string, answer: AnswerSignal): Promise<void> {
   const parent = (await readRequest(client, { workflowId }))?.parent?.delegation_id;
   if (parent === undefined) return;
@@ -92,7 +113,9 @@ async function tellAncestors(client: Client, workflowId: string, answer: AnswerS
   await tellAncestors(client, parent, answer);
 }
 
-/** A workflow that has closed meanwhile takes no signal, and its history then shows that. */
-async function send(client: Client, workflowId: string, answer: AnswerSignal): Promise<void> {
-  await unlessMissing(rpc(client, () => client.workflow.getHandle(workflowId).signal(ANSWER_SIGNAL, answer)));
+/** False if the workflow has closed meanwhile. */
+async function send(client: Client, workflowId: string, answer: AnswerSignal): Promise<boolean> {
+  const handle = client.workflow.getHandle(workflowId);
+  const sent = rpc(client, () => handle.signal(ANSWER_SIGNAL, answer)).then(() => true);
+  return (await unlessMissing(sent)) ?? false;
 }

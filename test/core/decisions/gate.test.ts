@@ -71,6 +71,16 @@ describe('the gate', () => {
       'denied',
     ],
     [
+      'a grant with no limit comes before one with a limit',
+      'mail',
+      { grants: [grant({ max_uses: 1 }), grant()] },
+      'granted',
+    ],
+    ['a grant with a limit holds the call', 'mail', { grants: [grant({ max_uses: 1 })] }, 'held'],
+    ['an attended call is held', 'mail', { attended: {} }, 'held'],
+    ['a grant needs nobody', 'mail', { attended: {}, grants: [grant()] }, 'granted'],
+    ['nobody is asked about a tool that the agent lacks', 'shell', { attended: {} }, 'not_run'],
+    [
       'two half grants are no cover',
       'mail',
       { tainted: true, grants: [grant({ covered: ['approval'] }), grant({ covered: ['mutate-external'] })] },
@@ -89,6 +99,7 @@ describe('the gate', () => {
     async (args) => {
       expect((await decide('read', args)).gate).toBe('not_run');
       expect((await decide('mail', args)).gate).toBe('denied');
+      expect((await decide('mail', args, { attended: {} })).gate).toBe('not_run');
     },
   );
 

@@ -35,6 +35,7 @@ const delegation = (fields: Partial<Delegation>): Delegation => ({
   },
   outputs: [],
   deleted: [],
+  requests: [],
   cancel_requested: false,
   delivery: null,
   parent_id: null,
@@ -129,4 +130,14 @@ it('shows a bounded part of the deleted files, and counts the rest', () => {
   expect(JSON.stringify(content).length).toBeLessThan(5000);
   expect(content.deleted).toEqual(deleted.slice(0, 10_000 - (content.deleted_omitted as number)));
   expect(presentOne(delegation({ deleted: ['a'] }), PAGE)).not.toHaveProperty('deleted_omitted');
+});
+
+it('shows a bounded part of the open requests, with a whole question first', () => {
+  const question = 'Which one?\n'.repeat(15);
+  const approvals = Array(500).fill({ kind: 'approval', args_json: 'a'.repeat(100_000), question: null });
+  const requests = [...approvals, { kind: 'question', args_json: '{}', question }];
+  const content: any = presentOne(delegation({ status: 'running', requests }), PAGE);
+  expect(content.requests[0].question).toBe(question);
+  expect(content.requests.length + content.requests_omitted).toBe(501);
+  expect(JSON.stringify(content).length).toBeLessThan(2.2 * PAGE);
 });
