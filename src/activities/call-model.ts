@@ -1,4 +1,5 @@
 import { planCompaction } from '../core/context/compact.js';
+import { waitedMs } from '../core/fold/requests.js';
 import { deadlineOf, isModelRound } from '../core/fold/state.js';
 import { type Journal, resolvedOf } from '../core/stored/journal.js';
 import { addNotes, attemptNotes } from './attempt-notes.js';
@@ -21,7 +22,7 @@ const NOTICEABLE_WAIT_MS = 1000;
 /** One round of a step: a change that makes the context fit the model's window, or else an attempt at the reply. */
 export async function callModel(services: Services, journal: Journal, step: ModelStep): Promise<RoundFact[]> {
   const moved = movedDeadline(journal);
-  const deadline = moved ?? deadlineOf(journal);
+  const deadline = deadlineOf(journal, moved);
   const facts = await watched(deadline, (watch) => {
     const round = beginRound(services, journal, {
       step: step.step,
@@ -40,7 +41,7 @@ export async function callModel(services: Services, journal: Journal, step: Mode
 function movedDeadline(journal: Journal): string | undefined {
   if (journal.entries.some(isModelRound)) return undefined;
   const { at, deadline } = resolvedOf(journal);
-  const { waited_ms = Date.now() - Date.parse(at) } = attemptNotes();
+  const { waited_ms = Date.now() - Date.parse(at) - waitedMs(journal) } = attemptNotes();
   addNotes({ waited_ms });
   if (waited_ms < NOTICEABLE_WAIT_MS) return undefined;
   const { parent } = journal.request;

@@ -2,6 +2,7 @@ import { activityInfo } from '@temporalio/activity';
 import { fileOwner } from '../core/stored/file-owner.js';
 import { activityName, LATEST_FORMAT } from '../core/stored/format.js';
 import type { Entry, EntryOf, Fact, Journal, PathsLeft } from '../core/stored/journal.js';
+import type { CheckOrder, CheckResult, LedgerMessage } from '../core/stored/quota.js';
 import type { DelegationRequest } from '../core/stored/request.js';
 import { callModel, type ModelStep } from './call-model.js';
 import { type ChildCall, type ChildEnd, type ChildReach, nameChildren, reportChild } from './children.js';
@@ -10,6 +11,7 @@ import { batchNeed, inSlot, modelNeed, toolNeed } from './in-slot.js';
 import { JournalCache } from './journal-cache.js';
 import { listChanges } from './list-changes.js';
 import { type OwnedWork, withOwnedFiles } from './owned-files.js';
+import { checkLedger } from './quota/check-ledger.js';
 import { resolveAgent } from './resolve-agent.js';
 import type { RoundFact } from './round.js';
 import { runTool, type ExternalCall } from './run-tool.js';
@@ -33,6 +35,9 @@ export interface Activities {
   ): Promise<EntryOf<'child_started' | 'tool_ended'>[]>;
   reportChild(child: ChildEnd): Promise<Entry[]>;
   note(facts: Fact[]): Promise<Entry[]>;
+  tellLedger(id: string, message: LedgerMessage): Promise<[]>;
+  /** The ledger workflow's own. */
+  checkLedger(order: CheckOrder): Promise<CheckResult>;
   /** The delivery workflow's own. */
   deliveryLimits(): Promise<{ seconds: number; heartbeat_seconds: number }>;
 }
@@ -100,6 +105,8 @@ function implement(services: Services, slots: Slots, around: ModelCallHook): Act
     nameChildren: (step, calls, reach) => journaled(() => nameChildren(deployment, step, calls, reach)),
     reportChild: (child) => withFiles(child, (own) => reportChild(own.deployment, client, child)),
     note: (facts) => journaled(() => facts),
+    tellLedger: (id, message) => journaled(() => services.ledgers.tell(id, message).then((): [] => [])),
+    checkLedger: (order) => checkLedger(services, order),
     deliveryLimits: () =>
       Promise.resolve({ seconds: limits.deliverySeconds, heartbeat_seconds: limits.heartbeatTimeoutSeconds }),
   };

@@ -21,6 +21,7 @@ import { runSchemaTask } from '../json-schema/run-schema-task.js';
 import { sha256 } from '../store/sha256.js';
 import type { Deployment } from './deployment.js';
 import { ASK_CALLER_TOOL, briefing, nestedDelegateTool, systemPrompt } from './prompts.js';
+import { takeTicket } from './quota/take-ticket.js';
 import type { Services } from './services.js';
 import { type Seeded, startListing, takeFiles } from './take-files.js';
 
@@ -28,10 +29,11 @@ type Resolution = Extract<Fact, { type: 'resolved' | 'refused' }>;
 
 /** The worker's own check of a request, whatever the host has checked, and the agent that will run it. */
 export async function resolveAgent(
-  { deployment, rollout }: Services,
+  services: Services,
   request: DelegationRequest,
 ): Promise<[Resolution, ...Seeded[]]> {
-  const resolution = await resolveHere(deployment, request);
+  const { deployment, rollout } = services;
+  const resolution = await withTicket(services, request, await resolveHere(deployment, request));
   const code = resolution.type === 'refused' && !request.refused && resolution.refusal.error_code;
   if (code === 'unknown_target' || code === 'share_in_refused') {
     await rollout.leaveForNewerWorker(`the agent ${quote(request.target_agent_id)}`, (agents) => {
@@ -41,6 +43,21 @@ export async function resolveAgent(
   }
   if (resolution.type === 'refused' || jsonBytes(resolution) <= PAYLOAD_BYTES) return [resolution];
   return [{ ...resolution, seeded_paths: [] }, await startListing(deployment.store, resolution.seeded_paths)];
+}
+
+/** This comes last, so that a request that is refused anyway never waits for a place. */
+async function withTicket(
+  services: Services,
+  request: DelegationRequest,
+  resolution: Resolution,
+): Promise<Resolution> {
+  if (resolution.type === 'refused') return resolution;
+  const { name, provider, model } = resolution.agent;
+  const ticket = await takeTicket(services, request, resolution.agent);
+  if (!ticket) return resolution;
+  return 'error_code' in ticket
+    ? { type: 'refused', refusal: ticket, agent: { name, provider, model } }
+    : { ...resolution, ticket, format: 2 };
 }
 
 function candidatesFor<Agent extends AgentProfile>(

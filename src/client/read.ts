@@ -109,10 +109,10 @@ async function liveProgress(
   const retried = activities.find((activity) => activity.lastFailure);
   const backingOff = retried?.lastFailure?.applicationFailureInfo?.type === 'provider_error';
   const queued = activities.length > 0 && !backingOff;
-  const forPerson = progress.waiting_for === 'approval' || progress.waiting_for === 'answer';
+  const needsNoWorker = ['approval', 'answer', 'quota'].includes(progress.waiting_for ?? '');
   return {
     ...progress,
-    waiting_for: !forPerson && unattended && (queued || !answered) ? 'worker' : progress.waiting_for,
+    waiting_for: !needsNoWorker && unattended && (queued || !answered) ? 'worker' : progress.waiting_for,
     // The journal counts the attempts that were paid for, and Temporal those since.
     retry: retried
       ? {

@@ -4,6 +4,7 @@ import type { WorkerOptions as TemporalWorkerOptions } from '@temporalio/worker'
 import type { Deployment } from '../activities/deployment.js';
 import { heapShares } from '../activities/heap.js';
 import { createActivities } from '../activities/index.js';
+import { LedgerClient } from '../activities/quota/ledger-client.js';
 import { Rollout } from '../activities/rollout.js';
 import { Slots } from '../activities/slots.js';
 import { openClient, temporalSettings, variable } from '../client/temporal.js';
@@ -17,6 +18,7 @@ import { openDeployment } from './open-deployment.js';
 import { startPolling } from './polling.js';
 import { prepareNamespace } from './prepare-namespace.js';
 import { publishRoster } from './publish-roster.js';
+import { quotaSinks } from './quota-sinks.js';
 import { log } from './runtime.js';
 import { SlotSupplier } from './slot-supplier.js';
 import { stopOnSignal } from './stop-on-signal.js';
@@ -70,11 +72,13 @@ export async function createWorker(config?: Config, options: WorkerOptions = {})
     deployment = await openDeployment(loaded, (warning) => warn(warning));
     const roster = await publishRoster(client, settings.taskQueue, deployment);
     const rollout = new Rollout(client, settings.taskQueue, roster.agents);
+    const ledgers = new LedgerClient(client, settings.taskQueue);
+    const services = { deployment, client, rollout, quotas: loaded.quotas, ledgers };
     const { aroundModelCall, sinks } = telemetry.start();
     const workerOptions = {
       taskQueue: settings.taskQueue,
-      activities: createActivities({ deployment, client, rollout }, slots, aroundModelCall),
-      sinks,
+      activities: createActivities(services, slots, aroundModelCall),
+      sinks: { ...sinks, ...quotaSinks(client, ledgers) },
       ...workflowCode(settings.dataConverter),
       ...tuning(deployment.limits, slots),
     };

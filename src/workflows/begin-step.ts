@@ -1,11 +1,19 @@
 import { sleep } from '@temporalio/workflow';
-import { OUT_OF_TIME, OUT_OF_TOKENS, outOfSteps, providerKeptFailing } from '../core/decisions/failures.js';
+import { hasPrice } from '../core/cost.js';
+import {
+  noPrice,
+  OUT_OF_MONEY,
+  OUT_OF_TIME,
+  OUT_OF_TOKENS,
+  outOfSteps,
+  providerKeptFailing,
+} from '../core/decisions/failures.js';
 import type { Failure } from '../core/errors.js';
 import { discardedAttempt, isModelRound, isRetryingSchema } from '../core/fold/state.js';
 import { FIRST_FORMAT } from '../core/stored/format.js';
 import { throwIfCancelled } from './cancellation.js';
 import type { Run } from './run.js';
-import { historyIsFull, type TreeBudget } from './tree-budget.js';
+import { type Allowance, historyIsFull, type TreeBudget } from './tree-budget.js';
 
 const HISTORY_FULL: Failure = {
   error_code: 'budget_exceeded',
@@ -16,19 +24,27 @@ const HISTORY_FULL_ABOVE: Failure = {
   error:
     'A delegation above this one has grown as large as Temporal can hold. The work so far is kept; split the task.',
 };
+/** Only when a quota in dollars is added while a tree runs. */
+const COST_UNKNOWN: Failure = {
+  error_code: 'not_configured',
+  error:
+    'A limit in dollars now applies, but a child has used a model with no price. Give its price under modelInfo in the configuration, then continue the delegation.',
+};
 
 /** Admits the next model call and shows it the waiting steers, or returns the limit that forbids it. */
-export async function beginStep(run: Run, budget: TreeBudget): Promise<{ tokens: number } | Failure> {
+export async function beginStep(run: Run, budget: TreeBudget): Promise<Allowance | Failure> {
   const { max_turns } = run.resolved.agent.limits;
   const timeLeft = (): number => Date.parse(run.deadline) - Date.now();
   const discarded = run.format > FIRST_FORMAT ? discardedAttempt(run.journal)?.verdict : undefined;
   throwIfCancelled();
+  await budget.place.hold();
   if (discarded && discarded.wait_ms > 0) await sleep(Math.max(Math.min(discarded.wait_ms, timeLeft()), 1));
 
   if (timeLeft() <= 0) return discarded ? providerKeptFailing(discarded.setbacks.cause) : OUT_OF_TIME;
   if (historyIsFull(run)) return HISTORY_FULL;
-  const { tokens, history_full } = await budget.draw(0);
-  if (tokens <= 0) return history_full ? HISTORY_FULL_ABOVE : OUT_OF_TOKENS;
+  const allowance = await budget.draw(0);
+  const forbidden = whyForbidden(run, allowance);
+  if (forbidden) return forbidden;
 
   if (discarded ?? run.journal.entries.findLast(isModelRound)?.type === 'compacted') {
     run.round += 1;
@@ -40,5 +56,15 @@ export async function beginStep(run: Run, budget: TreeBudget): Promise<{ tokens:
   }
   await run.takeSteers();
   run.show();
-  return { tokens };
+  return allowance;
+}
+
+function whyForbidden({ resolved, totals }: Run, allowance: Allowance): Failure | undefined {
+  const { tokens, usd = Infinity, counts_cost, refusal, history_full } = allowance;
+  if (refusal) return refusal;
+  if (tokens <= 0) return history_full ? HISTORY_FULL_ABOVE : OUT_OF_TOKENS;
+  if (!counts_cost) return undefined;
+  if (!hasPrice(resolved.agent.model_info)) return noPrice(resolved.agent);
+  if (totals.now().cost_usd === null) return COST_UNKNOWN;
+  return usd <= 0 ? OUT_OF_MONEY : undefined;
 }

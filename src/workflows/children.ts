@@ -1,5 +1,6 @@
 import { CancellationScope, executeChild, proxyActivities } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.js';
+import { isUnderQuota } from '../core/fold/state.js';
 import type { ResultBound } from '../core/limits/result-bound.js';
 import { activityName } from '../core/stored/format.js';
 import type { EntryOf, Fact } from '../core/stored/journal.js';
@@ -21,6 +22,7 @@ export async function runChildren(
 ): Promise<void> {
   if (calls.length === 0) return;
   const { step } = run;
+  const { place } = budget;
   const { children: admitted } = await budget.draw(calls.length);
   if (admitted < calls.length) {
     await run.note('the tree is full', ...calls.slice(admitted).map(treeIsFull(run)));
@@ -39,11 +41,13 @@ export async function runChildren(
 
   // Reports run one at a time, since each adds its child's files to the workspace that the one before it left.
   let reported = Promise.resolve();
-  const children = entries.map(async (entry) => {
+  const seeThrough = async (entry: (typeof entries)[number]): Promise<void> => {
     const call = starting.find(({ index }) => index === entry.index);
     if (entry.type !== 'child_started' || !call) return;
     run.requests.listenTo(entry.delegation_id, { step, index: entry.index });
-    await runChild(entry.delegation_id, childRequest(run, entry, call));
+    await place.withChild(entry.delegation_id, () =>
+      runChild(entry.delegation_id, childRequest(run, entry, call)),
+    );
     if (run.journal.request.attended) await run.requests.childClosed(entry.delegation_id);
     const next = (): Promise<void> => report(run, entry, bound);
     try {
@@ -51,8 +55,8 @@ export async function runChildren(
     } finally {
       budget.freeLease(entry.delegation_id);
     }
-  });
-  await allOf(children);
+  };
+  await place.waiting(allOf(entries.map((entry) => place.working(() => seeThrough(entry)))));
 }
 
 async function runChild(workflowId: string, request: DelegationRequest): Promise<void> {
@@ -99,8 +103,14 @@ async function report(run: Run, started: EntryOf<'child_started'>, bound: Result
 function childRequest(run: Run, started: EntryOf<'child_started'>, call: Dispatch): DelegationRequest {
   const { journal, resolved } = run;
   const { scope, keys, grants, attended, metadata, in_burst, parent, owns_files } = journal.request;
+  const underQuota = isUnderQuota(journal);
+  // A worker of release 0.1 would not count dollars. A child inherits the need from its parent's own request.
+  const needsFormat2 =
+    underQuota ||
+    resolved.agent.limits.cost_budget_usd !== undefined ||
+    (parent && journal.request.format > 1);
   return {
-    format: formatOfGating({ grants, attended }),
+    format: needsFormat2 ? 2 : formatOfGating({ grants, attended }),
     created_at: started.at,
     ...started.ask,
     scope,
@@ -119,6 +129,7 @@ function childRequest(run: Run, started: EntryOf<'child_started'>, call: Dispatc
       deadline: run.deadline,
       delegates: resolved.agent.delegates,
       workspace: run.workspace,
+      ...(underQuota && { under_quota: true }),
     },
     ...(started.refusal && { refused: { refusal: started.refusal } }),
   };

@@ -23,6 +23,8 @@ async function work(run: Run): Promise<Failure | undefined> {
   const refused = await resolve(run);
   if (refused) return refused.refusal;
   const budget = new TreeBudget(run);
+  const overQuota = await budget.place.take();
+  if (overQuota) return overQuota;
 
   for (;;) {
     const allowance = await beginStep(run, budget);

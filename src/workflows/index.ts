@@ -1,4 +1,5 @@
 // Each export's name is a stored workflow type. A change to what these workflows do needs `patched()`.
 export { delegation } from './delegation.js';
 export { delivery } from './delivery.js';
+export { quotaLedger } from './quota/ledger.js';
 export { roster } from './roster.js';

@@ -1,12 +1,17 @@
 import { proxySinks } from '@temporalio/workflow';
 import { lastStep } from '../core/fold/last-step.js';
 import { ownCost, ownUsage } from '../core/fold/state.js';
-import type { Journal } from '../core/stored/journal.js';
+import { first, type Journal } from '../core/stored/journal.js';
+import type { QuotaSinks } from '../worker/quota-sinks.js';
 import type { TelemetrySinks } from '../worker/telemetry/observer.js';
 
-const { telemetry } = proxySinks<TelemetrySinks>();
+const { telemetry, quota } = proxySinks<TelemetrySinks & QuotaSinks>();
 
-/** Tells the worker's logs, metrics and traces. A sink leaves no mark in history, and is silent in a replay. */
+/**
+ * Tells the worker's logs, metrics and traces, and through it the tenant's ledger.
+ * A sink leaves no mark in history, and is silent in a replay.
+ */
 export function reportEnding(journal: Journal): void {
   telemetry.ended(lastStep(journal), { usage: ownUsage(journal), cost_usd: ownCost(journal) });
+  if (first(journal, 'resolved')?.ticket) quota.closing(journal.request.keys.tenant);
 }

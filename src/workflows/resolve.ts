@@ -6,6 +6,7 @@ import {
   upsertSearchAttributes,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.js';
+import { isQueuedForQuota } from '../core/fold/state.js';
 import { activityName } from '../core/stored/format.js';
 import { HANDED_ON, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
 import type { Refused } from '../core/stored/request.js';
@@ -25,10 +26,15 @@ export async function resolve(run: Run): Promise<Refused | undefined> {
   const [entry] = result;
   if (entry.type === 'refused') return entry;
   await listRest(run, 'listSeeded', result);
-  upsertSearchAttributes([
-    { key: { name: SEARCH_ATTRIBUTES.target, type: 'KEYWORD' }, value: entry.agent.name },
-  ]);
+  if (!isQueuedForQuota(run.journal)) showAsRunning(run);
   return undefined;
+}
+
+/** A list shows a delegation as `queued` until it has this search attribute. */
+export function showAsRunning({ resolved }: Run): void {
+  upsertSearchAttributes([
+    { key: { name: SEARCH_ATTRIBUTES.target, type: 'KEYWORD' }, value: resolved.agent.name },
+  ]);
 }
 
 /** During a deploy, the agent may be on other workers only. A local activity cannot move, so a regular one follows. */

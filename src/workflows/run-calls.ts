@@ -35,24 +35,28 @@ export async function runCalls(
   const { ready, waiting } = needsSettling ? await settleHeld(run, calls) : { ready: calls, waiting: [] };
   run.show();
 
+  const { place } = budget;
   const ofKind = (kind: ToolSpec['kind']): Dispatch[] => ready.filter((call) => call.spec.kind === kind);
   const usesWorkspace = ({ call }: Waiting): boolean =>
     call.spec.kind === 'workspace' || call.spec.kind === 'delegate';
   const onceApproved = async ({ approved }: Waiting): Promise<void> => {
-    for (const call of await approved) await runApproved(run, budget, call, bound);
+    for (const call of await approved) await place.working(() => runApproved(run, budget, call, bound));
   };
-  await allOf([
-    ...ofKind('external').map((call) => runTool(run, call, bound)),
+  const work = allOf([
+    ...ofKind('external').map((call) => place.working(() => runTool(run, call, bound))),
     ...waiting.filter((each) => !usesWorkspace(each)).map(onceApproved),
     // Children come after the workspace calls, so that one reply can write a file and share it.
     // The workspace takes one change at a time, so approved calls that use it come last, in call order.
     waiting.filter(usesWorkspace).reduce(
       (before, each) => before.finally(() => onceApproved(each)),
-      runOnWorkspace(run, ofKind('workspace'), bound).then(() =>
-        runChildren(run, budget, ofKind('delegate'), bound),
+      place.working(() =>
+        runOnWorkspace(run, ofKind('workspace'), bound).then(() =>
+          runChildren(run, budget, ofKind('delegate'), bound),
+        ),
       ),
     ),
   ]);
+  await place.waiting(work);
 }
 
 function runApproved(run: Run, budget: TreeBudget, call: Dispatch, bound: ResultBound): Promise<void> {

@@ -1,10 +1,12 @@
 /**
- * One token budget for a whole tree. A child tells its parent what it has spent and asks what is left. The
+ * One budget of tokens and dollars for a whole tree. A child tells its parent what it has spent and asks what is left. The
  * question climbs to the root, which also counts the tree's delegations. A lone delegation sends nothing.
  *
- * Asking at every step would fill the root's history, so an answer comes with a lease: tokens that the child
+ * Asking at every step would fill the root's history, so an answer comes with a lease: an amount that the child
  * may spend without asking again. Before a parent says that nothing is left, it recalls its leases. So no
  * child stops while a sibling's lease lies unused, and each overshoots the budget by at most one model call.
+ *
+ * Under a quota, the root in turn holds a lease on the tenant's allowance for the day, and leases out only that.
  */
 import {
   condition,
@@ -17,17 +19,28 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { ChildLedger } from '../core/decisions/child-ledger.js';
-import { tokensOf } from '../core/usage.js';
+import type { Failure } from '../core/errors.js';
+import { divided, fromLease, hasRoom, least, minus, NOTHING, plus, spendOf, toLease } from '../core/spend.js';
+import type { Spend } from '../core/stored/quota.js';
+import { LedgerLink } from './quota/ledger-link.js';
+import { Place } from './quota/place.js';
 import type { Run } from './run.js';
 
 export interface Allowance {
   /** What is left under the tightest budget from here to the root. */
   tokens: number;
-  usd?: number;
+  /** Absent when no cost budget applies. */
+  usd?: number | undefined;
   /** How many of the children asked for may start. */
   children: number;
-  /** How many of `tokens` may be spent without asking again. */
+  /** How many tokens may be spent without asking again. */
   lease?: number;
+  /** The same in dollars. Absent when no limit in dollars applies. */
+  lease_usd?: number | undefined;
+  /** Set when a limit in dollars applies, so that a model must have a price. */
+  counts_cost?: boolean;
+  /** Set when nothing is allowed because of the tenant's quota. */
+  refusal?: Failure;
   /** Set when nothing is allowed because a workflow's history is full. */
   history_full?: true;
 }
@@ -37,9 +50,12 @@ interface Draw {
   serial: number;
   /** By the sender and all below it, so far. */
   spent: number;
+  spent_usd?: number;
   /** A draw for no children gives back the sender's lease. */
   children: number;
   wants_lease?: boolean;
+  /** Set in answer to a recall. No model call follows, so the question need not climb. */
+  gives_back?: true;
 }
 
 const drawSignal = defineSignal<[Draw]>('draw');
@@ -54,6 +70,8 @@ export function historyIsFull({ resolved }: Run): boolean {
 }
 
 export class TreeBudget {
+  readonly place: Place;
+  private readonly link: LedgerLink | undefined;
   private readonly ledger: ChildLedger;
   private readonly parent: string | undefined;
   private readonly answers = new Map<number, Allowance>();
@@ -64,7 +82,7 @@ export class TreeBudget {
   /** False in a run that release 0.1 began, which asks at every step. */
   private usesLeases = false;
   /** The parent's last answer, as totals that this delegation's spending may reach. */
-  private granted = { leasedUpTo: 0, allowedUpTo: 0 };
+  private granted: { leasedUpTo: Spend; allowedUpTo: Spend } | undefined;
   private queue: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly run: Run) {
@@ -73,9 +91,17 @@ export class TreeBudget {
     setHandler(allowSignal, ({ serial, ...allowance }) => void this.answers.set(serial, allowance));
     setHandler(drawSignal, (draw) => this.answer(draw), { unfinishedPolicy: 'ABANDON' });
     setHandler(recallSignal, () => this.returnLease(), { unfinishedPolicy: 'ABANDON' });
+
+    const { ticket } = run.resolved;
+    const link = ticket && new LedgerLink(run, ticket, () => this.returnLease());
+    const withoutLeases = (work: () => Promise<unknown>): Promise<unknown> =>
+      this.inOrder(() => this.recallLeases().then(work));
+    this.link = link;
+    this.usesLeases = link !== undefined;
+    this.place = new Place(run, link && { link, withoutLeases, spent: () => this.spent() });
   }
 
-  /** Asks for tokens for the next model call, or with `children` for that many places in the tree. */
+  /** Asks what the next model call may spend, or with `children` for that many places in the tree. */
   draw(children: number): Promise<Allowance> {
     if (children > 0) this.width = children;
     if (this.parent !== undefined) this.usesLeases ||= patched('leases');
@@ -89,20 +115,26 @@ export class TreeBudget {
     this.ledger.free(child);
   }
 
-  private async answer({ from, serial, spent, children, wants_lease = false }: Draw): Promise<void> {
-    this.ledger.report(from, spent, { keepsLease: children > 0 });
+  private async answer(draw: Draw): Promise<void> {
+    const { from, serial, spent, spent_usd = 0, children, wants_lease = false } = draw;
+    this.ledger.report(from, { tokens: spent, usd: spent_usd }, { keepsLease: children > 0 });
     if (wants_lease) this.usesLeases ||= patched('leases');
     const drawAndLease = async (): Promise<Allowance> => {
       const allowance = await this.drawLeased({ wantsLease: wants_lease });
       // Half stays behind, so that a sibling seldom has to wait for a recall.
-      const share = Math.floor(this.unleased() / (2 * this.width));
-      const lease = wants_lease && allowance.tokens > 0 ? Math.max(share, 0) : 0;
-      this.ledger.lease(from, lease);
-      return { ...allowance, lease };
+      const share = divided(this.unleased(), 2 * this.width);
+      if (!wants_lease || !hasRoom(fromLease(allowance)) || !hasRoom(share))
+        return { ...allowance, lease: 0 };
+      this.ledger.lease(from, share);
+      return { ...allowance, lease: share.tokens, lease_usd: toLease(share).usd };
     };
     try {
-      const allowance =
-        this.usesLeases && children === 0 ? this.inOrder(drawAndLease) : this.drawExact(children);
+      const isLeased = this.usesLeases && children === 0;
+      const allowance = draw.gives_back
+        ? toAllowance(NOTHING)
+        : isLeased
+          ? this.inOrder(drawAndLease)
+          : this.drawExact(children);
       await getExternalWorkflowHandle(from).signal(allowSignal, { ...(await allowance), serial });
     } catch {
       // The child has closed, or it is being cancelled with us. Either way nobody waits for the answer.
@@ -110,9 +142,10 @@ export class TreeBudget {
   }
 
   private async drawLeased(options: { wantsLease: boolean }): Promise<Allowance> {
-    if (this.unleased() <= 0) await this.recallLeases();
-    else if (this.parent !== undefined) {
-      return { tokens: Math.min(this.budget(), this.granted.allowedUpTo) - this.spent(), children: 0 };
+    if (!hasRoom(this.unleased())) await this.recallLeases();
+    else if (this.granted) {
+      const left = minus(least(this.budget(), this.granted.allowedUpTo), this.spent());
+      return toAllowance(left, this.granted.leasedUpTo.usd < Infinity);
     }
     return this.drawExact(0, options);
   }
@@ -120,25 +153,48 @@ export class TreeBudget {
   private async drawExact(children: number, { wantsLease = false } = {}): Promise<Allowance> {
     if (historyIsFull(this.run)) return HISTORY_FULL;
     const spent = this.spent();
-    const tokens = this.budget() - spent;
+    const left = minus(this.budget(), spent);
     if (this.parent === undefined) {
+      if (this.link && children === 0 && hasRoom(left)) return this.drawFromTenant(this.link);
       const admitted = Math.min(
         children,
         this.run.resolved.agent.limits.max_delegations_per_tree - this.treeSize,
       );
       this.treeSize += admitted;
-      return { tokens, children: admitted };
+      return { ...toAllowance(left), children: admitted };
     }
-    const above = await this.ask(this.parent, { spent, children, wants_lease: wantsLease });
-    return { ...above, tokens: Math.min(tokens, above.tokens) };
+    const above = await this.ask(this.parent, spent, { children, wants_lease: wantsLease });
+    return {
+      ...above,
+      ...toAllowance(least(left, fromLease(above)), above.counts_cost),
+      children: above.children,
+    };
   }
 
-  private async ask(parent: string, draw: Omit<Draw, 'from' | 'serial'>): Promise<Allowance> {
+  private async drawFromTenant(link: LedgerLink): Promise<Allowance> {
+    if (!hasRoom(minus(link.leasedUpTo, this.spent()))) {
+      const refusal = await link.ask('lease', this.spent());
+      if (refusal) return { tokens: 0, children: 0, refusal };
+    }
+    return toAllowance(minus(this.budget(), this.spent()), link.leasedUpTo.usd < Infinity);
+  }
+
+  private async ask(
+    parent: string,
+    spent: Spend,
+    draw: Pick<Draw, 'children' | 'wants_lease' | 'gives_back'>,
+  ): Promise<Allowance> {
     const serial = ++this.serial;
-    if (draw.children === 0) this.granted = { leasedUpTo: 0, allowedUpTo: 0 };
+    if (draw.children === 0) this.granted = undefined;
     try {
       const from = this.run.journal.delegation_id;
-      await getExternalWorkflowHandle(parent).signal(drawSignal, { from, serial, ...draw });
+      await getExternalWorkflowHandle(parent).signal(drawSignal, {
+        from,
+        serial,
+        spent: spent.tokens,
+        spent_usd: spent.usd,
+        ...draw,
+      });
     } catch (error) {
       if (isCancellation(error)) throw error;
       // If the parent has closed, its request to cancel is on the way and will cut this sleep short.
@@ -147,9 +203,12 @@ export class TreeBudget {
       return HISTORY_FULL;
     }
     await condition(() => this.answers.has(serial));
-    const { lease, ...answer } = this.answers.get(serial) ?? HISTORY_FULL;
+    const { lease, lease_usd, ...answer } = this.answers.get(serial) ?? HISTORY_FULL;
     this.answers.delete(serial);
-    if (lease) this.granted = { leasedUpTo: draw.spent + lease, allowedUpTo: draw.spent + answer.tokens };
+    if (lease) {
+      const leasedUpTo = plus(spent, fromLease({ tokens: lease, usd: lease_usd }));
+      this.granted = { leasedUpTo, allowedUpTo: plus(spent, fromLease(answer)) };
+    }
     return answer;
   }
 
@@ -162,33 +221,42 @@ export class TreeBudget {
 
   private async returnLease(): Promise<void> {
     await this.inOrder(async () => {
-      if (this.parent === undefined || this.granted.leasedUpTo === 0) return;
+      if (!this.granted && !this.link) return;
       await this.recallLeases();
-      await this.ask(this.parent, { spent: this.spent(), children: 0 });
+      if (this.parent === undefined) await this.link?.returnLease(this.spent());
+      else await this.ask(this.parent, this.spent(), { children: 0, gives_back: true });
     }).catch(() => {
       // This delegation is being cancelled, and its ending frees the lease.
     });
   }
 
-  /** One draw for tokens at a time, so that a delegation holds at most one lease. */
+  /** One draw for a model call at a time, so that a delegation holds at most one lease. */
   private inOrder<Result>(work: () => Promise<Result>): Promise<Result> {
     const result = this.queue.then(work, work);
     this.queue = result;
     return result;
   }
 
-  private budget(): number {
-    return this.run.resolved.agent.limits.token_budget;
+  private budget(): Spend {
+    const { token_budget, cost_budget_usd } = this.run.resolved.agent.limits;
+    return fromLease({ tokens: token_budget, usd: cost_budget_usd });
   }
 
-  private spent(): number {
-    return tokensOf(this.run.totals.now().usage) + this.ledger.spent();
+  private spent(): Spend {
+    return plus(spendOf(this.run.totals.now()), this.ledger.spent());
   }
 
-  /** What may still be spent or leased here without asking the parent. */
-  private unleased(): number {
-    const limit =
-      this.parent === undefined ? this.budget() : Math.min(this.budget(), this.granted.leasedUpTo);
-    return limit - this.spent() - this.ledger.leased();
+  /** What may still be spent or leased here without asking the parent, or the tenant's ledger. */
+  private unleased(): Spend {
+    const leasedUpTo =
+      this.parent === undefined ? this.link?.leasedUpTo : (this.granted?.leasedUpTo ?? NOTHING);
+    const limit = least(this.budget(), leasedUpTo ?? this.budget());
+    return minus(limit, plus(this.spent(), this.ledger.leased()));
   }
+}
+
+function toAllowance(left: Spend, countsCostAbove = false): Allowance {
+  const { usd } = toLease(left);
+  const counts_cost = countsCostAbove || usd !== undefined;
+  return { tokens: left.tokens, children: 0, ...(counts_cost && { usd, counts_cost }) };
 }

@@ -1,6 +1,9 @@
+import { minus, most, NOTHING, plus } from '../spend.js';
+import type { Spend } from '../stored/quota.js';
+
 interface Account {
-  spent: number;
-  leasedUpTo: number;
+  spent: Spend;
+  leasedUpTo: Spend | undefined;
 }
 
 /** What a delegation's running children have said they spent, and how much more each may spend unasked. */
@@ -10,35 +13,35 @@ export class ChildLedger {
   /** A child drops out once it is in `ended`, because from then on the journal holds its usage. */
   constructor(private readonly ended: ReadonlySet<string>) {}
 
-  report(child: string, spent: number, { keepsLease }: { keepsLease: boolean }): void {
-    const leasedUpTo = keepsLease ? (this.accounts.get(child)?.leasedUpTo ?? 0) : 0;
+  report(child: string, spent: Spend, { keepsLease }: { keepsLease: boolean }): void {
+    const leasedUpTo = keepsLease ? this.accounts.get(child)?.leasedUpTo : undefined;
     this.accounts.set(child, { spent, leasedUpTo });
   }
 
-  lease(child: string, tokens: number): void {
+  lease(child: string, lease: Spend): void {
     const account = this.accounts.get(child);
-    if (account && tokens > 0) account.leasedUpTo = account.spent + tokens;
+    if (account) account.leasedUpTo = plus(account.spent, lease);
   }
 
   free(child: string): void {
     const account = this.accounts.get(child);
-    if (account) account.leasedUpTo = 0;
+    if (account) account.leasedUpTo = undefined;
   }
 
-  spent(): number {
-    return this.running().reduce((sum, [, { spent }]) => sum + spent, 0);
+  spent(): Spend {
+    return this.running().reduce((sum, [, { spent }]) => plus(sum, spent), NOTHING);
   }
 
   /** The part of the leases that has not been reported as spent. */
-  leased(): number {
+  leased(): Spend {
     return this.running().reduce(
-      (sum, [, { spent, leasedUpTo }]) => sum + Math.max(leasedUpTo - spent, 0),
-      0,
+      (sum, [, { spent, leasedUpTo = NOTHING }]) => plus(sum, most(minus(leasedUpTo, spent), NOTHING)),
+      NOTHING,
     );
   }
 
   leaseholders(): string[] {
-    return this.running().flatMap(([child, { leasedUpTo }]) => (leasedUpTo > 0 ? [child] : []));
+    return this.running().flatMap(([child, { leasedUpTo }]) => (leasedUpTo ? [child] : []));
   }
 
   private running(): [string, Account][] {

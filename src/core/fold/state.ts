@@ -67,9 +67,15 @@ export function workspaceOf(journal: Journal): WorkspaceRef | null {
   return holder?.workspace ?? null;
 }
 
-export function deadlineOf(journal: Journal): string {
-  const deadline = journal.entries.find(isModelRound)?.deadline ?? resolvedOf(journal).deadline;
+/** `moved` is what the first model round, which is not in the journal yet, makes of the deadline. */
+export function deadlineOf(journal: Journal, moved?: string): string {
+  const deadline = moved ?? journal.entries.find(isModelRound)?.deadline ?? resolvedOf(journal).deadline;
   return new Date(Date.parse(deadline) + waitedMs(journal)).toISOString();
+}
+
+/** Whether the delegation's tree counts towards a tenant's quota. */
+export function isUnderQuota(journal: Journal): boolean {
+  return journal.request.parent?.under_quota ?? first(journal, 'resolved')?.ticket !== undefined;
 }
 
 /** Whether the agent is resolved, and the run has yet to be given its first place under its tenant's quota. */

@@ -24,7 +24,10 @@ export interface Spend {
 }
 
 /** How much more may be spent without asking again. An absent amount has no limit. */
-export type Lease = Partial<Spend>;
+export interface Lease {
+  tokens?: number | undefined;
+  usd?: number | undefined;
+}
 
 /** A root's first request to the ledger. Its ID is that of the run. With `lease`, it was admitted at once. */
 export interface Ticket {
@@ -32,25 +35,27 @@ export interface Ticket {
   lease?: Lease;
 }
 
-/** Asks for a place if the run has none, and for a new lease. It gives back the old lease. */
-export interface PlaceRequest {
-  /** Each answer repeats it. */
+/** One run of a delegation. A reset begins another run, which needs a place of its own. */
+export interface RunKey {
+  delegation_id: string;
+  run_id: string;
+}
+
+/** Every request reports what the run has spent, and gives back its lease. */
+export interface PlaceRequest extends RunKey {
+  /** The answer repeats it. */
   id: string;
   /** Counts a run's requests, so that a late copy of an earlier one is ignored. */
   serial: number;
-  delegation_id: string;
-  run_id: string;
+  /** `start` and `return` ask for a place and a lease. `nothing` gets no answer. */
+  wants: 'start' | 'return' | 'lease' | 'nothing';
   /** The start of the chat's hash. */
   chat: string;
   created_at: string;
   /** By the run's whole tree, so far. */
   spent: Spend;
-  /** The part of `spent` that the run has reported before. It matters to a ledger that has no account of the run. */
+  /** The part of `spent` that has been reported before, for a ledger that has no account of the run. */
   reported: Spend;
-  /** It has had a place before, so it goes ahead of newcomers. */
-  returning?: true;
-  /** It only gives back its lease, and expects no answer. */
-  wants_nothing?: true;
   /** As a worker has just read it. */
   quota?: Quota;
 }
@@ -62,7 +67,50 @@ export interface Leaving {
   spent?: Spend;
 }
 
-/** What the ledger tells a run about the request `id`. */
-export type Notice = { id: string; delegation_id: string; run_id: string } & (
-  { kind: 'granted'; lease: Lease } | { kind: 'refused'; failure: Failure } | { kind: 'recalled' }
-);
+export type LedgerMessage =
+  { signal: typeof LEDGER_ASK; payload: PlaceRequest } | { signal: typeof LEDGER_LEAVE; payload: Leaving };
+
+/** What the ledger tells a run about its request `id`. */
+export type Notice = RunKey & { id: string } & (
+    { kind: 'granted'; lease: Lease } | { kind: 'refused'; failure: Failure } | { kind: 'recalled' }
+  );
+
+export interface Account
+  extends RunKey, Pick<PlaceRequest, 'id' | 'serial' | 'chat' | 'created_at' | 'spent'> {
+  /** An `arrived` run has not been let into the queue yet. A `renewing` one has a place, and waits for a lease. */
+  state: 'arrived' | 'queued' | 'returning' | 'renewing' | 'running';
+  asked_at: number;
+  /** The UTC day that its unreported spending counts towards. */
+  day: string;
+  lease?: Lease | undefined;
+  recalled?: boolean | undefined;
+}
+
+/** All that a ledger knows: the input of its workflow, and the answer to its query. */
+export interface LedgerState {
+  format: number;
+  quota: Quota;
+  /** Set while the `quotas` function fails. Nothing is admitted then. */
+  paused: boolean;
+  day: string;
+  /** What runs have reported on that day. */
+  spent: Spend;
+  /** Oldest delegation first. */
+  accounts: Account[];
+  /** Notices that have not been sent yet. */
+  outbox: Notice[];
+  /** When the last finished check began. */
+  checked_at: number;
+}
+
+/** The runs that a check looks at. */
+export interface CheckOrder {
+  holders: RunKey[];
+  waiters: RunKey[];
+}
+
+export interface CheckResult {
+  ended: Leaving[];
+  /** `null` when the `quotas` function failed. Absent when no run was left to tell the tenant by. */
+  quota?: Quota | null;
+}

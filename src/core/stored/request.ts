@@ -53,6 +53,8 @@ export interface Parent {
   delegates: string[];
   /** What the child's `share_in` is taken from. */
   workspace: WorkspaceRef | null;
+  /** Set when the tree holds a place under its tenant's quota. */
+  under_quota?: true;
 }
 
 /** The workflow's input. */

@@ -1,0 +1,73 @@
+import type { Client } from '@temporalio/client';
+import { emptyLedger } from '../../core/quota/ledger.js';
+import { LEDGER_WORKFLOW } from '../../core/stored/names.js';
+import {
+  type Lease,
+  LEDGER_ASK,
+  type LedgerMessage,
+  type LedgerState,
+  type PlaceRequest,
+} from '../../core/stored/quota.js';
+import { readLedger } from '../../history/ledger.js';
+import { rpc, unlessMissing } from '../../temporal/rpc.js';
+
+/**
+ * An update holds up the workflow task that resolves the agent, and the ledger needs a workflow task to answer it.
+ * So only a few are sent at once, and none is awaited for long.
+ */
+const UPDATES = { atOnce: 4, deadlineMs: 500 };
+
+/** Reaches the ledgers of one task queue, and starts one that is not running. */
+export class LedgerClient {
+  private updates = 0;
+
+  constructor(
+    private readonly client: Client,
+    private readonly taskQueue: string,
+  ) {}
+
+  /**
+   * Returns the lease if the ledger gives a place at once. That saves the run a workflow task, and is only a short
+   * cut: whenever an update does not work, the same request goes as a signal, and so does its answer.
+   */
+  async ask(id: string, request: PlaceRequest): Promise<Lease | undefined> {
+    const answer = this.updates < UPDATES.atOnce ? await this.tryUpdate(id, request) : undefined;
+    if (answer === undefined) await this.tell(id, { signal: LEDGER_ASK, payload: request });
+    return answer ?? undefined;
+  }
+
+  async tell(id: string, { signal, payload }: LedgerMessage): Promise<void> {
+    const { client, taskQueue } = this;
+    const signalled = rpc(client, () => client.workflow.getHandle(id).signal(signal, payload));
+    if (await unlessMissing(signalled.then(() => true))) return;
+
+    const state = await this.stateToStartFrom(id);
+    await rpc(client, () =>
+      client.workflow.signalWithStart(LEDGER_WORKFLOW, {
+        workflowId: id,
+        taskQueue,
+        args: [state],
+        signal,
+        signalArgs: [payload],
+        staticSummary: 'A tenant’s quota: its places, its queue and its day’s allowance',
+        priority: { fairnessKey: `ledger-${id.slice(-16)}` },
+      }),
+    );
+  }
+
+  private async tryUpdate(id: string, request: PlaceRequest): Promise<Lease | null | undefined> {
+    const handle = this.client.workflow.getHandle(id);
+    const update = () => handle.executeUpdate<Lease | null, [PlaceRequest]>(LEDGER_ASK, { args: [request] });
+    this.updates += 1;
+    return rpc(this.client, update, UPDATES)
+      .catch(() => undefined)
+      .finally(() => (this.updates -= 1));
+  }
+
+  /** A ledger that an operator has ended is taken up where it stopped. An answer to its recalls may have been lost. */
+  private async stateToStartFrom(id: string): Promise<LedgerState> {
+    const state = await readLedger(this.client, id);
+    if (!state) return emptyLedger(Date.now());
+    return { ...state, accounts: state.accounts.map(({ recalled, ...account }) => account) };
+  }
+}

@@ -1,0 +1,212 @@
+/**
+ * One tenant's places and its day's allowance. Messages only change the accounts. `decide` then grants, refuses
+ * and recalls, by putting notices in the outbox.
+ *
+ * The allowance is leased in blocks, so that a run seldom has to ask. Only spending that has been reported can
+ * lead to a refusal. While the rest is merely leased, the leases are recalled and whoever asks has to wait.
+ */
+import type { Failure } from '../errors.js';
+import { MOST_ACCOUNTS } from '../limits/limits.js';
+import { fromLease, hasRoom, minus, most, NOTHING, plus, toLease } from '../spend.js';
+import type {
+  Account,
+  CheckResult,
+  Leaving,
+  LedgerState,
+  PlaceRequest,
+  Quota,
+  RunKey,
+  Spend,
+} from '../stored/quota.js';
+import { dayOf } from './day.js';
+import { allowanceSpent, QUEUE_FULL } from './refusals.js';
+import { holdsPlace, Round } from './round.js';
+
+export function emptyLedger(now: number): LedgerState {
+  return {
+    format: 2,
+    quota: {},
+    paused: false,
+    day: dayOf(now),
+    spent: NOTHING,
+    accounts: [],
+    outbox: [],
+    checked_at: 0,
+  };
+}
+
+export class Ledger {
+  /** Whether a refusal waits for a check, which may find a free place or a raised quota. */
+  needsCheck = false;
+
+  constructor(readonly state: LedgerState) {}
+
+  ask(request: PlaceRequest, now: number): void {
+    const { id, serial, wants, spent, quota } = request;
+    this.turnDay(now);
+    if (quota) this.setQuota(quota);
+    const known = this.find(request.run_id);
+    if (known && serial <= known.serial) {
+      // The run asks again because it has had no answer.
+      if (serial === known.serial && known.state === 'running') this.sendGrant(known);
+      return;
+    }
+    const account = known ?? this.open(request);
+    if (!account) return;
+    this.charge(account, spent);
+    Object.assign(account, {
+      id,
+      serial,
+      asked_at: now,
+      day: this.state.day,
+      lease: undefined,
+      recalled: undefined,
+    });
+    if (account.state === 'running' && wants !== 'nothing') account.state = 'renewing';
+  }
+
+  leave({ run_id, spent }: Leaving): void {
+    const account = this.find(run_id);
+    if (!account) return;
+    if (spent) this.charge(account, spent);
+    this.close(account);
+  }
+
+  /** Takes in what a check that began at `began` has found. */
+  checked({ ended, quota }: CheckResult, began: number): void {
+    for (const leaving of ended) this.leave(leaving);
+    if (quota) this.setQuota(quota);
+    else if (quota === null) this.state.paused = true;
+    this.state.checked_at = began;
+  }
+
+  decide(now: number): void {
+    this.turnDay(now);
+    this.needsCheck = false;
+    const round = new Round(this.state, this.unleased());
+    const inState = (...states: Account['state'][]): Account[] =>
+      this.state.accounts.filter(({ state }) => states.includes(state));
+
+    for (const account of inState('renewing')) this.lease(account, round);
+    for (const account of inState('returning')) {
+      // It has an answer to act on, so it gets its place even if no allowance is left.
+      if (round.takePlace(account)) this.grant(account, round);
+    }
+    for (const account of inState('arrived', 'queued')) {
+      if (!hasRoom(this.unspent()) || round.takePlace(account)) this.lease(account, round);
+      else if (account.state === 'queued' || round.joinQueue()) account.state = 'queued';
+      else this.refuseOnceChecked(account, QUEUE_FULL);
+    }
+    const isShort = round.isShort || round.unleased.tokens < 0 || round.unleased.usd < 0;
+    for (const account of inState('running'))
+      if (isShort || account.day !== this.state.day) this.recall(account);
+  }
+
+  /** What runs may still spend today without asking. */
+  leased(): Spend {
+    const { accounts, day } = this.state;
+    return accounts.reduce(
+      (sum, account) => (account.lease && account.day === day ? plus(sum, fromLease(account.lease)) : sum),
+      NOTHING,
+    );
+  }
+
+  private lease(account: Account, round: Round): void {
+    const unspent = this.unspent();
+    if (!hasRoom(unspent)) this.refuseOnceChecked(account, allowanceSpent(unspent, this.state.day));
+    else if (hasRoom(round.unleased)) this.grant(account, round);
+    else round.isShort = true;
+  }
+
+  private grant(account: Account, round: Round): void {
+    Object.assign(account, {
+      state: 'running',
+      day: this.state.day,
+      lease: toLease(round.takeLease(account)),
+    });
+    this.sendGrant(account);
+  }
+
+  private sendGrant(account: Account): void {
+    if (account.lease)
+      this.state.outbox.push({ ...addressOf(account), kind: 'granted', lease: account.lease });
+  }
+
+  private recall(account: Account): void {
+    if (!account.lease || account.recalled) return;
+    account.recalled = true;
+    this.state.outbox.push({ ...addressOf(account), kind: 'recalled' });
+  }
+
+  /** A run that holds a place keeps it until it has ended. */
+  private refuseOnceChecked(account: Account, failure: Failure): void {
+    if (this.state.checked_at < account.asked_at) {
+      this.needsCheck = true;
+      return;
+    }
+    this.state.outbox.push({ ...addressOf(account), kind: 'refused', failure });
+    if (holdsPlace(account)) account.state = 'running';
+    else this.close(account);
+  }
+
+  private open(request: PlaceRequest): Account | undefined {
+    const { accounts, outbox, day } = this.state;
+    const { wants, serial, chat, created_at, reported } = request;
+    if (wants === 'nothing') return undefined;
+    if (wants === 'start' && accounts.length >= MOST_ACCOUNTS) {
+      outbox.push({ ...addressOf(request), kind: 'refused', failure: QUEUE_FULL });
+      return undefined;
+    }
+    const state = wants === 'start' ? 'arrived' : 'returning';
+    const account: Account = {
+      ...addressOf(request),
+      serial,
+      chat,
+      created_at,
+      state,
+      spent: reported,
+      day,
+      asked_at: 0,
+    };
+    accounts.splice(accounts.findLastIndex((other) => other.created_at <= created_at) + 1, 0, account);
+    return account;
+  }
+
+  private close(account: Account): void {
+    this.state.accounts.splice(this.state.accounts.indexOf(account), 1);
+  }
+
+  /** Spending counts towards the day that allowed it, so a late report takes nothing from the next day. */
+  private charge(account: Account, spent: Spend): void {
+    const total = most(spent, account.spent);
+    if (account.day === this.state.day)
+      this.state.spent = plus(this.state.spent, minus(total, account.spent));
+    account.spent = total;
+  }
+
+  turnDay(now: number): void {
+    const day = dayOf(now);
+    if (day > this.state.day) Object.assign(this.state, { day, spent: NOTHING });
+  }
+
+  private setQuota(quota: Quota): void {
+    Object.assign(this.state, { quota, paused: false });
+  }
+
+  private find(runId: string): Account | undefined {
+    return this.state.accounts.find(({ run_id }) => run_id === runId);
+  }
+
+  private unspent(): Spend {
+    const { quota, spent } = this.state;
+    return minus(fromLease({ tokens: quota.tokens_per_day, usd: quota.usd_per_day }), spent);
+  }
+
+  private unleased(): Spend {
+    return minus(this.unspent(), this.leased());
+  }
+}
+
+function addressOf({ id, delegation_id, run_id }: RunKey & { id: string }): RunKey & { id: string } {
+  return { id, delegation_id, run_id };
+}

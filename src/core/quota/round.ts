@@ -1,0 +1,61 @@
+import { divided, least, minus, most, NOTHING } from '../spend.js';
+import type { Account, LedgerState, Spend } from '../stored/quota.js';
+
+/** A lease leaves room for this many more runs than hold a place now. */
+const SPARE_SHARES = 4;
+
+export function holdsPlace({ state }: Account): boolean {
+  return state === 'running' || state === 'renewing';
+}
+
+/** What is left to hand out during one pass over the accounts. */
+export class Round {
+  /** Whether a run has to wait because the allowance that is left is all leased. */
+  isShort = false;
+  private places = 0;
+  private queued = 0;
+  private readonly placesByChat = new Map<string, number>();
+
+  constructor(
+    private readonly ledger: LedgerState,
+    public unleased: Spend,
+  ) {
+    for (const account of ledger.accounts) {
+      if (holdsPlace(account)) this.count(account);
+      else if (account.state === 'queued') this.queued += 1;
+    }
+  }
+
+  takePlace(account: Account): boolean {
+    const { max_running = Infinity, max_running_per_chat = Infinity } = this.ledger.quota;
+    const isFull =
+      this.places >= max_running || (this.placesByChat.get(account.chat) ?? 0) >= max_running_per_chat;
+    if (isFull || this.ledger.paused) return false;
+    this.count(account);
+    if (account.state === 'queued') this.queued -= 1;
+    return true;
+  }
+
+  joinQueue(): boolean {
+    const hasRoom = this.queued < (this.ledger.quota.max_queued ?? Infinity);
+    if (hasRoom) this.queued += 1;
+    return hasRoom;
+  }
+
+  /**
+   * An even share, or as much as the run has spent so far if that is more. So a long run's leases double, and it
+   * asks only a few times. Half of what is left always stays behind, so that others seldom wait for a recall.
+   */
+  takeLease({ spent }: Account): Spend {
+    const left = most(this.unleased, NOTHING);
+    const share = divided(left, 2 * (this.places + SPARE_SHARES));
+    const lease = least(most(share, spent), divided(left, 2));
+    this.unleased = minus(this.unleased, lease);
+    return lease;
+  }
+
+  private count({ chat }: Account): void {
+    this.places += 1;
+    this.placesByChat.set(chat, (this.placesByChat.get(chat) ?? 0) + 1);
+  }
+}

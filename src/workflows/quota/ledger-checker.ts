@@ -1,0 +1,58 @@
+import { CancellationScope, proxyActivities, sleep } from '@temporalio/workflow';
+import type { Activities } from '../../activities/index.js';
+import { checkIntervalMs, toCheck } from '../../core/quota/checks.js';
+import { endOf } from '../../core/quota/day.js';
+import type { Ledger } from '../../core/quota/ledger.js';
+import { activityName } from '../../core/stored/format.js';
+import type { Inbox } from './ledger-inbox.js';
+
+/** Runs the checks beside the main loop, and wakes that loop when one is due or done, and at the end of the day. */
+export class Checker {
+  private isChecking = false;
+  private turn = 0;
+  private lastCheckAt = Date.now();
+  private readonly alarms = new Set<number>();
+
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly inbox: Inbox,
+  ) {}
+
+  checkIfDue(): void {
+    if (this.isChecking) return;
+    const { accounts, day } = this.ledger.state;
+    const now = Date.now();
+    const due = this.lastCheckAt + checkIntervalMs(accounts, this.lastCheckAt - this.inbox.lastMessageAt);
+    if (accounts.length === 0) this.wakeAt(endOf(day));
+    else if (this.ledger.needsCheck || now >= due) void CancellationScope.nonCancellable(() => this.check());
+    else this.wakeAt(Math.min(due, endOf(day)));
+  }
+
+  private async check(): Promise<void> {
+    const { ledger, inbox } = this;
+    const [began, quotasHeard] = [Date.now(), inbox.quotasHeard];
+    const activities = proxyActivities({
+      summary: 'look for ended runs and a changed quota',
+      startToCloseTimeout: '15 seconds',
+      retry: { initialInterval: '250 ms', maximumInterval: '5 seconds' },
+    });
+    const checkLedger = activities[activityName('checkLedger', 2)] as Activities['checkLedger'];
+    this.isChecking = true;
+    const { ended, quota } = await checkLedger(toCheck(ledger.state.accounts, this.turn++));
+    // A quota that came with a request meanwhile may be the newer one.
+    ledger.checked({ ended, ...(quotasHeard === inbox.quotasHeard && { quota }) }, began);
+    this.isChecking = false;
+    this.lastCheckAt = Date.now();
+    inbox.hasNews = true;
+  }
+
+  /** A timer is never cancelled, because that would add two events to history for each message. */
+  private wakeAt(time: number): void {
+    if ([...this.alarms].some((alarm) => alarm <= time)) return;
+    this.alarms.add(time);
+    void CancellationScope.nonCancellable(() => sleep(Math.max(time - Date.now(), 1))).then(() => {
+      this.alarms.delete(time);
+      this.inbox.hasNews = true;
+    });
+  }
+}
