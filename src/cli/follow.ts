@@ -13,7 +13,7 @@ const LONG_IN_QUEUE_MS = 10_000;
 
 /** `chat.wait`, with progress on standard error. The end comes from the wait, so a slow refresh never delays it. */
 export async function follow(chat: Chat, ids: string[], options: WaitOptions): Promise<Delegation[]> {
-  const view = progressView();
+  const view = new ProgressView();
   const ended = new AbortController();
   const unfinished = new Set(ids);
   let hinted = false;

@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import { addAdmin } from './commands/admin.js';
 import { addAgents } from './commands/agents.js';
+import { addAnswer, addApprove, addDeny } from './commands/answer.js';
 import { addApply } from './commands/apply.js';
 import { addCancel } from './commands/cancel.js';
 import { addCollect } from './commands/collect.js';
@@ -19,6 +20,7 @@ import { addServe } from './commands/serve.js';
 import { addSteer } from './commands/steer.js';
 import { addTranscript } from './commands/transcript.js';
 import { addWait } from './commands/wait.js';
+import { addWatch } from './commands/watch.js';
 import { addWorker } from './commands/worker.js';
 import { printable } from './output/terminal.js';
 import { VERSION } from './version.js';
@@ -26,7 +28,8 @@ import { VERSION } from './version.js';
 /** A command's file imports nothing heavy at its top: Temporal, zod and providers load inside its action. */
 const COMMANDS: Record<string, ((program: Command) => void)[]> = {
   'Start here:': [addDemo, addInit, addRun],
-  'Follow and control delegations:': [addList, addGet, addWait, addSteer, addCancel],
+  'Follow and control delegations:': [addList, addGet, addWait, addWatch, addSteer, addCancel],
+  'Settle what a delegation asks:': [addApprove, addDeny, addAnswer],
   'Get the work back:': [addDiff, addApply, addCollect],
   'Audit:': [addRecord, addEvents, addTranscript],
   'Serve and operate:': [addDev, addWorker, addServe, addMcp, addAgents, addDoctor, addAdmin],

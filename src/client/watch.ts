@@ -8,6 +8,8 @@ import { sha256 } from '../store/sha256.js';
 import { parseArgument } from './arguments.js';
 import type { Caller } from './caller.js';
 import { find } from './find.js';
+import type { Located } from './located.js';
+import { journalOf } from './read.js';
 import { TextWatcher } from './text-watcher.js';
 
 export interface WatchOptions {
@@ -45,7 +47,7 @@ export async function* watchJournal(
   options: unknown,
 ): AsyncGenerator<{ event: WatchEvent; journal: Journal }, void> {
   const { after, text, signal } = parseArgument('watch', watchSchema, options ?? {});
-  const { execution, archived } = await find(caller, id, 'read');
+  const located = await find(caller, id, 'read');
   if (signal?.aborted) return;
   const texts = text ? new TextWatcher(caller) : undefined;
   const stopping = new AbortController();
@@ -53,9 +55,7 @@ export async function* watchJournal(
   signal?.addEventListener('abort', stop);
 
   try {
-    const snapshots = archived
-      ? onlySnapshot(archived.journal)
-      : caller.journals.follow(execution.workflowId, caller.keys, stopping.signal);
+    const snapshots = snapshotsOf(caller, located, stopping.signal);
     let passed: string[] | undefined;
     for (let next = snapshots.next(); ;) {
       const { value: snapshot } = await next;
@@ -86,6 +86,16 @@ export async function* watchJournal(
 // eslint-disable-next-line @typescript-eslint/require-await -- It stands in for a feed.
 async function* onlySnapshot(journal: Journal): AsyncGenerator<Snapshot, void> {
   yield { journal, closed: true };
+}
+
+/** A delegation that has closed is read once, from history or from the archive. */
+async function* snapshotsOf(
+  caller: Caller,
+  located: Located,
+  signal: AbortSignal,
+): AsyncGenerator<Snapshot, void> {
+  if (located.open) yield* caller.journals.follow(located.execution.workflowId, caller.keys, signal);
+  else yield { journal: await journalOf(caller.client, located), closed: true };
 }
 
 /** Watchers of one delegation share its snapshots, and so they share the fold of each. */

@@ -1,10 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { getEventListeners } from 'node:events';
-import { expect, it } from 'vitest';
+import { join } from 'node:path';
+import { expect, it, onTestFinished } from 'vitest';
 import { JournalFeeds } from '../../src/client/journal-feeds.js';
+import { openHost } from '../../src/client/open-host.js';
 import { PollBudget } from '../../src/client/poll-budget.js';
 import type { Snapshot } from '../../src/history/follow.js';
 import { readJournal } from '../../src/history/read.js';
+import { startServer } from '../../src/server/embedded-server.js';
+import { folderWith } from '../support/folders.js';
 import { agent, latch, type Script, setUp } from '../support/harness.js';
 import { tool } from '../support/tools.js';
 
@@ -105,6 +109,23 @@ it('follows the new run after a reset, and ends on a real termination', async ()
     journal: await readJournal(temporal, { workflowId }),
     closed: true,
   });
+});
+
+it('rides out a restart of the server', async () => {
+  const dbFile = join(folderWith(), 'temporal.db');
+  let server = await startServer({ dbFile, uiPort: false });
+  onTestFinished(() => server.stop());
+  const { start, temporal, where } = await setUp([], {}, { worker: false, address: server.address });
+  const host = openHost(where);
+  onTestFinished(() => host.close());
+  const id = await start();
+  const snapshots = host.journals.follow(id, OWNER);
+  await snapshots.next();
+
+  await server.stop();
+  server = await startServer({ dbFile, uiPort: false, port: Number(server.address.split(':')[1]) });
+  await temporal.workflow.getHandle(id).terminate();
+  expect(await rest(snapshots)).toMatchObject([{ closed: true }]);
 });
 
 it('throws for a workflow that is not there', async () => {

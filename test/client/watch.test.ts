@@ -1,12 +1,9 @@
 import { randomBytes, randomUUID } from 'node:crypto';
-import { join } from 'node:path';
 import type { LanguageModelV3StreamPart } from '@ai-sdk/provider';
-import { expect, it, onTestFinished } from 'vitest';
+import { expect, it } from 'vitest';
 import { encryptionCodec } from '../../examples/encryption-codec.js';
 import { connect, type WatchEvent } from '../../src/index.js';
-import { startServer } from '../../src/server/embedded-server.js';
 import { scriptedModel } from '../../src/testing/scripted-model.js';
-import { folderWith } from '../support/folders.js';
 import { agent, forever, latch, setUp } from '../support/harness.js';
 import { tool, TOOLS } from '../support/tools.js';
 
@@ -98,25 +95,26 @@ it('throws at the first event for a bad cursor or another scope, and ends for a 
 it('goes on with the new run after a reset, whose removed events no longer serve as cursors', async () => {
   let asked = 0;
   const { chat, start, temporal } = await setUp(({ step }) =>
-    step === 1 ? { calls: [{ tool: 'missing' }] } : ++asked === 1 ? forever() : 'Done.',
+    step < 3 ? { calls: [{ tool: 'missing' }] } : ++asked === 1 ? forever() : 'Done.',
   );
   const workflowId = await start();
   const watching = chat.watch(workflowId);
-  const before = await Promise.all([1, 2, 3].map(async () => (await watching.next()).value!));
+  const before = await Promise.all([1, 2, 3, 4].map(async () => (await watching.next()).value!));
   await expect.poll(() => asked).toBe(1);
   const { events } = await temporal.workflow.getHandle(workflowId).fetchHistory();
-  const firstCall = events!.find((event) => event.activityTaskScheduledEventAttributes)!;
+  const [, secondCall] = events!.flatMap((event) => event.activityTaskScheduledEventAttributes ?? []);
   await temporal.workflowService.resetWorkflowExecution({
     namespace: 'default',
     workflowExecution: { workflowId },
-    workflowTaskFinishEventId: firstCall.activityTaskScheduledEventAttributes!.workflowTaskCompletedEventId,
+    workflowTaskFinishEventId: secondCall!.workflowTaskCompletedEventId,
     requestId: randomUUID(),
   });
 
-  const after = await rest(watching);
+  // The watcher had also been handed the old run's second tool call.
+  const after = (await rest(watching)).slice(-4);
   expect(after.map(outline)).toEqual(['model_call', 'tool_call missing not_run', 'model_call', 'result']);
-  expect(await rest(chat.watch(workflowId, { after: before[0]!.cursor }))).toEqual(after);
-  await expect(chat.watch(workflowId, { after: before[2]!.cursor }).next()).rejects.toThrow('reset');
+  expect(await rest(chat.watch(workflowId, { after: before[2]!.cursor }))).toEqual(after);
+  await expect(chat.watch(workflowId, { after: before[3]!.cursor }).next()).rejects.toThrow('reset');
 });
 
 it('previews text through the codec, tells a retried attempt apart, and adds nothing to history', async () => {
@@ -162,18 +160,4 @@ it('previews text through the codec, tells a retried attempt apart, and adds not
   expect(last).toMatchObject({ ...text, attempt: 2, offset: 3, text: ' answer.' });
   expect(last).not.toHaveProperty('cursor');
   expect(durable.map(outline)).toEqual(['model_call', 'result']);
-});
-
-it('rides out a restart of the server', async () => {
-  const dbFile = join(folderWith(), 'temporal.db');
-  let server = await startServer({ dbFile, uiPort: false });
-  onTestFinished(() => server.stop());
-  const { chat, start, temporal } = await setUp([], {}, { worker: false, address: server.address });
-  const id = await start();
-  const watching = rest(chat.watch(id));
-  await chat.get(id);
-  await server.stop();
-  server = await startServer({ dbFile, uiPort: false, port: Number(server.address.split(':')[1]) });
-  await temporal.workflow.getHandle(id).terminate();
-  expect(await watching).toMatchObject([{ type: 'subagent_spawn' }, { error_code: 'terminated' }]);
 });

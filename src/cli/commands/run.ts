@@ -10,9 +10,9 @@ import type { Chat } from '../../frontends/library/api.js';
 import { EXIT, interruption } from '../exit.js';
 import type { ChatFlags } from '../flags.js';
 import { chatCommand, commandLine, filled, positiveSeconds, repeated } from '../flags.js';
-import { follow } from '../follow.js';
 import { answerOf, collectedText, progressLine, spendingLine } from '../output/format.js';
 import { plural } from '../output/layout.js';
+import { adviceOn } from '../output/requests.js';
 import { note, print, printJson, warn } from '../output/terminal.js';
 import { textOrStdin } from '../read-stdin.js';
 import { resolveId } from '../resolve-id.js';
@@ -29,6 +29,7 @@ interface RunFlags extends ChatFlags {
   continues?: string;
   timeout?: number;
   tainted?: boolean;
+  attended?: boolean;
   detach?: boolean;
 }
 
@@ -49,6 +50,7 @@ export function addRun(program: Command): void {
     .option('--continues <id>', 'start from the transcript and files of a finished delegation', filled)
     .option('--timeout <seconds>', "lower the agent's time limit", positiveSeconds)
     .option('--tainted', 'the task or context holds untrusted content')
+    .option('--attended', 'ask here before a gated call, instead of denying it; allow questions')
     .option('--detach', 'print the ID and return at once')
     .action(run);
 }
@@ -58,7 +60,7 @@ async function run(agent: string, task: string, flags: RunFlags, command: Comman
     command.error('error: only one of the task and --context can be -');
   }
   const call = await readCall(agent, task, flags);
-  const { withChat } = await import('../session.js');
+  const [{ withChat }, { showLive }] = [await import('../session.js'), await import('../show-live.js')];
   const needs = { worker: true, store: flags.share !== undefined || flags.out !== undefined };
 
   await withChat(flags, needs, async (session) => {
@@ -68,15 +70,15 @@ async function run(agent: string, task: string, flags: RunFlags, command: Comman
     const signal = interruption();
     const started = await chat.delegate(
       { ...call, continues },
-      { workspace: process.cwd(), tainted: flags.tainted },
+      { workspace: process.cwd(), tainted: flags.tainted, attended: flags.attended },
     );
     const id = started.delegation_id;
     note(`Delegation ${id}`, 'dim');
     if (links) note(`Temporal UI: ${links.delegation(id)}`, 'dim');
 
     const taken = flags.detach ? await unlessRefused(chat, started) : started;
-    const [delegation = taken] =
-      flags.detach || isFinished(taken) ? [] : await follow(chat, [id], { signal });
+    const live = { flags, signal, write: note, attended: flags.attended };
+    const delegation = flags.detach || isFinished(taken) ? taken : await showLive(chat, id, live);
     if (flags.json) printJson(delegation);
     if (isFinished(delegation)) {
       await conclude(delegation, flags, session);
@@ -85,8 +87,9 @@ async function run(agent: string, task: string, flags: RunFlags, command: Comman
       note(`Follow it with: ${commandLine(['wait', id], flags)}`, 'dim');
     } else {
       note(`\nThe delegation goes on without this command (${progressLine(delegation)}).`);
-      note(`  To follow it: ${commandLine(['wait', id], flags)}`);
+      note(`  To follow it: ${commandLine(['watch', id], flags)}`);
       note(`  To stop it:   ${commandLine(['cancel', id], flags)}`);
+      for (const advice of adviceOn(delegation, flags)) note(advice);
       process.exitCode = EXIT.interrupted;
     }
   });

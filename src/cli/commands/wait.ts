@@ -7,6 +7,7 @@ import { chatCommand, scopeOf, seconds } from '../flags.js';
 import { follow } from '../follow.js';
 import { delegationText } from '../output/format.js';
 import { plural } from '../output/layout.js';
+import { adviceOn } from '../output/requests.js';
 import { note } from '../output/terminal.js';
 import { resolveId } from '../resolve-id.js';
 
@@ -17,7 +18,7 @@ interface WaitFlags extends ChatFlags {
 
 export function addWait(program: Command): void {
   chatCommand(program, 'wait')
-    .description('wait for delegations to end, showing their progress')
+    .description('wait for delegations to end or to ask for something, showing their progress')
     .argument('[ids...]', 'IDs or unique prefixes (default: all that are unfinished in this chat)')
     .addOption(new Option('--until <which>', 'which must end').choices(['all', 'any']).default('all'))
     .option('--timeout <seconds>', 'stop waiting then; the delegations go on', seconds)
@@ -47,6 +48,7 @@ async function wait(texts: string[], flags: WaitFlags): Promise<void> {
 
     const going = delegations.filter((delegation) => !isFinished(delegation));
     if (going.length > 0) note(`Still going on: ${plural(going.length, 'delegation')}.`);
+    for (const advice of going.flatMap((delegation) => adviceOn(delegation, flags))) note(advice);
     if (delegations.some(({ error_code }) => error_code !== null)) process.exitCode = EXIT.failure;
     if (signal.aborted) process.exitCode = EXIT.interrupted;
   });

@@ -7,6 +7,7 @@ import type {
   Delegation,
   ListRow,
   Output,
+  Progress,
   Usage,
 } from '../../core/public-data.js';
 import type { Message, ReplyPart } from '../../core/stored/message.js';
@@ -14,6 +15,7 @@ import { dollars } from '../../core/text/dollars.js';
 import { isObject } from '../../core/text/json.js';
 import { preview } from '../../core/text/text.js';
 import { duration, fields, indent, plural, table } from './layout.js';
+import { requestText } from './requests.js';
 
 export function rowsTable(rows: ListRow[]): string {
   return table([
@@ -28,16 +30,27 @@ export function rowsTable(rows: ListRow[]): string {
   ]);
 }
 
+const AWAITED: Record<NonNullable<Progress['waiting_for']>, string> = {
+  worker: 'a worker',
+  provider: 'the provider',
+  tool: 'a tool',
+  child: 'a child',
+  approval: 'an approval',
+  answer: 'an answer',
+  quota: 'the quota',
+};
+
 /** Where a delegation stands, in one line that changes only when it does. */
 export function progressLine(delegation: Delegation): string {
-  const { steps, tool_calls, tool_errors, denials, waiting_for, retry } = delegation.progress;
+  const { steps, tool_calls, tool_errors, denials, waiting_for, activity, retry } = delegation.progress;
   const parts = [
     delegation.cancel_requested && !isFinished(delegation) ? 'cancelling' : delegation.status,
     steps > 0 && plural(steps, 'step'),
     tool_calls > 0 && plural(tool_calls, 'tool call'),
     tool_errors > 0 && plural(tool_errors, 'tool error'),
     denials > 0 && plural(denials, 'denial'),
-    waiting_for && `waiting for ${waiting_for === 'provider' ? 'the' : 'a'} ${waiting_for}`,
+    waiting_for && `waiting for ${AWAITED[waiting_for]}`,
+    activity && preview(activity, 100),
     retry && `attempt ${retry.attempt}, after: ${preview(retry.cause, 160)}`,
   ];
   return parts.filter(Boolean).join(' · ');
@@ -86,8 +99,7 @@ export function delegationText(delegation: Delegation): string {
     children: children.join('\n') || null,
     warnings: warnings.join('\n') || null,
   });
-  const answer = answerOf(delegation);
-  return answer === '' ? facts : `${facts}\n\n${answer}`;
+  return [facts, ...delegation.requests.map(requestText), answerOf(delegation)].filter(Boolean).join('\n\n');
 }
 
 export function recordText(record: DelegateRecord): string {

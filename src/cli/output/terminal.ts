@@ -8,9 +8,22 @@ const UNSAFE = /[^\P{Cc}\t\n]|[\u202A-\u202E\u2066-\u2069]/gu;
 
 /** Spells unsafe characters out as JSON would. So they are seen, and a JSON text keeps its value. */
 export function printable(text: string): string {
-  return text
-    .replaceAll('\r\n', '\n')
-    .replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  return text.replaceAll('\r\n', '\n').replace(UNSAFE, spellOut);
+}
+
+/**
+ * All that shows as nothing, or as a plain space without being one: controls, format marks, fillers, variation
+ * selectors, unassigned characters and the empty Braille cell. Also a pile of marks, which can cover other lines.
+ */
+const UNSEEN = /(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]|\p{M}{4,}/gu;
+
+/** Stricter than `printable`, for text that a person must see exactly. It takes joined emoji apart. */
+export function visible(text: string): string {
+  return text.replace(UNSEEN, spellOut);
+}
+
+function spellOut(text: string): string {
+  return text.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
 /** A line of the command's result, on standard output. */

@@ -22,7 +22,8 @@ export function toEventStream(whole: Journal, closed: boolean): StreamItem[] {
   const journal = closed ? whole : withoutEnding(whole);
   const ending = endingOf(journal);
   // The spawn describes the agent, so it waits until that is known.
-  if (!ending && !first(journal, 'resolved')) return [];
+  const resolved = first(journal, 'resolved');
+  if (!ending && !resolved) return [];
 
   const items: StreamItem[] = [];
   function add(source: string, events: Unjoined[], reply?: EntryOf<'replied'>): void {
@@ -36,7 +37,7 @@ export function toEventStream(whole: Journal, closed: boolean): StreamItem[] {
   let calls: StepCalls | undefined;
   // A run's last attempt is reported even if it was discarded, but only the ending shows that it was the last.
   let lastAttempt: Unjoined[] = [];
-  add('spawn', [spawn(journal)]);
+  add(`spawn ${resolved?.id ?? ''}`, [spawn(journal)]);
   for (const entry of journal.entries) {
     const reply = entry.type === 'replied' ? entry : undefined;
     if (reply?.verdict.kind === 'discarded') {

@@ -11,6 +11,7 @@ import { PURPOSE, SHORT_DESCRIPTION_BYTES } from '../tool/definition.js';
 import { errorResult } from '../tool/error-result.js';
 import type { ToolCallOptions, ToolResult } from '../tool/types.js';
 import { collectFinished } from './outputs.js';
+import { progressNotifier } from './progress.js';
 
 const { version } = createRequire(import.meta.url)('../../../package.json') as { version: string };
 
@@ -49,7 +50,11 @@ export function createMcpServer(chat: Chat, settings: McpSettings): McpServer {
     if (params?.name !== 'delegate') {
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, 'Unknown tool. The only one is "delegate".');
     }
-    const options = { toolCallId: toolCallIdOf(params._meta), signal: mcpReq.signal };
+    const options = {
+      toolCallId: toolCallIdOf(params._meta),
+      signal: mcpReq.signal,
+      onProgress: progressNotifier(mcpReq),
+    };
     const turn = { ...settings, turnId: turnIdOf(params._meta) };
     return toMcpResult(await runTurn(chat, turn, params.arguments ?? {}, options).catch(errorResult));
   };

@@ -14,7 +14,8 @@ import { presentMany, presentOne } from './present.js';
 import { endsModelsWait, isFirstPartyWithRequests, markShown } from './requests.js';
 import type { TurnCap } from './turn-cap.js';
 import type { Finished } from './turn-summary.js';
-import type { ToolResult } from './types.js';
+import type { ToolCallOptions, ToolResult } from './types.js';
+import { withProgress } from './with-progress.js';
 
 const MAX_WAIT_SECONDS = 3600;
 const MAX_WAITED = 100;
@@ -32,6 +33,7 @@ export interface HostTurn {
 export interface HostCall extends DelegateOptions {
   tainted: boolean;
   signal: AbortSignal | undefined;
+  onProgress: ToolCallOptions['onProgress'];
 }
 
 /** Does what the model asked for. Throws what the chat throws. */
@@ -66,7 +68,7 @@ export async function act(turn: HostTurn, args: ToolArguments, host: HostCall): 
 }
 
 async function delegate(turn: HostTurn, args: DelegateArguments, host: HostCall): Promise<ToolResult> {
-  const { signal, ...options } = host;
+  const { signal, onProgress, ...options } = host;
   const awaited = args.mode === 'sync' && host.notify !== undefined && !signal?.aborted;
   const started = await turn.cap(retryKey(args, host), async () =>
     turn.chat.delegate(args.call, options, {
@@ -79,7 +81,9 @@ async function delegate(turn: HostTurn, args: DelegateArguments, host: HostCall)
   try {
     const [delegation = started] =
       args.mode === 'sync' && !isFinished(started)
-        ? await turn.chat.wait([delegation_id], { timeoutSeconds: waitSeconds(args), signal }, endsModelsWait)
+        ? await withProgress(turn.chat, delegation_id, onProgress, () =>
+            turn.chat.wait([delegation_id], { timeoutSeconds: waitSeconds(args), signal }, endsModelsWait),
+          )
         : [];
     await keepRecords(turn, [delegation]);
     markShown(delegation);

@@ -38,8 +38,8 @@ export async function createDelegateTool(chat: ChatAccess, options: ToolOptions)
     name: 'delegate',
     description: describeTool(roster?.agents, maxDescriptionBytes),
     inputSchema: inputSchema(),
-    async call(args, { toolCallId, signal } = {}) {
-      const host = { ...known, toolCallId, signal, tainted: isTainted(tainted) || !firstParty };
+    async call(args, { toolCallId, signal, onProgress } = {}) {
+      const host = { ...known, toolCallId, signal, onProgress, tainted: isTainted(tainted) || !firstParty };
       const result = await act(turn, readToolArguments(args), host).catch(errorResult);
       firstParty &&= result.first_party;
       return result;

@@ -1,3 +1,4 @@
+import type { ProgressReport } from '../../client/progress.js';
 import type { DelegateOptions } from '../../client/types.js';
 import type { DelegateRecord, GrantReplay, UnattendedDenial, Usage } from '../../core/public-data.js';
 import type { JsonObject } from '../../core/text/json.js';
@@ -17,6 +18,8 @@ export interface ToolCallOptions {
   toolCallId?: string;
   /** Ends a wait early. The delegations go on. */
   signal?: AbortSignal;
+  /** Told what a `sync` delegation is doing while the call waits for it. An error that it throws ends the reports. */
+  onProgress?: (report: ProgressReport) => unknown;
 }
 
 export interface ToolResult {

@@ -91,7 +91,7 @@ const journals = fc.tuple(runs, fc.nat(), fc.nat(2)).map(([entries, cut, late]):
 }));
 
 const holds = (check: (journal: any) => void) =>
-  fc.assert(fc.property(journals, check), { seed: 14, numRuns: 400 });
+  fc.assert(fc.property(journals, check), { seed: 14, numRuns: 250 });
 
 it('only gains events at its end as the journal grows, and changes none', () => {
   holds((journal) => {

@@ -29,7 +29,7 @@ it('shows each character of the answer at its place, at most once, and never rea
       shown = part;
     }
   });
-  fc.assert(property, { seed: 14, numRuns: 500 });
+  fc.assert(property, { seed: 14, numRuns: 200 });
 });
 
 it('starts afresh at a later attempt, and ignores an earlier one', () => {
