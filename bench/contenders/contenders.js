@@ -64,9 +64,9 @@ async function ourHost({ settings: { address, store, workspace } }, defer, taskQ
   const chat = (chatId = 'chat') => delegates.scope(scopeOf(chatId));
   return {
     chat,
-    async start(workload, { agent = 'standard', chatId } = {}) {
+    async start(workload, { agent = 'standard', chatId, attended } = {}) {
       const call = { target_agent_id: agent, task: toTask(workload), share_in: workload.paths };
-      const options = { turnId: randomUUID(), toolCallId: 'call_0', workspace };
+      const options = { turnId: randomUUID(), toolCallId: 'call_0', workspace, attended };
       return (await chat(chatId).delegate(call, options)).delegation_id;
     },
     async answer(id, { chatId } = {}) {

@@ -5,7 +5,7 @@ import { runWorkerProcess } from './worker-process.js';
 
 const encodingTimes = [];
 
-const tools = Object.entries(TOOLS).map(([name, { description, run }]) => [
+const entries = Object.entries(TOOLS).map(([name, { description, run }]) => [
   name,
   {
     description,
@@ -16,6 +16,7 @@ const tools = Object.entries(TOOLS).map(([name, { description, run }]) => [
     execute: run,
   },
 ]);
+const tools = Object.fromEntries(entries);
 
 const agent = (name, model) => ({
   name,
@@ -39,8 +40,9 @@ function start({ address, taskQueue, store, providerUrl: baseUrl }) {
       agent('standard', 'scripted/model'),
       agent('timed', 'timed/model'),
       { ...agent('nesting', 'scripted/model'), delegates: ['nesting'] },
+      { ...agent('gated', 'scripted/model'), tools: ['send_approved'] },
     ],
-    tools: Object.fromEntries(tools),
+    tools: { ...tools, send_approved: { ...tools.send, requiresApproval: true } },
     store,
   };
   return createWorker(config, { address, taskQueue });

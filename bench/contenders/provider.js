@@ -1,10 +1,12 @@
 /** The scripted provider, in a process of its own so that its CPU time is nobody else's. */
+import { setTimeout as sleep } from 'node:timers/promises';
 import { serveChatCompletions, textOf } from '../support/chat-completions.js';
 import { joinParent } from '../support/child.js';
 import { monotonicMs } from '../support/statistics.js';
 import { ANSWER, fromTask, toTask } from './workloads.js';
 
 const usage = { input_tokens: 100, output_tokens: 10 };
+const WORD_MS = 50;
 const GOOD_RESULT = /lorem ipsum|^Sent\.$/;
 
 /** The requests of each workload that has a `trace` name. */
@@ -16,7 +18,7 @@ const { callParent } = joinParent({
 
 function answer({ task, step, messages, closed }) {
   const { depth, ...workload } = fromTask(task);
-  const { steps, tool, paths, hold, trace } = workload;
+  const { steps, tool, paths, hold, trace, words } = workload;
   if (depth > 0) {
     const args = { target_agent_id: 'nesting', task: toTask({ ...workload, depth: depth - 1 }) };
     return { calls: [{ tool: 'delegate', args }], usage };
@@ -30,7 +32,14 @@ function answer({ task, step, messages, closed }) {
   if (step > 1 && !GOOD_RESULT.test(result)) return { text: `The tool gave: ${result}`, usage };
   if (step === steps) return { text: ANSWER, usage };
   const args = paths ? { file_path: paths[(step - 1) % paths.length] } : { text: `Message ${step}` };
-  return { calls: [{ tool, args }], usage };
+  return { calls: [{ tool, args }], usage, pieces: words && timesAsWords(words) };
+}
+
+async function* timesAsWords(count) {
+  for (let written = 0; written < count; written++) {
+    yield `${monotonicMs()} `;
+    await sleep(WORD_MS);
+  }
 }
 
 function keep(name, request, closed) {

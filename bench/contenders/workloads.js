@@ -8,6 +8,10 @@ export const WITH_EFFECTS = { steps: 3, tool: 'send' };
 export const ONE_STEP = { steps: 1 };
 /** The provider does not answer. */
 export const HELD = { steps: 2, tool: 'send', hold: true };
+/** Its one call needs an approval. */
+export const GATED = { steps: 2, tool: 'send_approved' };
+/** The provider takes ten seconds to write its first reply. */
+export const WRITING = { steps: 2, tool: 'send', words: 200 };
 export const fetchingPages = (steps) => ({ steps, tool: 'fetch_page' });
 export const readingPages = (steps) => ({ steps, tool: 'Read', paths: [PAGE_PATH] });
 

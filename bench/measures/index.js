@@ -9,6 +9,7 @@ import { list, memory } from './scale.js';
 import { share } from './share.js';
 import { shell } from './shell.js';
 import { latency, throughput } from './speed.js';
+import { waiting, watching } from './watching.js';
 
 /** Each gives `{ rows, data }`: its lines of the table, and the figures behind them. */
 export const MEASURES = {
@@ -26,6 +27,8 @@ export const MEASURES = {
   list,
   compaction,
   replay,
+  watching,
+  waiting,
   http,
   streams,
   imports,

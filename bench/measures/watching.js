@@ -58,7 +58,7 @@ export async function waiting({ rig, defer, size }) {
   const limit = pLimit(IN_FLIGHT);
   const describe = (id) => shared.temporal.workflow.getHandle(id).describe();
   const runs = await limit.map(range(size.open), async () => {
-    const [run] = await ours.chat().wait([await ours.start(GATED, { attended: true })]);
+    const [run] = await ours.chat().wait([await ours.start(GATED, { agent: 'gated', attended: true })]);
     if (run.requests.length !== 1) throw new Error(`A run did not wait: ${run.error ?? run.result}`);
     return { id: run.delegation_id, requestId: run.requests[0].request_id };
   });

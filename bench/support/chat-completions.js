@@ -8,7 +8,8 @@ const JSON_BODY = { 'content-type': 'application/json' };
 /**
  * An OpenAI-compatible provider on loopback. `handler` gets `{ task, step, messages, headers, closed }`
  * and gives `{ text, calls, usage }`, or `{ fault }`: 429, 500, 'cut', 'silence' or 'error'. The last three
- * come in the middle of a stream, which first reports `usage` if that is given too.
+ * come in the middle of a stream, which first reports `usage` if that is given too. With `pieces`, an async
+ * iterable, the stream opens with that text, each piece as it comes.
  */
 export async function serveChatCompletions(handler) {
   async function serve(request, response) {
@@ -19,6 +20,7 @@ export async function serveChatCompletions(handler) {
     const reply = await handler({ task, step, messages, headers: request.headers, closed });
 
     if (reply.fault) fail(response, reply);
+    else if (reply.pieces) await trickle(response, reply, step);
     else if (stream) response.writeHead(200, EVENT_STREAM).end(asStream(completion(reply, step)));
     else response.writeHead(200, JSON_BODY).end(asWhole(completion(reply, step)));
   }
@@ -59,6 +61,12 @@ function asWhole({ message, finish_reason, usage }) {
 function asStream({ message, finish_reason, usage }) {
   const ending = event({ choices: [{ index: 0, delta: {}, finish_reason }], usage });
   return `${delta(message)}${ending}data: [DONE]\n\n`;
+}
+
+async function trickle(response, reply, step) {
+  response.writeHead(200, EVENT_STREAM);
+  for await (const content of reply.pieces) response.write(delta({ role: 'assistant', content }));
+  response.end(asStream(completion(reply, step)));
 }
 
 function fail(response, { fault, usage }) {

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { WatchEvent } from '../client/watch.js';
 import type { Delegation, OpenRequest } from '../core/public-data.js';
@@ -95,6 +96,8 @@ class LiveDisplay {
     this.prompts.set(request.request_id, settled);
     const show = async (): Promise<void> => {
       write(`\n${requestText(request)}`);
+      // When past events are shown, the answer may be the very next one.
+      await setImmediate();
       const asked = attended && canPrompt() && (await ask(this.chat, this.id, request, signal));
       if (!asked && !signal.aborted) note(requestAdvice(this.id, request, flags));
     };

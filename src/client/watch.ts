@@ -83,11 +83,6 @@ export async function* watchJournal(
   }
 }
 
-// eslint-disable-next-line @typescript-eslint/require-await -- It stands in for a feed.
-async function* onlySnapshot(journal: Journal): AsyncGenerator<Snapshot, void> {
-  yield { journal, closed: true };
-}
-
 /** A delegation that has closed is read once, from history or from the archive. */
 async function* snapshotsOf(
   caller: Caller,

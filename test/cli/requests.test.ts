@@ -1,9 +1,11 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import fc from 'fast-check';
-import { expect, it } from 'vitest';
+import { expect, it, onTestFinished } from 'vitest';
 import { requestText } from '../../src/cli/output/requests.js';
 import { visible } from '../../src/cli/output/terminal.js';
 import { shellWord } from '../../src/core/text/shell-quote.js';
-import { findProgram } from '../../src/programs/find-program.js';
+import { onPath } from '../../src/programs/find-program.js';
 import { environmentOf, startNode } from '../frontends/mcp/clients.js';
 import { folderWith } from '../support/folders.js';
 import { agent, latch, type Script, setUp } from '../support/harness.js';
@@ -81,4 +83,46 @@ it('with no terminal, takes nothing from its input, and prints the commands that
   const resumed = await delegate(['watch', id, '--after', answers[0].cursor, ...scope], where);
   expect(resumed.stdout).toMatch(/^Finished pay\n.*Denied: pay.*\nDone\.\n$/s);
   expect(resumed.stderr).not.toContain('To deny it');
+});
+
+// This form of `script`, which gives a command a real terminal, is util-linux's.
+const hasScript = process.platform === 'linux' && onPath('script', process.env) !== undefined;
+
+it.runIf(hasScript)('asks at a terminal, where what was typed ahead approves nothing', async () => {
+  const typed = latch();
+  const replies = [pay('eve\x1b[2K\u202E'), pay('ann'), pay('bob'), question];
+  const { chat, paid, scope, where } = await setUpClerk(({ step, toolResults }) =>
+    typed.opened.then(() => replies[step - 1] ?? `Heard: ${toolResults[0]!.text}`),
+  );
+  const command = [process.execPath, MAIN, 'run', 'clerk', 'Pay.', '--attended', ...scope].map(shellWord);
+  const terminal = spawn('script', ['-qfec', command.join(' '), '/dev/null'], where);
+  onTestFinished(() => void terminal.kill());
+  const closed = once(terminal, 'close');
+  let screen = '';
+  terminal.stdout.setEncoding('utf8').on('data', (text) => (screen += text));
+  const prompts = (count: number) =>
+    expect.poll(() => screen.match(/\[y\/n] |Your answer: /g)?.length).toBe(count);
+
+  terminal.stdin.write('y\nyes');
+  await expect.poll(() => screen).toMatch(/yes/);
+  typed.open();
+  await prompts(1);
+  expect(screen).toContain('"to": "eve\\u001b[2K\\u202e"');
+  terminal.stdin.write('\r');
+  await prompts(2);
+  terminal.stdin.write('n\r');
+  await prompts(3);
+  terminal.stdin.write('y\r');
+
+  // The prompt goes away when somebody else answers, and takes its unfinished line with it.
+  await prompts(4);
+  terminal.stdin.write('y');
+  const [{ delegation_id, requests }] = await chat.wait([/Delegation ([\w-]+)/.exec(screen)![1]!]);
+  await chat.deny(delegation_id, requests[0]!.request_id, { by: 'bea' });
+  await prompts(5);
+  terminal.stdin.write('Nobody.\r');
+
+  expect(await closed).toEqual([0, null]);
+  expect(paid).toEqual(['ann']);
+  expect(screen).toMatch(/Request denied by bea.*Heard: .*Nobody\./s);
 });
