@@ -35,7 +35,8 @@ it('prices a call as the table does on each side of a tier, unless the configura
   });
   const listed = await modelInfoSource(new Map())('google', 'gemini-2.5-pro');
   for (const usage of [200_000, 200_001].map(usageOf)) {
-    const { total_price } = calcPrice(usage, 'gemini-2.5-pro', { providerId: 'google' })!;
+    const { reasoning_tokens, ...charged } = usage;
+    const { total_price } = calcPrice(charged, 'gemini-2.5-pro', { providerId: 'google' })!;
     expect(costOf(usage, listed)).toBeCloseTo(total_price, 9);
   }
   const own = new Map([['google/gemini-2.5-pro', { input_usd: 1, cache_read_usd: 1, output_usd: 0 }]]);

@@ -11,6 +11,7 @@ const CONFIG = `export default {
     lookup: { description: 'Finds.', capabilities: [], execute: () => 'private result' },
     mail: { description: 'Sends.', execute: () => 'sent' },
   },
+  modelInfo: { 'local/test': { inputUsd: 2, cacheReadUsd: 1, outputUsd: 10 } },
   limits: { retryInitialSeconds: 0.05, shutdownGraceSeconds: 0.05 },
 };`;
 
@@ -78,6 +79,7 @@ test('a worker process logs and counts what happens, tells no content, and hands
     ['tokens_total', { type: 'input' }, 200],
     ['tokens_total', { type: 'output' }, 20],
     ['tokens_total', { type: 'cache_read' }, 80],
+    ['cost_microusd_total', { agent: 'researcher', model: 'test' }, 520],
     ['tool_calls_total', { tool: 'lookup', decision: 'allowed', outcome: 'ok' }, 1],
     ['tool_calls_total', { tool: 'mail', decision: 'denied', outcome: 'denied' }, 1],
     ['tool_calls_total', { tool: 'unknown', decision: 'not_run' }, 1],
@@ -105,7 +107,7 @@ test('a worker process logs and counts what happens, tells no content, and hands
       cause: 'The provider failed (status 429)',
     },
     { level: 'info', message: 'Tool call denied', tool: 'mail' },
-    { level: 'info', message: 'Delegation ended', status: 'completed', input_tokens: 200 },
+    { level: 'info', message: 'Delegation ended', status: 'completed', input_tokens: 200, cost_usd: 0.00052 },
   ]);
   expect(about(refused.delegation_id)).toMatchObject([
     { level: 'warn' },
