@@ -28,7 +28,7 @@ const agent = (name, model) => ({
   shareIn: { allow: ['**'] },
 });
 
-function start({ address, taskQueue, store, providerUrl: baseUrl }) {
+function start({ address, taskQueue, store, quotas, providerUrl: baseUrl }) {
   // A provider's factory is called just before each request is encoded.
   function timed() {
     encodingTimes.push(monotonicMs());
@@ -44,6 +44,7 @@ function start({ address, taskQueue, store, providerUrl: baseUrl }) {
     ],
     tools: { ...tools, send_approved: { ...tools.send, requiresApproval: true } },
     store,
+    quotas,
   };
   return createWorker(config, { address, taskQueue });
 }

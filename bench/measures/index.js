@@ -3,6 +3,7 @@ import { http, streams } from './http.js';
 import { imports } from './imports.js';
 import { get, history, steps } from './length.js';
 import { overload } from './overload.js';
+import { quotas } from './quotas.js';
 import { cancel, recovery } from './reaction.js';
 import { replay } from './replay.js';
 import { list, memory } from './scale.js';
@@ -22,6 +23,7 @@ export const MEASURES = {
   recovery,
   memory,
   overload,
+  quotas,
   share,
   shell,
   list,

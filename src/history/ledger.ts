@@ -1,6 +1,15 @@
 import type { Client } from '@temporalio/client';
+import { DelegateError } from '../core/errors.js';
+import { Ledger } from '../core/quota/ledger.js';
 import { checkFormat } from '../core/stored/format.js';
-import { LEDGER_QUERY, type LedgerState } from '../core/stored/quota.js';
+import {
+  type Leaving,
+  LEDGER_ASK,
+  LEDGER_LEAVE,
+  LEDGER_QUERY,
+  type LedgerState,
+  type PlaceRequest,
+} from '../core/stored/quota.js';
 import { WORKFLOW_STATUS } from '../temporal/enums.js';
 import { rpc, unlessMissing } from '../temporal/rpc.js';
 import { type Execution, fetchEvents } from './events.js';
@@ -14,23 +23,41 @@ export async function readLedger(client: Client, workflowId: string): Promise<Le
   );
   const info = described?.workflowExecutionInfo;
   if (!info || info.status === WORKFLOW_STATUS.completed) return undefined;
-
   const execution = { workflowId, runId: info.execution?.runId ?? undefined };
-  const unbegun =
-    info.status === WORKFLOW_STATUS.running ? undefined : await inputIfUnbegun(client, execution);
-  const handle = client.workflow.getHandle(workflowId, execution.runId);
-  const state = unbegun ?? (await rpc(client, () => handle.query<LedgerState>(LEDGER_QUERY)));
-  checkFormat(state);
+  return info.status === WORKFLOW_STATUS.running ? query(client, execution) : readEnded(client, execution);
+}
+
+/** Its state after its last workflow task, with the signals that came too late for that task. */
+async function readEnded(client: Client, execution: Execution): Promise<LedgerState | undefined> {
+  const { workflowId } = execution;
+  const events = await fetchEvents(client, execution);
+  const lastTask = events.findLast((event) => event.workflowTaskCompletedEventAttributes);
+  // Temporal cannot query a run that has had no workflow task.
+  const state = lastTask
+    ? await query(client, execution)
+    : await decode<LedgerState>(
+        client,
+        workflowId,
+        events[0]?.workflowExecutionStartedEventAttributes?.input?.payloads,
+      );
+  if (!state) return undefined;
+
+  const ledger = new Ledger(state);
+  const unread = events.slice(Number(lastTask?.workflowTaskCompletedEventAttributes?.startedEventId ?? 0));
+  for (const { workflowExecutionSignaledEventAttributes: signal } of unread) {
+    const payload = await decode<unknown>(client, workflowId, signal?.input?.payloads);
+    if (signal?.signalName === LEDGER_ASK) ledger.ask(payload as PlaceRequest, Date.now());
+    if (signal?.signalName === LEDGER_LEAVE) ledger.leave(payload as Leaving);
+  }
   return state;
 }
 
-/** Temporal cannot query a run that was ended before its first workflow task. */
-async function inputIfUnbegun(client: Client, execution: Execution): Promise<LedgerState | undefined> {
-  const events = await fetchEvents(client, execution);
-  if (events.some((event) => event.workflowTaskCompletedEventAttributes)) return undefined;
-  return decode(
-    client,
-    execution.workflowId,
-    events[0]?.workflowExecutionStartedEventAttributes?.input?.payloads,
-  );
+async function query(client: Client, { workflowId, runId }: Execution): Promise<LedgerState> {
+  const handle = client.workflow.getHandle(workflowId, runId);
+  const state = await rpc(client, () => handle.query<LedgerState>(LEDGER_QUERY)).catch((cause: unknown) => {
+    const message = 'The tenant’s ledger did not answer. Check that a worker is running, then try again.';
+    throw new DelegateError('unavailable', message, { cause });
+  });
+  checkFormat(state);
+  return state;
 }

@@ -1,13 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { emptyLedger } from '../../core/quota/ledger.js';
 import { LEDGER_WORKFLOW } from '../../core/stored/names.js';
-import {
-  type Lease,
-  LEDGER_ASK,
-  type LedgerMessage,
-  type LedgerState,
-  type PlaceRequest,
-} from '../../core/stored/quota.js';
+import { type Lease, LEDGER_ASK, type LedgerMessage, type PlaceRequest } from '../../core/stored/quota.js';
 import { readLedger } from '../../history/ledger.js';
 import { rpc, unlessMissing } from '../../temporal/rpc.js';
 
@@ -41,7 +35,8 @@ export class LedgerClient {
     const signalled = rpc(client, () => client.workflow.getHandle(id).signal(signal, payload));
     if (await unlessMissing(signalled.then(() => true))) return;
 
-    const state = await this.stateToStartFrom(id);
+    // A ledger that an operator has ended is taken up where it stopped.
+    const state = (await readLedger(client, id)) ?? emptyLedger(Date.now());
     await rpc(client, () =>
       client.workflow.signalWithStart(LEDGER_WORKFLOW, {
         workflowId: id,
@@ -62,12 +57,5 @@ export class LedgerClient {
     return rpc(this.client, update, UPDATES)
       .catch(() => undefined)
       .finally(() => (this.updates -= 1));
-  }
-
-  /** A ledger that an operator has ended is taken up where it stopped. An answer to its recalls may have been lost. */
-  private async stateToStartFrom(id: string): Promise<LedgerState> {
-    const state = await readLedger(this.client, id);
-    if (!state) return emptyLedger(Date.now());
-    return { ...state, accounts: state.accounts.map(({ recalled, ...account }) => account) };
   }
 }

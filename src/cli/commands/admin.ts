@@ -15,6 +15,7 @@ import { plural } from '../output/layout.js';
 import { note, print } from '../output/terminal.js';
 import type { UiLinks } from '../output/ui-links.js';
 import { addErase } from './erase.js';
+import { addQuota } from './quota.js';
 
 type AdminFlags = AdminFilter & TemporalFlags & ConfigFlag & JsonFlag;
 
@@ -63,6 +64,7 @@ export function addAdmin(program: Command): void {
     .description('add up the tokens and the cost of model calls')
     .option('--by <groups>', `any of ${USAGE_GROUPS.join(',')} (default: tenant)`, groups)
     .action(usage);
+  addQuota(subcommand('quota', []));
   addErase(subcommand('erase', []));
 }
 
