@@ -12,7 +12,7 @@ export default defineConfig({
   test: {
     globalSetup: ['test/support/global-setup.ts'],
     // Most tests wait on a server or a process, so more files than cores run at once.
-    maxWorkers: 3,
+    maxWorkers: 4,
     sequence: { sequencer: SlowFilesFirst },
     // Loading Temporal's SDK and the sources takes longer than most files' tests, so files share processes.
     projects: [
@@ -24,6 +24,7 @@ export default defineConfig({
           include: ['test/**/*.test.ts'],
           exclude: isolated,
           isolate: false,
+          setupFiles: ['test/support/shared-process.ts'],
         },
       },
     ],

@@ -7,7 +7,9 @@ const TESTS = join(import.meta.dirname, '..');
 
 /** What would outlast a file, or would not work on modules that an earlier file has loaded. */
 const CHANGES_THE_PROCESS = [
-  /\bvi\.(mock|doMock|resetModules|stubEnv|stubGlobal|useFakeTimers|setSystemTime)\b/,
+  /\bvi\.(mock|doMock|resetModules|stubGlobal|useFakeTimers|setSystemTime|spyOn\(globalThis)\b/,
+  // Other stubbed variables are restored after each file. These are read once in a process.
+  /^(?=[^]*\bstubEnv\b)[^]*\b(DELEGATE_(LOG|METRICS)|OTEL)_/,
   /\bprocess\.(chdir|umask|set\w+|on|once)!?\(/,
   /\b(process\.env|globalThis)(\.\w+|\[.+?\]) *(\?\?)?=[^=]/,
   /(delete |Object\.assign\()process\.env\b/,
@@ -17,6 +19,7 @@ const CHANGES_THE_PROCESS = [
 ];
 /** A helper is loaded once in a process, so such a hook would serve only the first file that imports it. */
 const HOOK_AT_TOP_LEVEL = /^(before|after)(All|Each)\(/m;
+const SLOWEST = /\/test\/(chaos|cli\/|workflows\/)/;
 const STARTS_A_WORKER_OR_PROCESS = /\bcreateWorker\b|node:child_process|\/bench\//;
 
 /** The text of a test file, then of each helper in `test/` that it imports, directly or not. */
@@ -54,7 +57,8 @@ export class SlowFilesFirst extends BaseSequencer {
     const rank = ({ project, moduleId }: TestSpecification): number => {
       // Vitest ends a shared process if the next file is isolated, so those files stay together.
       if (project.config.isolate) return 0;
-      return sourcesOf(moduleId).some((source) => STARTS_A_WORKER_OR_PROCESS.test(source)) ? 1 : 2;
+      if (SLOWEST.test(moduleId)) return 1;
+      return sourcesOf(moduleId).some((source) => STARTS_A_WORKER_OR_PROCESS.test(source)) ? 2 : 3;
     };
     const ranks = new Map(files.map((file) => [file, rank(file)]));
     return (await super.sort(files)).sort((a, b) => ranks.get(a)! - ranks.get(b)!);
