@@ -1,4 +1,4 @@
-# A worker. Its configuration and agents are whatever is mounted or copied at /app/project.
+# A worker, or with the command `serve` the HTTP API. Its configuration and agents are whatever is mounted or copied at /app/project.
 # Debian and not Alpine: Temporal's native module needs glibc.
 FROM node:22.22.0-bookworm-slim AS base
 

@@ -1,4 +1,4 @@
-# Temporal on PostgreSQL, its UI, an S3-compatible store and workers, on one machine: see docs/operations.md.
+# Temporal on PostgreSQL, its UI, an S3-compatible store, workers and the HTTP API, on one machine: see docs/operations.md.
 # Temporal and its UI ask for no login here, so every published port is on loopback.
 # For `sandbox: { kind: 'bubblewrap' }`, add deploy/compose.sandbox.yml.
 name: durable-delegate
@@ -48,6 +48,36 @@ services:
     depends_on:
       temporal-namespace: { condition: service_completed_successfully }
       store-bucket: { condition: service_completed_successfully }
+
+  # The HTTP API needs a key, so it starts only with `--profile http`.
+  serve:
+    profiles: [http]
+    build: .
+    command: [serve, --host, 0.0.0.0]
+    restart: unless-stopped
+    init: true
+    stop_grace_period: 40s
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: ['no-new-privileges:true']
+    ports: ['127.0.0.1:8378:8378']
+    # Uploads pass through /tmp, which is a volume so that they take no memory.
+    volumes: ['${DELEGATE_PROJECT:-./deploy/project}:/app/project:ro', /tmp]
+    extra_hosts: ['host.docker.internal:host-gateway']
+    environment:
+      <<: *store-keys
+      AWS_ENDPOINT_URL_S3: http://store:8333
+      DELEGATE_STORE: s3://delegate
+      TEMPORAL_ADDRESS: temporal:7233
+      DELEGATE_SERVE_TOKEN:
+      DELEGATE_ID_SECRET:
+    healthcheck:
+      <<: *health
+      test:
+        [CMD, node, -e, "fetch('http://127.0.0.1:8378/healthz').then(({ ok }) => process.exit(ok ? 0 : 1))"]
+    depends_on:
+      # The first worker registers the search attributes that a start needs.
+      worker: { condition: service_healthy }
 
   temporal:
     image: temporalio/server:1.31.0

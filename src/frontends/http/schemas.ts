@@ -43,30 +43,35 @@ export const REQUESTS = {
 
 const jsonObject = z.record(z.string(), z.json());
 
-const providerMetadata = { provider_metadata: z.record(z.string(), jsonObject).optional() };
+const provider_metadata = z.record(z.string(), jsonObject).optional();
 const call = { call_id: z.string(), tool: z.string() };
-const replyPart = z.union([
-  z.object({ type: z.enum(['text', 'reasoning']), text: z.string(), ...providerMetadata }),
-  z.object({ type: z.literal('tool_call'), ...call, args_json: z.string(), ...providerMetadata }),
-]);
-const image = z.object({
+const TextPart = z.object({ type: z.enum(['text', 'reasoning']), text: z.string(), provider_metadata });
+const ToolCallPart = z.object({
+  type: z.literal('tool_call'),
+  ...call,
+  args_json: z.string(),
+  provider_metadata,
+});
+const Image = z.object({
   sha256: z.string(),
   size_bytes: z.int(),
   mime_type: z.string(),
   width: z.int(),
   height: z.int(),
 });
-const message = z.union([
-  z.object({ role: z.enum(['system', 'user']), text: z.string() }),
-  z.object({ role: z.literal('assistant'), parts: z.array(replyPart) }),
-  z.object({
-    role: z.literal('tool'),
-    ...call,
-    text: z.string(),
-    is_error: z.boolean(),
-    images: z.array(image).optional(),
-  }),
-]) satisfies z.ZodType<Message>;
+const TextMessage = z.object({ role: z.enum(['system', 'user']), text: z.string() });
+const AssistantMessage = z.object({
+  role: z.literal('assistant'),
+  parts: z.array(z.union([TextPart, ToolCallPart])),
+});
+const ToolMessage = z.object({
+  role: z.literal('tool'),
+  ...call,
+  text: z.string(),
+  is_error: z.boolean(),
+  images: z.array(Image).optional(),
+});
+const message = z.union([TextMessage, AssistantMessage, ToolMessage]) satisfies z.ZodType<Message>;
 
 const scope = z.object({
   tenant_id: z.string(),
@@ -87,7 +92,15 @@ export const RESPONSES = {
   }) satisfies z.ZodType<ListPage>,
   ListRow: listRowSchema,
   Message: message,
+  TextMessage,
+  AssistantMessage,
+  ToolMessage,
+  TextPart,
+  ToolCallPart,
+  Image,
   Transcript: z.array(message),
+  Output: delegationSchema.shape.outputs.element,
+  Progress: delegationSchema.shape.progress,
   OpenRequest: openRequestSchema,
   Scope: scope,
   Status: statusSchema,
