@@ -18,11 +18,6 @@ export function requestText(request: OpenRequest): string {
     .join('\n');
 }
 
-/** A line or two for each open request of a delegation. */
-export function adviceOn({ delegation_id, requests }: Delegation, flags: ChatFlags): string[] {
-  return requests.map((request) => requestAdvice(delegation_id, request, flags));
-}
-
 /** The commands that settle a request of the delegation `id`. */
 export function requestAdvice(id: string, { kind, request_id }: OpenRequest, flags: ChatFlags): string {
   const agree =
@@ -30,6 +25,11 @@ export function requestAdvice(id: string, { kind, request_id }: OpenRequest, fla
       ? `  To approve it: ${commandLine(['approve', id, request_id], flags)}`
       : `  To answer it:  ${commandLine(['answer', id, request_id, 'TEXT'], flags)}`;
   return `${agree}\n  To deny it:    ${commandLine(['deny', id, request_id], flags)}`;
+}
+
+/** The same for each open request of a delegation. */
+export function adviceOn({ delegation_id, requests }: Delegation, flags: ChatFlags): string[] {
+  return requests.map((request) => requestAdvice(delegation_id, request, flags));
 }
 
 /** A long request scrolls out of sight, so the prompt names the tool and the size again. */
