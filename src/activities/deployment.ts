@@ -32,6 +32,7 @@ export interface ToolContext extends CallerContext {
 /** What a tool of the kind `workspace` works on. Its changes are recorded with its result, even if it throws. */
 export interface CallFiles {
   workspace: OpenWorkspace;
+  runId: string;
   bound: ResultBound;
   /** The agent's `shareIn.ignore`. */
   ignore: string[];

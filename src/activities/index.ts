@@ -49,6 +49,9 @@ export type ModelCallHook = (
   call: () => Promise<RoundFact[]>,
 ) => Promise<RoundFact[]>;
 
+/** Every run has one of these, so a run that began before the archive was turned on is archived too. */
+const MARKED_FOR_ARCHIVE = new Set<Fact['type']>(['resolved', 'refused', 'replied', 'ended']);
+
 type Stamped<Facts> = { [Index in keyof Facts]: Facts[Index] & { id: string; at: string } };
 
 /** Each activity, under its name in every format that this release reads. */
@@ -71,7 +74,10 @@ function implement(services: Services, slots: Slots, around: ModelCallHook): Act
     deadline?: string,
   ): Promise<Stamped<Facts>> {
     const facts = await withHeartbeat(() => withRetryPolicy(deployment, work, deadline));
-    return journals.stamp(currentRun(), facts) as Stamped<Facts>;
+    return journals.stamp(
+      currentRun(),
+      deployment.archive ? facts.map(markForArchive) : facts,
+    ) as Stamped<Facts>;
   }
 
   /** The same, for work that uses the store. */
@@ -110,4 +116,8 @@ function implement(services: Services, slots: Slots, around: ModelCallHook): Act
     deliveryLimits: () =>
       Promise.resolve({ seconds: limits.deliverySeconds, heartbeat_seconds: limits.heartbeatTimeoutSeconds }),
   };
+}
+
+function markForArchive(fact: Fact): Fact {
+  return MARKED_FOR_ARCHIVE.has(fact.type) ? { ...fact, archive: true } : fact;
 }

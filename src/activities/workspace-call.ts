@@ -5,7 +5,7 @@ import { NewerDataError } from '../core/stored/format.js';
 import type { Fact } from '../core/stored/journal.js';
 import type { WorkspaceRef } from '../core/stored/workspace.js';
 import { loadManifest } from '../files/manifest.js';
-import { backOffMs } from './context.js';
+import { backOffMs, currentRun } from './context.js';
 import type { CallFiles, Deployment } from './deployment.js';
 import { handOn } from './hand-on.js';
 import { startChanges } from './list-changes.js';
@@ -52,5 +52,5 @@ export async function openCallFiles(
     const change = await patiently(() => workspace.save());
     return change ? [await patiently(() => startChanges(store, change))] : [];
   }
-  return { workspace, bound, ignore, hideSecrets, save };
+  return { workspace, runId: currentRun().runId, bound, ignore, hideSecrets, save };
 }

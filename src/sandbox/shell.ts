@@ -15,6 +15,8 @@ const OUTPUT_BYTES = 1024 * MIB;
 
 export interface ShellRequest extends Recording {
   owner: Parameters<Sandbox['open']>[0];
+  /** An ID can be used again after an erasure, and the new run must not find the old one's scratch files. */
+  runId: string;
   command: string;
   timeoutMs: number;
   /** How much of each end of the output is kept. */
@@ -73,8 +75,8 @@ export class Shell {
   }
 
   private async runInSession(request: ShellRequest): Promise<ShellResult> {
-    const { owner, signal } = request;
-    const key = JSON.stringify([owner.delegationId, owner.scope]);
+    const { owner, runId, signal } = request;
+    const key = JSON.stringify([owner.delegationId, owner.scope, runId]);
     let copy = this.idle.get(key);
     this.idle.delete(key);
     try {

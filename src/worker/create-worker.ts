@@ -12,6 +12,7 @@ import type { TemporalOptions } from '../client/types.js';
 import { DelegateError } from '../core/errors.js';
 import type { Limits } from '../core/limits/limits.js';
 import { PATIENT_WORKFLOW_THREAD } from '../temporal/sdk-internals.js';
+import { archiveActivities } from './archive-activities.js';
 import type { Config } from './config/define.js';
 import { loadConfig } from './config/load-config.js';
 import { openDeployment } from './open-deployment.js';
@@ -62,7 +63,9 @@ export async function createWorker(config?: Config, options: WorkerOptions = {})
     redact: (text) => loaded.secrets.redact(text),
     warn,
   });
+  const released = new AbortController();
   const release = async (): Promise<void> => {
+    released.abort();
     await Promise.all([deployment?.close(), telemetry.close()]);
     await client.connection.close();
   };
@@ -77,12 +80,17 @@ export async function createWorker(config?: Config, options: WorkerOptions = {})
     const { aroundModelCall, sinks } = telemetry.start();
     const workerOptions = {
       taskQueue: settings.taskQueue,
-      activities: createActivities(services, slots, aroundModelCall),
+      activities: {
+        ...createActivities(services, slots, aroundModelCall),
+        ...archiveActivities(client, deployment),
+      },
       sinks: { ...sinks, ...quotaSinks(client, ledgers) },
       ...workflowCode(settings.dataConverter),
       ...tuning(deployment.limits, slots),
     };
+    const sweeper = deployment.archive ? await import('./archive-sweep.js') : undefined;
     const polling = await startPolling(settings, workerOptions, release);
+    void sweeper?.keepSweeping(client, settings.taskQueue, released.signal);
     stopOnSignal(() => polling.stop(), polling.ended);
     warn = (warning) => log('WARN', warning);
     return { warnings, run: () => polling.ended, shutdown: () => polling.stop() };

@@ -1,4 +1,5 @@
 // Each export's name is a stored workflow type. A change to what these workflows do needs `patched()`.
+export { archive } from './archive.js';
 export { delegation } from './delegation.js';
 export { delivery } from './delivery.js';
 export { quotaLedger } from './quota/ledger.js';

@@ -44,6 +44,7 @@ export async function shellWith(settings: Partial<SandboxSettings> = {}) {
     const attempt = (command: string, more: Partial<ShellRequest> = {}) =>
       shell.run({
         owner: { delegationId, scope: { tenantId: 'acme', agentId: 'main' } },
+        runId: 'first',
         store,
         manifest: new Map(manifest),
         ignore: [],

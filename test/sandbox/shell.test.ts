@@ -47,6 +47,13 @@ describe.skipIf(await lacksBubblewrap())('a shell', () => {
     expect(sessions()).toEqual([]);
   });
 
+  test('shows no scratch file to a later run with the same ID', async () => {
+    const { run } = await (await shellWith()).workspace();
+    await run('echo erased > /tmp/note');
+    expect((await run('ls /tmp')).text).toBe('note\n');
+    expect((await run('ls /tmp', { runId: 'second' })).text).toBe('');
+  });
+
   test("removes a dead worker's folders and very old ones, and keeps those in use", async () => {
     const { workspace, sessions, cache } = await shellWith();
     await (await workspace()).run('true');

@@ -37,12 +37,13 @@ export async function openBash(
       if (!files) throw new ToolError('Bash was another tool when this delegation began, so it was not run.');
       const { command, timeout = 0 } = readArguments(schema, args);
       checkCommand(command);
-      const { workspace, bound, ignore, hideSecrets } = files;
+      const { workspace, runId, bound, ignore, hideSecrets } = files;
       const { store, manifest, limits } = workspace;
       const timeoutMs = Math.min(timeout || DEFAULT_MS, LONGEST_MS);
       const owner = { delegationId, scope };
       const result = await shell.run({
         owner,
+        runId,
         command,
         timeoutMs,
         keptBytes: bound.text_bytes,
