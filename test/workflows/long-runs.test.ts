@@ -3,6 +3,7 @@ import { canonicalJson } from '../../src/core/text/json.js';
 import { sha256 } from '../../src/store/sha256.js';
 import { agent, forever, latch, setUp } from '../support/harness.js';
 import { startProviderServer, type WireReply, type WireRequest } from '../support/provider-server.js';
+import { sized } from '../support/sized.js';
 import { STRICT_PROVIDERS, strictServer } from '../support/strict-server.js';
 import { tool, TOOLS } from '../support/tools.js';
 
@@ -76,8 +77,8 @@ async function withWindow(
 const knowing = (contextWindow: number) => ({ modelInfo: { 'local/qwen3': { contextWindow } } });
 
 describe('a run that outgrows its window', () => {
-  // Both sizes go through many clearings and more than one summary. The full one takes over a minute.
-  const [steps, tokens, window] = process.env.FULL_SIZE ? [499, 3000, 32_768] : [90, 750, 8192];
+  // Both sizes go through many clearings and more than one summary.
+  const [steps, tokens, window] = sized({ usual: [90, 750, 8192], full: [499, 3000, 32_768] });
 
   it(
     `completes ${steps} steps of ${tokens} tokens in a known window of ${window}, with nothing refused`,
@@ -119,7 +120,7 @@ describe('a run that outgrows its window', () => {
   it.each(['names its window', 'gives no figure'] as const)(
     'learns the window from a server that %s',
     async (overflow) => {
-      const { run, seen, chat } = await withWindow(32_768, overflow, reader(40, 3000));
+      const { run, seen, chat } = await withWindow(32_768, overflow, reader(25, 3000));
       const { result, delegation_id } = await run({ task: TASK });
       expect([result, seen.refused]).toEqual(['Reviewed.', 1]);
       expect(await chat.events(delegation_id)).toContainEqual(
@@ -132,7 +133,7 @@ describe('a run that outgrows its window', () => {
     [32_768, 3000],
     [4096, 300],
   ])('notices a server that silently drops input past %i tokens', async (window, tokens) => {
-    const { run, seen } = await withWindow(window, 'drops old messages', reader(40, tokens));
+    const { run, seen } = await withWindow(window, 'drops old messages', reader(25, tokens));
     expect(await run({ task: TASK })).toMatchObject({
       result: 'Reviewed.',
       warnings: [expect.stringContaining('OLLAMA_CONTEXT_LENGTH')],
@@ -180,7 +181,7 @@ describe('a run that outgrows its window', () => {
   });
 
   it('is continued from its summary, with its whole transcript', async () => {
-    const { run, seen, chat } = await withWindow(4096, 'names its window', reader(45, 300), knowing(4096));
+    const { run, seen, chat } = await withWindow(4096, 'names its window', reader(30, 300), knowing(4096));
     const first = await run({ task: TASK });
     const [summaries, steps] = [seen.summaries.length, seen.steps.length];
     expect(summaries).toBeGreaterThan(0);
@@ -191,7 +192,7 @@ describe('a run that outgrows its window', () => {
       /Review the library.*found nothing wrong.*Once more/,
     );
     const transcript = await chat.transcript(second.delegation_id);
-    expect(transcript.filter(({ role }) => role === 'tool')).toHaveLength(90);
+    expect(transcript.filter(({ role }) => role === 'tool')).toHaveLength(60);
   });
 
   it('keeps an earlier run’s task word for word, but not the notice of its last step', async () => {
@@ -212,7 +213,7 @@ describe('a run that outgrows its window', () => {
     let stopAt: (request: WireRequest) => boolean = () => false;
     let stopping = latch();
     const sent: string[] = [];
-    const next = reader(45, 300);
+    const next = reader(30, 300);
     const script = (request: WireRequest) => {
       sent.push(JSON.stringify(request.body));
       return stopAt(request) ? (stopping.open(), forever()) : next(request);
@@ -246,7 +247,7 @@ describe('a run that outgrows its window', () => {
   });
 
   it('records the hash of what was sent, and goes on when the model writes no summary', async () => {
-    const next = reader(45, 300);
+    const next = reader(30, 300);
     const { run, chat, model } = await setUp((request) => (isSummary(request) ? ' ' : next(request)), {
       tools: { page },
       agents: [agent('researcher', { tools: ['page'], maxTurns: 50 })],

@@ -6,6 +6,7 @@ import { defineTool } from '../../src/worker/index.js';
 import { filesIn, folderWith } from '../support/folders.js';
 import { git } from '../support/git.js';
 import { agent, type Script, setUp } from '../support/harness.js';
+import { sized } from '../support/sized.js';
 
 const shareIn = { allow: ['**'], gitignore: true };
 const remove = defineTool({
@@ -159,19 +160,20 @@ it('drops ignored files that a host sent without knowing the ceiling, and warns 
   ]);
 });
 
-it('keeps seeded_paths complete for 10,000 long paths, with no worker and no store', async () => {
+it('keeps seeded_paths complete for more long paths than a payload holds, with no worker and no store', async () => {
   const { run, chat, worker, model, store } = await setUp(['Done.'], { shareIn: { allow: ['**'] } });
   const below = (top: string, count: number) =>
     Array.from(
       { length: count },
       (_, index) => `${top}/${'d'.repeat(250)}/${String(index).padStart(250, '0')}`,
     );
-  const paths = [...below('z', 9000), ...below('a', 1000)];
+  const many = sized({ usual: 3300, full: 9000 });
+  const paths = [...below('z', many), ...below('a', 1000)];
   const workspace = folderWith(Object.fromEntries(paths.map((path) => [path, ''])));
   const { delegation_id, status } = await run({ share_in: ['z', '.'] }, { workspace });
   expect(status).toBe('completed');
   const briefing = model.requests[0]!.messages.at(-1)!.text;
-  expect(briefing).toMatch(/10000 files .*\n- z\/ \(9000\)\n- a\/ \(1000\)$/);
+  expect(briefing).toMatch(new RegExp(`${paths.length} files .*\n- z/ \\(${many}\\)\n- a/ \\(1000\\)$`));
 
   await worker.shutdown();
   rmSync(store, { recursive: true });

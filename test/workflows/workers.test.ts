@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { agent, forever, latch, setUp } from '../support/harness.js';
+import { sized } from '../support/sized.js';
 import { tool } from '../support/tools.js';
 
 const using = (tools: object, more = {}): any => ({
@@ -35,6 +36,8 @@ describe('when a worker stops', () => {
       const usage = { input_tokens: 1, output_tokens: 1 };
       const reads = (step: number) =>
         Array.from({ length: 32 }, (_, n) => ({ tool: 'Read', args: { file_path: `${step}.${n}` } }));
+      // Only the full size would time out on a slow replay. `totals.test.ts` counts the work of each step.
+      const steps = sized({ usual: 40, full: 420 });
       let restarted = false;
       let step = 0;
       const { start, finished, worker, startWorker, model } = await setUp(
@@ -42,7 +45,7 @@ describe('when a worker stops', () => {
           model.requests.length = 0;
           if (tools.length === 0) return { text: 'A summary.', usage };
           step++;
-          return step < 420
+          return step < steps
             ? { calls: reads(step), usage }
             : restarted
               ? { text: 'Done.', usage }
@@ -55,12 +58,15 @@ describe('when a worker stops', () => {
         },
       );
       const id = await start();
-      await expect.poll(() => step, { timeout: 280_000 }).toBe(420);
+      await expect.poll(() => step, { timeout: 280_000 }).toBe(steps);
       await worker.shutdown();
       restarted = true;
       await startWorker();
 
-      expect(await finished(id)).toMatchObject({ result: 'Done.', progress: { tool_calls: 32 * (420 - 1) } });
+      expect(await finished(id)).toMatchObject({
+        result: 'Done.',
+        progress: { tool_calls: 32 * (steps - 1) },
+      });
     },
   );
 
