@@ -45,7 +45,7 @@ class LiveDisplay {
   /** By request ID: what ends its prompt when somebody else answers. */
   private readonly prompts = new Map<unknown, AbortController>();
   /** What the model has written in the current attempt. */
-  private draft = { attempt: '', text: '' };
+  private draft = { step: 0, attempt: 0, text: '' };
 
   constructor(
     private readonly chat: Chat,
@@ -57,6 +57,9 @@ class LiveDisplay {
 
   take(event: WatchEvent): void {
     if (event.type === 'subagent_text') return this.addText(event);
+    // A retry that wrote no text leaves the failed attempt's in the draft.
+    if (event.type === 'subagent_model_call' && Number(event.attempts) > this.draft.attempt)
+      this.draft.text = '';
     if (event.type === 'subagent_answer') this.prompts.get(event.request_id)?.abort();
     if (event.type === 'subagent_tool_call' || event.type === 'subagent_steer') this.keepRemark();
     if (event.type === 'subagent_request') return this.addRequest(event.request as OpenRequest);
@@ -71,8 +74,9 @@ class LiveDisplay {
   }
 
   private addText({ step, attempt, offset, text }: WatchEvent): void {
-    const key = JSON.stringify([step, attempt]);
-    if (this.draft.attempt !== key) this.draft = { attempt: key, text: '' };
+    if (this.draft.step !== step || this.draft.attempt !== attempt) {
+      this.draft = { step: Number(step), attempt: Number(attempt), text: '' };
+    }
     // A gap is filled with dots, so that the next piece follows on.
     this.draft.text = this.draft.text.padEnd(Number(offset), '·') + String(text);
     this.view.preview(this.draft.text);

@@ -59,7 +59,7 @@ async function setUpClerk(script: Script) {
 }
 
 it('with no terminal, takes nothing from its input, and prints the commands that settle each request', async () => {
-  const { paid, scope, where } = await setUpClerk([pay('ann'), pay('eve'), question, 'Done.']);
+  const { chat, paid, scope, where } = await setUpClerk([pay('ann'), pay('eve'), question, 'Done.']);
   const running = startNode([MAIN, 'run', 'clerk', 'Pay.', '--attended', ...scope], where);
   running.child.stdin.end('y\ny\ny\n');
   const advised = async (pattern: RegExp) => (await running.printed('stderr', pattern))[1]!.split(' ');
@@ -76,11 +76,15 @@ it('with no terminal, takes nothing from its input, and prints the commands that
   expect(await running.ended).toMatchObject({ code: 0, stdout: 'Done.\n' });
   expect(paid).toEqual(['ann']);
 
-  const { stdout } = await delegate(['watch', id, '--json', ...scope], where);
+  let cursor = '';
+  for await (const event of chat.watch(id)) if (event.outcome === 'approved') cursor = event.cursor!;
+  const [{ stdout }, resumed] = await Promise.all([
+    delegate(['watch', id, '--json', ...scope], where),
+    delegate(['watch', id, '--after', cursor, ...scope], where),
+  ]);
   const events = stdout.match(/.+/g)!.map((line) => JSON.parse(line));
   const answers = events.filter(({ type }) => type === 'subagent_answer');
   expect(answers).toMatchObject([{ by: 'bea' }, { outcome: 'denied', text: 'No.' }, { text: 'TEXT' }]);
-  const resumed = await delegate(['watch', id, '--after', answers[0].cursor, ...scope], where);
   expect(resumed.stdout).toMatch(/^Finished pay\n.*Denied: pay.*\nDone\.\n$/s);
   expect(resumed.stderr).not.toContain('To deny it');
 });
