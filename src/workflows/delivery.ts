@@ -66,13 +66,17 @@ export function needsNewDelivery({ notify }: DelegationRequest): boolean {
 export async function delivery({ delegation_id, notify, awaited }: DeliveryOrder): Promise<void> {
   let seen: boolean | undefined = awaited?.seen;
   setHandler(defineSignal<[unknown]>(SEEN_SIGNAL), (report) => {
+    // A repeated call reports again, and one that returned the ending is enough.
     seen ||= report === true;
   });
   await CancellationScope.current().cancelRequested.catch(() => undefined);
   await CancellationScope.nonCancellable(async () => {
     if (awaited && patched('hold-for-the-tool')) {
       await condition(() => seen !== undefined, TOOL_REPORT_MS, { summary: 'wait for the tool’s report' });
-      if (seen && !awaited.deliver_all) return upsertMemo({ [SKIPPED_MEMO_KEY]: true });
+      if (seen && !awaited.deliver_all) {
+        upsertMemo({ [SKIPPED_MEMO_KEY]: true });
+        return;
+      }
     }
     const { seconds, heartbeat_seconds } = await local('read the limits').deliveryLimits();
     const host = proxyActivities<HostActivities>({

@@ -63,8 +63,9 @@ it('equals the provider’s meter through children, continuations, a termination
     ({ task, step }) => {
       if (task === 'Split.' && step === 1) return { calls: [child('Part.'), child('Part.')] };
       if (task === 'Orphan.') return { calls: [child('Hang.')] };
-      if (task === 'Hang.')
+      if (task === 'Hang.') {
         return step === 1 ? { calls: [{ tool: 'Glob', args: { pattern: '*' } }] } : forever();
+      }
       if (task !== 'Garble.' || garbled) return { text: 'Done.' };
       garbled = true;
       return GARBLED;

@@ -115,7 +115,12 @@ export const RESPONSES = {
   ErrorBody: errorBodySchema,
   DelegationEnded: z.object({
     type: z.literal('delegation.ended'),
-    data: z.object({ delivery_id: z.string(), ...delivered, record: delegateRecordSchema }),
+    data: z.object({
+      delivery_id: z.string(),
+      seen: z.boolean(),
+      ...delivered,
+      record: delegateRecordSchema,
+    }),
   }),
   DelegationRequested: z.object({
     type: z.literal('delegation.requested'),

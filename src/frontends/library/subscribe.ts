@@ -31,8 +31,9 @@ export function serveRequests(host: OpenHost, name: string, handler: RequestHand
 }
 
 function requireHandler(method: string, handler: unknown): void {
-  if (typeof handler !== 'function')
+  if (typeof handler !== 'function') {
     throw new DelegateError('invalid_argument', `${method} needs a handler function.`);
+  }
 }
 
 /** Whatever the handler throws, even a failure marked as final, it is called again. */
