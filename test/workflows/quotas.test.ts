@@ -8,6 +8,7 @@ import { ledgerId } from '../../src/core/stored/names.js';
 import { readLedger } from '../../src/history/ledger.js';
 import { readJournal } from '../../src/history/read.js';
 import type { Config, Quotas } from '../../src/worker/index.js';
+import { delegate } from '../cli/command.js';
 import { agent, latch, type Script, setUp } from '../support/harness.js';
 import { tool, TOOLS } from '../support/tools.js';
 
@@ -98,6 +99,21 @@ describe('a cap on running delegations', () => {
       error: expect.stringContaining('Try again when one of its delegations has finished'),
     });
 
+    const { address, taskQueue } = rig.where;
+    const show = [
+      'admin',
+      'quota',
+      '--tenant',
+      rig.scope.tenantId,
+      '--address',
+      address,
+      '--task-queue',
+      taskQueue,
+    ];
+    const { stdout } = await delegate(show, { cwd: rig.store });
+    expect(stdout).toContain('1 of 1 running\n4 of 4 queued\n');
+    expect(stdout).toContain(`${first}  running\n\n${cancelled}  queued\n${terminated}  queued\n`);
+
     await chat.cancel(withdrawn);
     expect(await finished(withdrawn)).toMatchObject({ status: 'cancelled', cost_usd: 0 });
     // It waits for longer than it may run, because a terminated run keeps its place for a moment.
@@ -179,6 +195,20 @@ describe('a cap on running delegations', () => {
     await rig.startWorker();
     await rig.until(workflowId, { status: 'completed' });
     await expect.poll(rig.ledger).toMatchObject({ running: [], spent: { tokens: 500 } });
+  });
+
+  it('keeps the signals that a terminated ledger had not read', async () => {
+    const rig = await withQuotas({ maxRunning: 1 });
+    const holder = await rig.running('held');
+    const second = await rig.queued('second');
+    await rig.worker.shutdown();
+    const { runId: run_id } = await rig.temporal.workflow.getHandle(holder).describe();
+    await rig.ledgerHandle.signal('leave', { run_id, spent: { tokens: 7, usd: 0 } });
+    await rig.ledgerHandle.terminate();
+    await rig.startWorker();
+    expect(await rig.ledger()).toMatchObject({ running: [], queued: [second], spent: { tokens: 7 } });
+    expect((await rig.run()).status).toBe('completed');
+    expect((await rig.chat.get(second)).status).toBe('completed');
   });
 
   it('adds nothing for a tenant with no limits', async () => {

@@ -60,3 +60,61 @@ describe('a tree’s budget', () => {
     });
   });
 });
+
+describe('a cost budget', () => {
+  // A call of 100 tokens costs a cent on the first model, and two on the second.
+  const modelInfo = {
+    'scripted/model-1': { inputUsd: 100, outputUsd: 100 },
+    'scripted/dear': { inputUsd: 200, outputUsd: 200 },
+  };
+  const to = (target_agent_id: string, task: string) => ({
+    calls: [{ tool: 'delegate', args: { target_agent_id, task } }],
+    usage,
+  });
+
+  it('holds a tree to the lower of the host’s and the agent’s, and refuses a model with no price', async () => {
+    const script = ({ task, step }) => {
+      if (task === 'endless') return read;
+      if (step > 1) return done;
+      return task === 'root' ? handOn('middle') : to(task === 'middle' ? 'dear' : 'free', 'endless');
+    };
+    const { run, chat, model, temporal } = await setUp(script, {
+      modelInfo,
+      agents: [
+        agent('researcher', { tools: ['Read'], delegates: ['researcher', 'dear', 'free'] }),
+        agent('dear', { model: 'scripted/dear', costBudgetUsd: 0.3 }),
+        agent('free', { model: 'scripted/unpriced' }),
+      ],
+    });
+    const spent = { error_code: 'budget_exceeded', error: expect.stringContaining('cost budget is spent') };
+    const root = await run({ task: 'root' }, { costBudgetUsd: 0.2 });
+    expect(root).toMatchObject({ ...spent, cost_usd: 0.2 });
+    const [leaf] = (await chat.get(root.children[0])).children;
+    // The last reply's call is not run, because nothing is left to read its result with.
+    expect(await chat.get(leaf)).toMatchObject({ ...spent, progress: { steps: 9, tool_calls: 8 } });
+    expect(JSON.stringify(await chat.transcript(leaf))).toContain('Your cost budget is nearly spent.');
+    const { events } = await temporal.workflow.getHandle(leaf).fetchHistory();
+    const [input] = events![0].workflowExecutionStartedEventAttributes!.input!.payloads!;
+    expect(JSON.parse(Buffer.from(input.data!).toString())).toMatchObject({ format: 2 });
+
+    const dear = await run({ target_agent_id: 'dear', task: 'endless' }, { costBudgetUsd: 100 });
+    expect(dear).toMatchObject({ ...spent, cost_usd: 0.3 });
+
+    const requests = model.requests.length;
+    const noPrice = {
+      error_code: 'not_configured',
+      error: expect.stringContaining('scripted/unpriced has no price'),
+    };
+    expect(await run({ target_agent_id: 'free' }, { costBudgetUsd: 1 })).toMatchObject(noPrice);
+    expect(await run({ task: 'x '.repeat(5000) }, { costBudgetUsd: 0.01 })).toMatchObject({
+      error: expect.stringMatching(/would cost about \$.* so it was not sent/),
+    });
+    expect(model.requests).toHaveLength(requests);
+    const parent = await run({ task: 'other' }, { costBudgetUsd: 1 });
+    expect(parent).toMatchObject({ status: 'completed', cost_usd: 0.02 });
+    expect(await chat.get(parent.children[0])).toMatchObject(noPrice);
+    for (const costBudgetUsd of [0, -1, NaN, Infinity]) {
+      await expect(run({}, { costBudgetUsd })).rejects.toThrow('costBudgetUsd');
+    }
+  });
+});

@@ -20,31 +20,17 @@ export async function checkLedger(
   { holders, waiters }: CheckOrder,
 ): Promise<CheckResult> {
   const runs = [...holders, ...waiters];
-  const [listed, quota] = await Promise.all([
-    listedAsRunning(services.client, runs),
+  // One run that cannot be read must not hold up the others.
+  const look = (run: RunKey): Promise<Leaving | undefined> =>
+    leavingOf(services, run, holders.includes(run)).catch((error: unknown) => {
+      log.warn('A run in a tenant’s ledger could not be read.', { ...run, error: messageOf(error) });
+      return undefined;
+    });
+  const [found, quota] = await Promise.all([
+    pLimit(READS_AT_ONCE).map(runs, look),
     readQuota(services, runs),
   ]);
-  const found = await pLimit(READS_AT_ONCE).map(
-    runs.filter(({ run_id }) => !listed.has(run_id)),
-    // One run that cannot be read must not hold up the others.
-    (run) =>
-      leavingOf(services, run, holders.includes(run)).catch((error: unknown) => {
-        log.warn('A run in a tenant’s ledger could not be read.', { ...run, error: messageOf(error) });
-        return undefined;
-      }),
-  );
   return { ended: found.filter((leaving) => leaving !== undefined), quota };
-}
-
-/** One call rules out most runs. The index lags, so any that it does not list is looked at by itself. */
-async function listedAsRunning(client: Client, runs: RunKey[]): Promise<Set<unknown>> {
-  const ids = runs.map(({ run_id }) => JSON.stringify(run_id)).join(', ');
-  const query = `ExecutionStatus = 'Running' AND RunId IN (${ids})`;
-  const request = { namespace: client.options.namespace, query, pageSize: runs.length };
-  const page = await rpc(client, () => client.workflowService.listWorkflowExecutions(request)).catch(
-    () => undefined,
-  );
-  return new Set(page?.executions.map(({ execution }) => execution?.runId));
 }
 
 /** The ledger holds only hashes, so the tenant's ID is read from one of its delegations. */

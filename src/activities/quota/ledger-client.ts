@@ -1,7 +1,13 @@
 import type { Client } from '@temporalio/client';
 import { emptyLedger } from '../../core/quota/ledger.js';
 import { LEDGER_WORKFLOW } from '../../core/stored/names.js';
-import { type Lease, LEDGER_ASK, type LedgerMessage, type PlaceRequest } from '../../core/stored/quota.js';
+import {
+  type Lease,
+  LEDGER_ASK,
+  LEDGER_LEAVE,
+  type LedgerMessage,
+  type PlaceRequest,
+} from '../../core/stored/quota.js';
 import { readLedger } from '../../history/ledger.js';
 import { rpc, unlessMissing } from '../../temporal/rpc.js';
 
@@ -36,12 +42,13 @@ export class LedgerClient {
     if (await unlessMissing(signalled.then(() => true))) return;
 
     // A ledger that an operator has ended is taken up where it stopped.
-    const state = (await readLedger(client, id)) ?? emptyLedger(Date.now());
+    const state = await readLedger(client, id);
+    if (!state && signal === LEDGER_LEAVE) return;
     await rpc(client, () =>
       client.workflow.signalWithStart(LEDGER_WORKFLOW, {
         workflowId: id,
         taskQueue,
-        args: [state],
+        args: [state ?? emptyLedger(Date.now())],
         signal,
         signalArgs: [payload],
         staticSummary: 'A tenant’s quota: its places, its queue and its day’s allowance',

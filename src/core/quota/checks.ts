@@ -3,8 +3,8 @@ import type { Account, CheckOrder, RunKey } from '../stored/quota.js';
 import { holdsPlace } from './round.js';
 
 const INTERVAL = { leastMs: 1000, mostMs: 10_000 };
-/** Of the holders, and of the waiters. Any more take turns. */
-const RUNS_IN_A_CHECK = 100;
+/** Each costs a call to Temporal, so any more take turns. One list call would do, but a namespace allows few. */
+const IN_A_CHECK = { holders: 20, waiters: 5 };
 
 /** Checks are frequent while a run waits, and slow down once nothing has happened for `quietMs`. */
 export function checkIntervalMs(accounts: Account[], quietMs: number): number {
@@ -14,14 +14,15 @@ export function checkIntervalMs(accounts: Account[], quietMs: number): number {
 
 /** `turn` counts the checks. */
 export function toCheck(accounts: Account[], turn: number): CheckOrder {
-  const part = (all: Account[]): RunKey[] => {
-    const from = (turn % Math.ceil(all.length / RUNS_IN_A_CHECK)) * RUNS_IN_A_CHECK;
-    return all
-      .slice(from, from + RUNS_IN_A_CHECK)
-      .map(({ delegation_id, run_id }) => ({ delegation_id, run_id }));
+  const part = (all: Account[], size: number): RunKey[] => {
+    const from = (turn % Math.ceil(all.length / size)) * size;
+    return all.slice(from, from + size).map(({ delegation_id, run_id }) => ({ delegation_id, run_id }));
   };
   return {
-    holders: part(accounts.filter(holdsPlace)),
-    waiters: part(accounts.filter((account) => !holdsPlace(account))),
+    holders: part(accounts.filter(holdsPlace), IN_A_CHECK.holders),
+    waiters: part(
+      accounts.filter((account) => !holdsPlace(account)),
+      IN_A_CHECK.waiters,
+    ),
   };
 }

@@ -13,6 +13,7 @@ import type {
   CheckResult,
   Leaving,
   LedgerState,
+  Notice,
   PlaceRequest,
   Quota,
   RunKey,
@@ -70,6 +71,11 @@ export class Ledger {
     if (!account) return;
     if (spent) this.charge(account, spent);
     this.close(account);
+  }
+
+  /** A run that ended while it was queued never used its first place. Any other run is left for a check. */
+  undeliverable({ kind, id, run_id }: Notice): void {
+    if (kind === 'granted' && id === run_id) this.leave({ run_id });
   }
 
   /** Takes in what a check that began at `began` has found. */

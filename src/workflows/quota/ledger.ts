@@ -38,20 +38,22 @@ export async function quotaLedger(state: LedgerState): Promise<void> {
     const { historyLength, continueAsNewSuggested } = workflowInfo();
     if (historyLength > MOST_EVENTS || continueAsNewSuggested) await continueAsNew(state);
     checker.checkIfDue();
-    if (state.outbox.length > 0) await sendNotices(state);
+    if (state.outbox.length > 0) await sendNotices(ledger);
     else await condition(() => inbox.hasNews);
   }
 }
 
 /** A notice leaves the outbox only once it is sent, so that a successor sends what this run could not. */
-async function sendNotices(state: LedgerState): Promise<void> {
-  const notices = state.outbox.slice(0, NOTICES_AT_ONCE);
-  // A signal fails if its run has ended, and a check then closes the account.
-  await Promise.allSettled(
+async function sendNotices(ledger: Ledger): Promise<void> {
+  const { outbox } = ledger.state;
+  const notices = outbox.slice(0, NOTICES_AT_ONCE);
+  const sent = await Promise.allSettled(
     notices.map((notice) =>
       getExternalWorkflowHandle(notice.delegation_id, notice.run_id).signal(NOTICE_SIGNAL, notice),
     ),
   );
   throwIfCancelled();
-  state.outbox.splice(0, notices.length);
+  outbox.splice(0, notices.length);
+  for (const notice of notices.filter((_, index) => sent[index]?.status === 'rejected'))
+    ledger.undeliverable(notice);
 }
