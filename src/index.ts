@@ -23,6 +23,7 @@ export type {
   DenyOptions,
   ListOptions,
   ListPage,
+  ProgressReport,
   RequestDelivery,
   RequestHandler,
   ResultHandler,
@@ -30,7 +31,6 @@ export type {
   Subscription,
   WaitOptions,
 } from './client/types.js';
-export type { ProgressReport } from './client/progress.js';
 export type { WatchEvent, WatchOptions } from './client/watch.js';
 export type { Capability } from './core/capabilities.js';
 export type { DelegateErrorCode } from './core/errors.js';

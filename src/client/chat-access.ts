@@ -2,12 +2,12 @@ import type { Refusal } from '../core/errors.js';
 import { DelegateError } from '../core/errors.js';
 import type { DelegateRecord, Delegation, ListRow, OpenRequest } from '../core/public-data.js';
 import type { Roster } from '../core/stored/roster.js';
-import type { ProgressReport } from './progress.js';
 import type {
   AnswerOptions,
   DelegateOptions,
   ListOptions,
   ListPage,
+  ProgressReport,
   SteerOptions,
   WaitOptions,
 } from './types.js';

@@ -5,15 +5,8 @@ import type { Journal } from '../core/stored/journal.js';
 import { eventLine } from '../core/text/event-line.js';
 import { preview } from '../core/text/text.js';
 import type { Caller } from './caller.js';
+import type { ProgressReport } from './types.js';
 import { watchJournal } from './watch.js';
-
-/** What a running delegation has just done, in one line for a person. */
-export interface ProgressReport {
-  delegation_id: string;
-  message: string;
-  /** When false, `message` may hold the words of an agent that has read untrusted content. */
-  first_party: boolean;
-}
 
 const TEXT_CHARS = 200;
 

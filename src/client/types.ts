@@ -143,3 +143,11 @@ export interface Erased {
   ownerless_files: number;
   warnings: string[];
 }
+
+/** What a running delegation has just done, in one line for a person. */
+export interface ProgressReport {
+  delegation_id: string;
+  message: string;
+  /** When false, `message` may hold the words of an agent that has read untrusted content. */
+  first_party: boolean;
+}

@@ -59,34 +59,39 @@ async function setUpClerk(script: Script) {
 }
 
 it('with no terminal, takes nothing from its input, and prints the commands that settle each request', async () => {
-  const { chat, paid, scope, where } = await setUpClerk([pay('ann'), pay('eve'), question, 'Done.']);
+  const calls = [pay('ann'), pay('eve'), question].flatMap((reply): object[] => reply.calls);
+  const { chat, paid, scope, where } = await setUpClerk([{ calls } as any, 'Done.']);
   const running = startNode([MAIN, 'run', 'clerk', 'Pay.', '--attended', ...scope], where);
   running.child.stdin.end('y\ny\ny\n');
   const advised = async (pattern: RegExp) => (await running.printed('stderr', pattern))[1]!.split(' ');
-
-  const approve = await advised(/To approve it: delegate (.*)\n/);
+  const approve = await advised(/"ann".*?To approve it: delegate ([^\n]*)\n/s);
+  const deny = await advised(/"eve".*?To deny it: +delegate ([^\n]*)\n/s);
+  const answer = await advised(/To answer it: +delegate (.*)\n/);
   const id = approve[1]!;
+  const { cursor } = (await chat.watch(id).next()).value!;
+
+  const watches = Promise.all([
+    delegate(['watch', id, '--json', ...scope], where),
+    delegate(['watch', id, '--after', cursor!, ...scope], where),
+  ]);
   const waited = await delegate(['wait', id, ...scope], where);
   expect(waited.stdout).toMatch(/waiting for an approval.*"to": "ann"/s);
   expect(waited.stderr).toContain(approve.join(' '));
   expect(paid).toEqual([]);
-  await delegate([...approve, '--by', 'bea'], where);
-  await delegate([...(await advised(/"eve".*?To deny it: +delegate ([^\n]*)\n/s)), '--reason', 'No.'], where);
-  await delegate(await advised(/To answer it: +delegate (.*)\n/), where);
+  const settling = [[...approve, '--by', 'bea'], [...deny, '--reason', 'No.'], answer];
+  await Promise.all(settling.map((args) => delegate(args, where)));
   expect(await running.ended).toMatchObject({ code: 0, stdout: 'Done.\n' });
   expect(paid).toEqual(['ann']);
 
-  let cursor = '';
-  for await (const event of chat.watch(id)) if (event.outcome === 'approved') cursor = event.cursor!;
-  const [{ stdout }, resumed] = await Promise.all([
-    delegate(['watch', id, '--json', ...scope], where),
-    delegate(['watch', id, '--after', cursor, ...scope], where),
-  ]);
-  const events = stdout.match(/.+/g)!.map((line) => JSON.parse(line));
+  const [json, resumed] = await watches;
+  const events = json.stdout.match(/.+/g)!.map((line) => JSON.parse(line));
   const answers = events.filter(({ type }) => type === 'subagent_answer');
-  expect(answers).toMatchObject([{ by: 'bea' }, { outcome: 'denied', text: 'No.' }, { text: 'TEXT' }]);
-  expect(resumed.stdout).toMatch(/^Finished pay\n.*Denied: pay.*\nDone\.\n$/s);
-  expect(resumed.stderr).not.toContain('To deny it');
+  expect(Object.fromEntries(answers.map((event) => [event.outcome, event]))).toMatchObject({
+    approved: { by: 'bea' },
+    denied: { text: 'No.' },
+    answered: { text: 'TEXT' },
+  });
+  expect(resumed.stdout).toMatch(/^Holding pay\n.*Denied: pay.*\nDone\.\n$/s);
 });
 
 // This form of `script`, which gives a command a real terminal, is util-linux's.

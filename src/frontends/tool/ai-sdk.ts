@@ -1,6 +1,6 @@
 import { EventEmitter, on } from 'node:events';
 import { jsonSchema, type Tool } from 'ai';
-import type { ProgressReport } from '../../client/progress.js';
+import type { ProgressReport } from '../../client/types.js';
 import type { DelegateTool, ToolCallOptions, ToolResult } from './types.js';
 
 export interface AiSdkToolOptions {

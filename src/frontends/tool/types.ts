@@ -1,5 +1,4 @@
-import type { ProgressReport } from '../../client/progress.js';
-import type { DelegateOptions } from '../../client/types.js';
+import type { DelegateOptions, ProgressReport } from '../../client/types.js';
 import type { DelegateRecord, GrantReplay, UnattendedDenial, Usage } from '../../core/public-data.js';
 import type { JsonObject } from '../../core/text/json.js';
 

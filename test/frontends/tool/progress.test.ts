@@ -1,6 +1,10 @@
-import { InMemoryTransport } from '@modelcontextprotocol/client';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { stepCountIs, streamText } from 'ai';
-import { expect, it } from 'vitest';
+import { expect, it, onTestFinished } from 'vitest';
+import { answerMcpRequest } from '../../../src/frontends/mcp/http.js';
 import { createMcpServer } from '../../../src/frontends/mcp/server.js';
 import { toAiSdkTool } from '../../../src/frontends/tool/ai-sdk.js';
 import { scriptedModel } from '../../../src/testing/scripted-model.js';
@@ -28,24 +32,32 @@ async function setUpBrowsing() {
   return { chat, heard: (count: number) => steps[[1, REPORTS.length].indexOf(count)]?.open() };
 }
 
-it('sends MCP progress notifications for a sync call, and marks those that are tainted', async () => {
-  const { chat, heard } = await setUpBrowsing();
-  const [near, far] = InMemoryTransport.createLinkedPair();
-  await createMcpServer(chat, { trustedHost: true }).connect(far);
-  const { client } = await connectClient(near);
-  const seen: object[] = [];
-  const onprogress = (progress: object) => heard(seen.push(progress));
+it.each(['legacy', 'auto'] as const)(
+  'notifies an MCP client (%s) of progress, and marks what is tainted',
+  async (mode) => {
+    const { chat, heard } = await setUpBrowsing();
+    const mcp = () => createMcpServer(chat, { trustedHost: true });
+    const server = createServer((request, response) =>
+      answerMcpRequest(mcp, request, response, console.error),
+    );
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void server.close().closeAllConnections());
+    const url = new URL(`http://127.0.0.1:${(server.address() as AddressInfo).port}/mcp`);
+    const { client } = await connectClient(new StreamableHTTPClientTransport(url), mode);
+    const seen: object[] = [];
+    const onprogress = (progress: object) => heard(seen.push(progress));
 
-  const result = await client.callTool({ name: 'delegate', arguments: SYNC }, { onprogress });
-  expect(result.structuredContent).toMatchObject({ result: 'Three.' });
-  expect(seen.slice(0, REPORTS.length)).toMatchObject(
-    REPORTS.map(([message, first_party], index) => ({
-      progress: index + 1,
-      message: first_party ? message : `[untrusted] ${message}`,
-      _meta: { first_party },
-    })),
-  );
-});
+    const result = await client.callTool({ name: 'delegate', arguments: SYNC }, { onprogress });
+    expect(result.structuredContent).toMatchObject({ result: 'Three.' });
+    expect(seen.slice(0, REPORTS.length)).toMatchObject(
+      REPORTS.map(([message, first_party], index) => ({
+        progress: index + 1,
+        message: first_party ? message : `[untrusted] ${message}`,
+        _meta: { first_party },
+      })),
+    );
+  },
+);
 
 it('streams the AI SDK preliminary results with their taint, and shows the model only the last', async () => {
   const { chat, heard } = await setUpBrowsing();
