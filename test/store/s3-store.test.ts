@@ -4,15 +4,16 @@ import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, onTes
 import { blobKey, readBlob, refOf } from '../../src/store/blobs.js';
 import { openStore } from '../../src/store/open-store.js';
 import { s3Store } from '../../src/store/s3-store.js';
-import type { Store } from '../../src/store/store.js';
+import type { Store, StoreRoot } from '../../src/store/store.js';
 import { serve } from '../support/loopback-server.js';
 import { canRunS3, type S3Server, startS3Server } from '../support/s3-server.js';
+import { itErasesEverything } from '../tenants/erasure-contract.js';
 import { itIsAStore } from './store-contract.js';
 
 const bytes = Buffer.from('content');
 const { sha256 } = refOf(bytes);
 
-function closing(store: Store): Store {
+function closing(store: StoreRoot): StoreRoot {
   onTestFinished(() => store.close());
   return store;
 }
@@ -31,6 +32,19 @@ describe.runIf(canRunS3())('an S3 store on a real server', () => {
   const open = () => closing(openStore(`s3://${server.bucket}/team a/blobs`));
 
   itIsAStore(open);
+
+  itErasesEverything(() => ({
+    location: `s3://${server.bucket}/erasure`,
+    async contents() {
+      const { client, bucket: Bucket } = server;
+      const { Contents = [] } = await client.listObjectsV2({ Bucket, Prefix: 'erasure/' });
+      const read = Contents.map(async ({ Key }) => {
+        const { Body } = await client.getObject({ Bucket, Key });
+        return [Key!.slice('erasure/'.length), await Body!.transformToString()];
+      });
+      return Object.fromEntries(await Promise.all(read));
+    },
+  }));
 
   it('keeps a blob below its prefix, and a second put renews its age', async () => {
     const store = open();

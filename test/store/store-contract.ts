@@ -1,13 +1,13 @@
-import { createHash, randomBytes } from 'node:crypto';
+import { createHash, randomBytes, randomUUID } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { expect, it } from 'vitest';
 import { readBlob } from '../../src/store/blobs.js';
-import type { Store } from '../../src/store/store.js';
+import type { StoreRoot } from '../../src/store/store.js';
 
 const sha256 = (bytes: Buffer) => createHash('sha256').update(bytes).digest('hex');
 
 /** What every kind of store must do. */
-export function itIsAStore(open: () => Store): void {
+export function itIsAStore(open: () => StoreRoot): void {
   it.each([0, 1, 3_000_000])('gives back %i bytes, put whole or as a stream', async (size) => {
     const store = open();
     for (const streamed of [false, true]) {
@@ -39,6 +39,25 @@ export function itIsAStore(open: () => Store): void {
       code: 'not_configured',
       message: expect.stringContaining('must use the same store'),
     });
+  });
+
+  it('removes a folder, and neither its neighbours nor equal blobs elsewhere', async () => {
+    const store = open();
+    const [folder, bytes] = [randomUUID(), randomBytes(10)];
+    const [own, neighbour] = [store.blobsIn(`${folder}/a`), store.blobsIn(`${folder}/ab`)];
+    await Promise.all([own.put(bytes), neighbour.put(bytes), store.write(`${folder}/a/b/c`, bytes)]);
+    expect(await store.read(`${folder}/a/b/c`)).toEqual(bytes);
+
+    expect([await store.removeFolder(`${folder}/a`), await store.removeFolder(`${folder}/a`)]).toEqual([
+      2, 0,
+    ]);
+    await store.remove(`${folder}/a/b/c`);
+    expect([await store.read(`${folder}/a/b/c`), await store.has(`${folder}/a/b/c`)]).toEqual([
+      undefined,
+      false,
+    ]);
+    await expect(own.open(sha256(bytes))).rejects.toThrow('has no blob');
+    expect(await readBlob(neighbour, sha256(bytes))).toEqual(bytes);
   });
 
   it.each(['', '../secret', 'A'.repeat(64), `${'a'.repeat(64)}\n`])('refuses the hash %j', async (hash) => {

@@ -13,7 +13,7 @@ import { onTestFinished } from 'vitest';
 import type { Seed } from '../../src/core/stored/workspace.js';
 import { saveManifest } from '../../src/files/manifest.js';
 import { openStore } from '../../src/store/open-store.js';
-import type { Store } from '../../src/store/store.js';
+import type { Store, StoreRoot } from '../../src/store/store.js';
 
 export type Files = Record<string, string | Uint8Array>;
 
@@ -48,7 +48,7 @@ export function filesIn(folder: string): Record<string, string> {
 }
 
 /** A store whose folder does not exist until something is put. */
-export function newStore(): Store {
+export function newStore(): StoreRoot {
   return openStore(join(folderWith(), 'store'));
 }
 
