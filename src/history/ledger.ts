@@ -27,24 +27,18 @@ export async function readLedger(client: Client, workflowId: string): Promise<Le
   return info.status === WORKFLOW_STATUS.running ? query(client, execution) : readEnded(client, execution);
 }
 
-/** Its state after its last workflow task, with the signals that came too late for that task. */
+/** A query also takes in the signals that came too late. But a run that has had no workflow task answers none. */
 async function readEnded(client: Client, execution: Execution): Promise<LedgerState | undefined> {
   const { workflowId } = execution;
   const events = await fetchEvents(client, execution);
-  const lastTask = events.findLast((event) => event.workflowTaskCompletedEventAttributes);
-  // Temporal cannot query a run that has had no workflow task.
-  const state = lastTask
-    ? await query(client, execution)
-    : await decode<LedgerState>(
-        client,
-        workflowId,
-        events[0]?.workflowExecutionStartedEventAttributes?.input?.payloads,
-      );
-  if (!state) return undefined;
+  if (events.some((event) => event.workflowTaskCompletedEventAttributes)) return query(client, execution);
 
+  const input = events[0]?.workflowExecutionStartedEventAttributes?.input?.payloads;
+  const state = await decode<LedgerState>(client, workflowId, input);
+  if (!state) return undefined;
+  checkFormat(state);
   const ledger = new Ledger(state);
-  const unread = events.slice(Number(lastTask?.workflowTaskCompletedEventAttributes?.startedEventId ?? 0));
-  for (const { workflowExecutionSignaledEventAttributes: signal } of unread) {
+  for (const { workflowExecutionSignaledEventAttributes: signal } of events) {
     const payload = await decode<unknown>(client, workflowId, signal?.input?.payloads);
     if (signal?.signalName === LEDGER_ASK) ledger.ask(payload as PlaceRequest, Date.now());
     if (signal?.signalName === LEDGER_LEAVE) ledger.leave(payload as Leaving);

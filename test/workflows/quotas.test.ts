@@ -206,7 +206,18 @@ describe('a cap on running delegations', () => {
     await rig.ledgerHandle.signal('leave', { run_id, spent: { tokens: 7, usd: 0 } });
     await rig.ledgerHandle.terminate();
     await rig.startWorker();
-    expect(await rig.ledger()).toMatchObject({ running: [], queued: [second], spent: { tokens: 7 } });
+    expect(await rig.ledger()).toMatchObject({ running: [second], spent: { tokens: 7 } });
+
+    // Its successor is terminated too, before any worker has taken it up.
+    const { workflowId } = rig.ledgerHandle;
+    await rig.temporal.workflow.signalWithStart('quotaLedger', {
+      workflowId,
+      taskQueue: 'no-worker',
+      args: [await readLedger(rig.temporal, workflowId)],
+      signal: 'leave',
+      signalArgs: [{ run_id: 'unknown' }],
+    });
+    await rig.ledgerHandle.terminate();
     expect((await rig.run()).status).toBe('completed');
     expect((await rig.chat.get(second)).status).toBe('completed');
   });

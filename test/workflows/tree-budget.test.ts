@@ -91,7 +91,9 @@ describe('a cost budget', () => {
     expect(root).toMatchObject({ ...spent, cost_usd: 0.2 });
     const [leaf] = (await chat.get(root.children[0])).children;
     // The last reply's call is not run, because nothing is left to read its result with.
-    expect(await chat.get(leaf)).toMatchObject({ ...spent, progress: { steps: 9, tool_calls: 8 } });
+    expect(await chat.get(leaf)).toMatchObject({ ...spent, progress: { steps: 9 } });
+    const calls = (await chat.events(leaf)).filter(({ type }) => type === 'subagent_tool_call');
+    expect(calls.slice(-2).map(({ outcome }) => outcome)).toEqual(['error', 'not_run']);
     expect(JSON.stringify(await chat.transcript(leaf))).toContain('Your cost budget is nearly spent.');
     const { events } = await temporal.workflow.getHandle(leaf).fetchHistory();
     const [input] = events![0].workflowExecutionStartedEventAttributes!.input!.payloads!;

@@ -32,7 +32,6 @@ export class Round {
       this.places >= max_running || (this.placesByChat.get(account.chat) ?? 0) >= max_running_per_chat;
     if (isFull || this.ledger.paused) return false;
     this.count(account);
-    if (account.state === 'queued') this.queued -= 1;
     return true;
   }
 
@@ -46,7 +45,8 @@ export class Round {
    * An even share, or as much as the run has spent so far if that is more. So a long run's leases double, and it
    * asks only a few times. Half of what is left always stays behind, so that others seldom wait for a recall.
    */
-  takeLease({ spent }: Account): Spend {
+  takeLease({ state, spent }: Account): Spend {
+    if (state === 'queued') this.queued -= 1;
     const left = most(this.unleased, NOTHING);
     const share = divided(left, 2 * (this.places + SPARE_SHARES));
     const lease = least(most(share, spent), divided(left, 2));

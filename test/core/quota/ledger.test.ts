@@ -1,3 +1,4 @@
+import assert from 'node:assert';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { MIB, MOST_ACCOUNTS } from '../../../src/core/limits/limits.js';
@@ -180,13 +181,16 @@ it('keeps to every limit, in order, and loses nothing, whatever the runs do', ()
       const holders = tenant.inState('running', 'renewing');
       mostAtOnce = Math.max(mostAtOnce, tenant.ledger.state.accounts.filter(holdsPlace).length);
       const inChat = (chat: string) => holders.filter((run) => run.chat === chat).length;
-      const isWithinLimits =
-        holders.length <= max_running &&
-        holders.every(({ chat }) => inChat(chat) <= max_running_per_chat) &&
-        tenant.ledger.state.accounts.filter(({ state }) => state === 'queued').length <= max_queued &&
-        tenant.spent() <= allowance + mostAtOnce * LARGEST_CALL &&
-        (tenant.spent() >= allowance || !tenant.runs.some(({ refusal }) => refusal?.includes('for today')));
-      expect(isWithinLimits).toBe(true);
+      const queued = tenant.ledger.state.accounts.filter(({ state }) => state === 'queued');
+      const wasRefused = tenant.runs.some(({ refusal }) => refusal?.includes('for today'));
+      assert(holders.length <= max_running, 'over the cap');
+      assert(
+        holders.every(({ chat }) => inChat(chat) <= max_running_per_chat),
+        'over the cap of a chat',
+      );
+      assert(queued.length <= max_queued, 'too many queued');
+      assert(tenant.spent() <= allowance + mostAtOnce * LARGEST_CALL, 'too far over the allowance');
+      assert(tenant.spent() >= allowance || !wasRefused, 'refused with some allowance left');
     }
 
     // Everything that waits is answered once the holders end.
