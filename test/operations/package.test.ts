@@ -19,6 +19,8 @@ describe('what a process loads', () => {
     'ai',
     '@aws-sdk',
     'jiti',
+    'hono',
+    '@hono',
   ];
 
   async function packagesLoadedBy(...args: string[]) {

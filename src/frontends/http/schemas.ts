@@ -7,7 +7,7 @@ import {
   denySchema,
   steerSchema,
 } from '../../client/arguments.js';
-import type { ListPage } from '../../client/types.js';
+import type { Delivery, ListPage, RequestDelivery } from '../../client/types.js';
 import {
   delegateCallSchema,
   delegateEventSchema,
@@ -120,11 +120,13 @@ export const RESPONSES = {
       seen: z.boolean(),
       ...delivered,
       record: delegateRecordSchema,
-    }),
+    }) satisfies z.ZodType<Omit<Delivery, 'scope'>>,
   }),
   DelegationRequested: z.object({
     type: z.literal('delegation.requested'),
-    data: z.object({ request: openRequestSchema, ...delivered }),
+    data: z.object({ request: openRequestSchema, ...delivered }) satisfies z.ZodType<
+      Omit<RequestDelivery, 'scope'>
+    >,
   }),
 };
 

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { createServer, type Server, STATUS_CODES } from 'node:http';
+import { createServer, type Server, type ServerResponse, STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import { getRequestListener } from '@hono/node-server';
 import { openHost } from '../../client/open-host.js';
@@ -44,6 +44,7 @@ export async function serveHttpApi(
     hostname: 'localhost',
     errorHandler: () => toErrorResponse(new HttpError(400, 'The URL or the Host header cannot be read.')),
   });
+  const responses = new WeakMap<Socket, ServerResponse>();
   const server = createServer(
     {
       maxHeaderSize: HEADER_BYTES,
@@ -53,10 +54,16 @@ export async function serveHttpApi(
       connectionsCheckingInterval: 2000,
     },
     (request, response) => {
+      responses.set(request.socket, response);
       response.setHeaders(SAFETY_HEADERS);
       void answer(request, response);
     },
-  ).on('clientError', refuseUnreadable);
+  ).on('clientError', (error, socket: Socket) => {
+    const response = responses.get(socket);
+    const isMidResponse = response?.headersSent && !response.writableEnded;
+    if (socket.writable && !isMidResponse) socket.write(refusalOf(error));
+    socket.destroySoon();
+  });
 
   async function close(): Promise<void> {
     stopping.abort();
@@ -84,7 +91,7 @@ async function drain(server: Server): Promise<void> {
 }
 
 /** Node's own answer to a request that it cannot parse has no body, and so names no cause. */
-function refuseUnreadable({ code }: NodeJS.ErrnoException, socket: Socket): void {
+function refusalOf({ code }: NodeJS.ErrnoException): string {
   const error =
     code === 'HPE_HEADER_OVERFLOW'
       ? new HttpError(431, `The URL and headers are over the limit of ${HEADER_BYTES} bytes.`)
@@ -101,6 +108,5 @@ function refuseUnreadable({ code }: NodeJS.ErrnoException, socket: Socket): void
     `content-length: ${Buffer.byteLength(body)}`,
     'connection: close',
   ];
-  if (socket.writable) socket.write(`${head.join('\r\n')}\r\n\r\n${body}`);
-  socket.destroySoon();
+  return `${head.join('\r\n')}\r\n\r\n${body}`;
 }

@@ -125,6 +125,8 @@ it('refuses bad input with a 4xx that names the cause, and starts nothing', asyn
     expect(await answer()).toMatchObject({ status: 413 });
   }
 
+  expect((await api.open('POST', '/mcp', { body: ' '.repeat(4 * MIB + 1) })).status).toBe(413);
+
   expect((await setting.chat.list()).delegations).toEqual([]);
   expect([temporary.entries(), api.errors]).toEqual([[], []]);
 });
@@ -191,6 +193,17 @@ it('limits what is open at once, frees what a client leaves, and ends streams an
   await waits;
   await expect.poll(() => polls.size).toBe(0);
   expect(await statusFor(KEYS.own)).toBe(200);
+
+  const leavingMcp = new AbortController();
+  const overMcp = api.post(
+    '/mcp',
+    { jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name: 'delegate', ...tool } },
+    { signal: leavingMcp.signal, headers: { accept: 'application/json, text/event-stream' } },
+  );
+  await expect.poll(() => polls.size).toBe(1);
+  leavingMcp.abort();
+  await expect(overMcp).rejects.toThrow('aborted');
+  await expect.poll(() => polls.size).toBe(0);
 
   const waiting = api.get(`${path}?wait=600`);
   await expect.poll(() => polls.size).toBe(1);
