@@ -11,6 +11,7 @@ import { fromLease, hasRoom, minus, most, NOTHING, plus, toLease } from '../spen
 import type {
   Account,
   CheckResult,
+  Lease,
   Leaving,
   LedgerState,
   Notice,
@@ -64,6 +65,21 @@ export class Ledger {
       recalled: undefined,
     });
     if (account.state === 'running' && wants !== 'nothing') account.state = 'renewing';
+  }
+
+  /**
+   * For a sender that waits for the answer: a lease that is granted now is returned, and not put in the outbox. If
+   * the request is a copy, its sender may have stopped waiting, so the answer stays a notice.
+   */
+  askAndDecide(request: PlaceRequest, now: number): Lease | undefined {
+    const { outbox } = this.state;
+    const [isCopy, earlier] = [this.find(request.run_id) !== undefined, outbox.length];
+    this.ask(request, now);
+    this.decide(now);
+    const notice = outbox.slice(earlier).find(({ id }) => id === request.id);
+    if (isCopy || notice?.kind !== 'granted') return undefined;
+    outbox.splice(outbox.indexOf(notice), 1);
+    return notice.lease;
   }
 
   leave({ run_id, spent }: Leaving): void {

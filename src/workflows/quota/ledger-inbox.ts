@@ -30,23 +30,18 @@ export class Inbox {
 
   private ask(request: PlaceRequest): void {
     this.ledger.ask(request, Date.now());
-    if (request.quota) this.quotasHeard += 1;
-    this.heard();
+    this.heard(request);
   }
 
   /** Returns the lease if a place is free now. Any later answer is a signal. */
   private askAndAnswer(request: PlaceRequest): Lease | null {
-    const { outbox } = this.ledger.state;
-    const earlier = outbox.length;
-    this.ask(request);
-    this.ledger.decide(Date.now());
-    const notice = outbox.slice(earlier).find(({ id }) => id === request.id);
-    if (notice?.kind !== 'granted') return null;
-    outbox.splice(outbox.indexOf(notice), 1);
-    return notice.lease;
+    const lease = this.ledger.askAndDecide(request, Date.now());
+    this.heard(request);
+    return lease ?? null;
   }
 
-  private heard(): void {
+  private heard(request?: PlaceRequest): void {
+    if (request?.quota) this.quotasHeard += 1;
     this.hasNews = true;
     this.lastMessageAt = Date.now();
   }

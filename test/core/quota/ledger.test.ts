@@ -270,6 +270,18 @@ describe('a ledger', () => {
     expect([admitted.state, refused.refusal]).toEqual(['running', expect.stringContaining('waiting')]);
   });
 
+  it('answers an update at once, and still sends a notice if the same request comes as a signal', () => {
+    const tenant = new Tenant({ max_running: 1 });
+    const request = tenant.arrive().last!;
+    const [updateFirst, signalFirst] = [new Ledger(emptyLedger(NOON)), new Ledger(emptyLedger(NOON))];
+    expect([updateFirst.askAndDecide(request, NOON), updateFirst.state.outbox]).toEqual([{}, []]);
+    updateFirst.ask(request, NOON);
+    signalFirst.ask(request, NOON);
+    signalFirst.askAndDecide(request, NOON);
+    for (const { state } of [updateFirst, signalFirst])
+      expect(state.outbox).toMatchObject([{ kind: 'granted' }]);
+  });
+
   it('passes a place on at once if the run that it is for has ended', () => {
     const tenant = new Tenant({ max_running: 1 });
     const [ended, next] = [tenant.arrive(), tenant.arrive()];
