@@ -23,7 +23,7 @@ const { settings, callParent } = joinParent({
     });
     return endings.length;
   },
-  peakBytesAtEnd: () => Promise.all(endings).then(peakResidentBytes),
+  peakBytesAtEnd: () => Promise.all(endings).then(() => peakResidentBytes()),
 });
 const chat = (await connect(settings)).scope(scopeOf('chat'));
 await callParent('ready');

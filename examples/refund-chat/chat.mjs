@@ -13,7 +13,9 @@ function save(state) {
 
 // A model wrote most of what is shown, so whatever could steer the terminal or hide text is spelt out.
 const say = (text) =>
-  console.log(text.replace(/[\p{C}\p{DI}]/gu, (unseen) => `\\u{${unseen.codePointAt(0).toString(16)}}`));
+  console.log(
+    text.replace(/(?!\n)[\p{C}\p{DI}]/gu, (unseen) => `\\u{${unseen.codePointAt(0).toString(16)}}`),
+  );
 
 const lines = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
 const nextLine = async () => (await lines.next()).value ?? process.exit();

@@ -56,13 +56,24 @@ class LiveDisplay {
   }
 
   take(event: WatchEvent): void {
-    if (event.type === 'subagent_text') return this.addText(event);
-    // A retry that wrote no text leaves the failed attempt's in the draft.
-    if (event.type === 'subagent_model_call' && Number(event.attempts) > this.draft.attempt)
-      this.draft.text = '';
-    if (event.type === 'subagent_answer') this.prompts.get(event.request_id)?.abort();
-    if (event.type === 'subagent_tool_call' || event.type === 'subagent_steer') this.keepRemark();
-    if (event.type === 'subagent_request') return this.addRequest(event.request as OpenRequest);
+    switch (event.type) {
+      case 'subagent_text':
+        this.addText(event);
+        return;
+      case 'subagent_request':
+        this.addRequest(event.request as OpenRequest);
+        return;
+      case 'subagent_answer':
+        this.prompts.get(event.request_id)?.abort();
+        break;
+      case 'subagent_model_call':
+        // A retry that wrote no text leaves the failed attempt's in the draft.
+        if (Number(event.attempts) > this.draft.attempt) this.draft.text = '';
+        break;
+      case 'subagent_tool_call':
+      case 'subagent_steer':
+        this.keepRemark();
+    }
     const line = eventLine(event);
     if (line) this.write(line, event.outcome === 'denied' ? 'yellow' : undefined);
   }

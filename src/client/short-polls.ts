@@ -14,9 +14,10 @@ export class ShortPolls {
     await sleep(pauseMs, undefined, { signal });
     return new Promise((resolve, reject) => {
       const stop = (): void => reject(new Error('The poll was stopped.'));
+      if (signal.aborted) stop();
       signal.addEventListener('abort', stop);
       void this.limit(async () => {
-        if (signal.aborted) return stop();
+        if (signal.aborted) return;
         const answered = call()
           .finally(() => signal.removeEventListener('abort', stop))
           .then(resolve, reject);

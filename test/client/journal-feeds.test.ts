@@ -51,8 +51,8 @@ it.each([
   const seen: Snapshot[] = [];
   for await (const snapshot of feeds.follow(id, OWNER)) {
     seen.push(snapshot);
-    if (snapshot.journal.entries.filter(({ type }) => type === 'tool_ended').length === 2)
-      answer.open('Done.');
+    const results = snapshot.journal.entries.filter(({ type }) => type === 'tool_ended');
+    if (results.length === 2) answer.open('Done.');
   }
   expect(seen.at(-1)).toEqual({ journal: await readJournal(temporal, { workflowId: id }), closed: true });
   const lengths = seen.map(({ journal }) => journal.entries.length);

@@ -128,7 +128,7 @@ it('previews text through the codec, tells a retried attempt apart, and adds not
     doStream: async () => ({ stream: new ReadableStream({ start: (stream) => void streams.push(stream) }) }),
   });
   const dataConverter = { payloadCodecs: [encryptionCodec('key', new Map([['key', randomBytes(32)]]))] };
-  const config = { providers: { scripted: provider }, limits: { heartbeatTimeoutSeconds: 5 } };
+  const config = { providers: { scripted: provider } };
   const { chat, start, temporal } = await setUp([], config, { dataConverter });
   const workflowId = await start({}, { tainted: true });
   const describe = () =>

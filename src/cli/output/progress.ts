@@ -60,7 +60,11 @@ export class ProgressView {
 
   private draw(): void {
     if (this.isAside) return;
-    if (!isTerminal(this.stream)) return this.noteChanges();
+    if (isTerminal(this.stream)) this.redraw();
+    else this.noteChanges();
+  }
+
+  private redraw(): void {
     const lines = [...draftLines(this.draft, this.stream.columns), ...this.delegations.map(statusLine)];
     // Rows that have scrolled off the screen cannot be erased.
     const shown = this.stream.rows > 1 ? lines.slice(1 - this.stream.rows) : lines;
