@@ -84,7 +84,9 @@ export function folderStore(location: string): StoreRoot {
   return {
     ...blobsIn(''),
     blobsIn,
-    write: async (key, bytes) => void (await place(join(location, dirname(key)), bytes, () => basename(key))),
+    async write(key, bytes) {
+      await place(join(location, dirname(key)), bytes, () => basename(key));
+    },
     read: (key) => unlessAbsent(readFile(join(location, key))),
     has: async (key) => (await unlessAbsent(stat(join(location, key)))) !== undefined,
     remove: (key) => unlessAbsent(rm(join(location, key))),

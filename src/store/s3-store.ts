@@ -172,7 +172,9 @@ export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS
     ...blobsIn(''),
     blobsIn,
     remove,
-    write: async (key, bytes) => void (await upload(key, refOf(bytes), bytes)),
+    async write(key, bytes) {
+      await upload(key, refOf(bytes), bytes);
+    },
     read: (key) => openObject(key).then((body) => body && gathered(body)),
     has: async (key) =>
       (await unlessAbsent((s3, abortSignal) => s3.headObject(objectAt(key), { abortSignal }))) !== undefined,

@@ -21,8 +21,9 @@ export async function keepSweeping(client: Client, taskQueue: string, signal: Ab
     await sweep(client, taskQueue, new Date(since), signal).then(
       () => (since = began - OVERLAP_MS),
       (error: unknown) => {
-        if (!signal.aborted)
+        if (!signal.aborted) {
           log('WARN', `Terminated delegations could not be looked up for the archive: ${messageOf(error)}`);
+        }
       },
     );
     await sleep(pauseMs, undefined, { signal }).catch(() => undefined);

@@ -140,6 +140,13 @@ it('gives every read as before, for each kind of ending, and holds no plain text
   const storeless = hostAt(where).delegates;
   await expect(storeless.scope(scope).get(id)).rejects.toThrow('has no store');
   await expect(storeless.admin.usage({ tenantId: tenant })).rejects.toThrow('has no store');
+
+  // A tenant can be erased when its key is lost.
+  expect(await keyless.admin.erase({ tenantId: tenant })).toMatchObject({
+    delegations: 13,
+    warnings: [expect.stringContaining('could not be decoded')],
+  });
+  expect(filesIn(store)).toEqual({});
 });
 
 it('waits for a store that is away, costs nothing when it is off, and serves the command', async () => {

@@ -163,8 +163,9 @@ export function itErasesEverything(open: () => StoreUnderTest): void {
       await exported(operator.host, { tenant: tenantId }),
       (await adminList(operator.host, { tenant: tenantId, children: true }, {})).delegations,
     ];
-    for (const rows of left)
+    for (const rows of left) {
       expect(rows.map((row) => row.delegation_id).sort()).toEqual([...sibling.ids].sort());
+    }
     const isSiblings = (text: string) =>
       [...sibling.ids, scopeKeys(sibling.scope).chat].some((part) => text.includes(part));
     const strangers = async () =>

@@ -72,13 +72,11 @@ export async function runsOn(temporal: Client, taskQueue: string) {
   const pages = await all(
     listWorkflows(temporal, [`TaskQueue = '${taskQueue}'`, `WorkflowType != 'roster'`]),
   );
-  return pages
-    .flat()
-    .map(({ execution, startTime }) => ({
-      workflowId: execution!.workflowId!,
-      runId: execution!.runId!,
-      startTime: toMicros(startTime),
-    }));
+  return pages.flat().map(({ execution, startTime }) => ({
+    workflowId: execution!.workflowId!,
+    runId: execution!.runId!,
+    startTime: toMicros(startTime),
+  }));
 }
 
 /** Returns when the archive holds all that it ever will of a delegation. */
