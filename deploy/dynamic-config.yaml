@@ -14,6 +14,12 @@ history.transferProcessorMaxPollRPS:
 history.visibilityProcessorMaxPollRPS:
   - value: 1000
 
+# A workflow is deleted only after these queues have recorded its close. The stock interval of 30 s slows an erasure.
+history.transferProcessorUpdateAckInterval:
+  - value: 1s
+history.visibilityProcessorUpdateAckInterval:
+  - value: 1s
+
 # Each `list` is one call, and the stock limit is 10 a second.
 frontend.namespaceRPS.visibility:
   - value: 100

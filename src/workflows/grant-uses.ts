@@ -7,7 +7,7 @@ import {
   patched,
   setHandler,
 } from '@temporalio/workflow';
-import type { Run } from './run.js';
+import type { Journal } from '../core/stored/journal.js';
 
 /** The grants that would each cover one call. `key` names a grant within the tree. */
 export type Claim = { key: string; max_uses: number }[];
@@ -22,7 +22,7 @@ export class GrantUses {
   private readonly answers = new Map<number, Taken>();
   private serial = 0;
 
-  constructor(private readonly run: Run) {
+  constructor(private readonly run: { journal: Journal; deadline: string }) {
     setHandler(takenSignal, ({ serial, taken }) => void this.answers.set(serial, taken));
     setHandler(
       claimSignal,

@@ -15,11 +15,19 @@ import { lastStep } from '../core/fold/last-step.js';
 import { acceptAnswer, toRequests } from '../core/fold/requests.js';
 import type { OpenRequest } from '../core/public-data.js';
 import type { Answer, AnswerOutcome } from '../core/stored/answers.js';
-import type { CallPosition, Fact } from '../core/stored/journal.js';
+import type { CallPosition, Fact, Journal } from '../core/stored/journal.js';
 import { ANSWER_SIGNAL } from '../core/stored/names.js';
 import { requestLabel } from '../core/text/ui-labels.js';
+import type { Clock } from './clock.js';
 import { pushRequest } from './push-request.js';
-import type { Run } from './run.js';
+
+/** What this needs of the run that owns it. */
+interface Run {
+  journal: Journal;
+  clock: Clock;
+  note(summary: string, ...facts: Fact[]): Promise<void>;
+  show(): void;
+}
 
 type Relay = { from: string } & ({ opened: OpenRequest[] } | { closed: Answer });
 
@@ -50,12 +58,8 @@ export class Requests {
     setHandler(relaySignal, (relay) => {
       const position = this.children.get(relay.from);
       if (!position) return;
-      if ('closed' in relay) void this.close(relay.closed);
-      else
-        void this.add(
-          relay.opened.map((request) => ({ request, ...position })),
-          relay.from,
-        );
+      const placed = (request: OpenRequest) => ({ request, ...position });
+      void ('closed' in relay ? this.close(relay.closed) : this.add(relay.opened.map(placed), relay.from));
     });
   }
 
