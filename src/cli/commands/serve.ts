@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
 import { LOOPBACK, SERVE_PORT } from '../../server/ports.js';
 import { interruption, whenAborted } from '../exit.js';
@@ -21,6 +22,8 @@ export function addServe(program: Command): void {
 }
 
 async function serve(flags: ServeFlags): Promise<void> {
+  // Streams live long and their polls leave garbage, so V8 would let the heap grow to four times what is in use.
+  setFlagsFromString('--heap-growing-percent=50');
   const { prepareHttpApi } = await import('../http-api.js');
   const { findTarget } = await import('../session.js');
   const start = await prepareHttpApi(flags.config);

@@ -131,6 +131,16 @@ it('refuses bad input with a 4xx that names the cause, and starts nothing', asyn
   expect([temporary.entries(), api.errors]).toEqual([[], []]);
 });
 
+it('opens a stream on a delegation that has no event yet', async () => {
+  const setting = await setUpWorker({}, { worker: false });
+  const api = await startApi(setting);
+  const stream = await api.watch(await api.start());
+  await setting.startWorker();
+  const types = [];
+  for await (const { event } of stream) types.push(event);
+  expect(types).toEqual(['subagent_spawn', 'subagent_model_call', 'subagent_result']);
+});
+
 it('streams an upload of 100 MiB to disk, and removes the files of a client that leaves', async () => {
   const setting = await setUpWorker();
   const api = await startApi(setting, { limits: { openUploads: 1 } });

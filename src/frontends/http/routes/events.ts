@@ -7,8 +7,8 @@ import type { Api, ApiContext } from '../admit.js';
 import { EVENT_STREAM, sendEvents } from '../event-stream.js';
 import { idParameter, operation, schemaRef } from '../operation.js';
 
-/** How long a resumed stream holds back its status, in case its cursor turns out to be unknown. */
-const CURSOR_CHECK_MS = 1000;
+/** How long the status is held back for the first event, or for the news that the cursor is unknown. */
+const FIRST_EVENT_MS = 500;
 
 const route = operation({
   method: 'get',
@@ -61,9 +61,9 @@ async function stream(
   const { chat, signal } = context.var;
   const events = chat.watch(id, { ...options, signal });
   const first = events.next();
-  // A new stream has a first event at once. A resumed one may have none for days, so `get` checks the scope.
-  const checked = async () => (isFinished(await chat.get(id)) ? first : sleep(CURSOR_CHECK_MS));
-  const early = await (options.after === undefined ? first : Promise.race([first, checked()]));
+  let early = await Promise.race([first, sleep(FIRST_EVENT_MS)]);
+  // A delegation that is queued or waiting may have no event for days. Then `get` checks the scope.
+  if (!early && isFinished(await chat.get(id))) early = await first;
   if (early?.done) {
     if (signal.aborted && !context.env.outgoing.destroyed) {
       throw new DelegateError('unavailable', 'The server is stopping. Try again.');
