@@ -123,19 +123,18 @@ export class TreeBudget {
       const allowance = await this.drawLeased({ wantsLease: wants_lease });
       // Half stays behind, so that a sibling seldom has to wait for a recall.
       const share = divided(this.unleased(), 2 * this.width);
-      if (!wants_lease || !hasRoom(fromLease(allowance)) || !hasRoom(share))
+      if (!wants_lease || !hasRoom(fromLease(allowance)) || !hasRoom(share)) {
         return { ...allowance, lease: 0 };
+      }
       this.ledger.lease(from, share);
       return { ...allowance, lease: share.tokens, lease_usd: toLease(share).usd };
     };
+    const allowance = (): Allowance | Promise<Allowance> => {
+      if (draw.gives_back) return toAllowance(NOTHING);
+      return this.usesLeases && children === 0 ? this.inOrder(drawAndLease) : this.drawExact(children);
+    };
     try {
-      const isLeased = this.usesLeases && children === 0;
-      const allowance = draw.gives_back
-        ? toAllowance(NOTHING)
-        : isLeased
-          ? this.inOrder(drawAndLease)
-          : this.drawExact(children);
-      await getExternalWorkflowHandle(from).signal(allowSignal, { ...(await allowance), serial });
+      await getExternalWorkflowHandle(from).signal(allowSignal, { ...(await allowance()), serial });
     } catch {
       // The child has closed, or it is being cancelled with us. Either way nobody waits for the answer.
     }

@@ -11,7 +11,8 @@ export function printCapped(evidence, violations) {
   console.log('\nFaults');
   for (const { name } of FAULTS) line(evidence.faults.filter((fault) => fault === name).length, name);
   console.log('\nViolations');
-  for (const name of Object.keys(CAPPED_CHECKS))
+  for (const name of Object.keys(CAPPED_CHECKS)) {
     line(violations.filter(({ check }) => check === name).length, name);
+  }
   for (const { check, detail } of violations.slice(0, 20)) console.log(`${check}: ${detail}`);
 }

@@ -43,8 +43,9 @@ export function runCapped({ seed, delegations, onProgress = () => undefined }) {
     await world.untilCalm();
     await poll(async () => (await world.ledger()).accounts.length === 0, 60);
     // A terminated parent's usage is whole only once its children have ended too.
-    for (const { order } of [...world.roots.values()].filter(({ stopped }) => stopped))
+    for (const { order } of [...world.roots.values()].filter(({ stopped }) => stopped)) {
       await awaitEnding(world, order);
+    }
 
     const query = `WorkflowId = '${LEDGER_ID}' AND ExecutionStatus = 'ContinuedAsNew'`;
     const { calls, roots, faults } = world;

@@ -120,8 +120,9 @@ export class Ledger {
       else this.refuseOnceChecked(account, QUEUE_FULL);
     }
     const isShort = round.isShort || round.unleased.tokens < 0 || round.unleased.usd < 0;
-    for (const account of inState('running'))
+    for (const account of inState('running')) {
       if (isShort || account.day !== this.state.day) this.recall(account);
+    }
   }
 
   /** What runs may still spend today without asking. */
@@ -150,8 +151,9 @@ export class Ledger {
   }
 
   private sendGrant(account: Account): void {
-    if (account.lease)
+    if (account.lease) {
       this.state.outbox.push({ ...addressOf(account), kind: 'granted', lease: account.lease });
+    }
   }
 
   private recall(account: Account): void {
@@ -201,8 +203,9 @@ export class Ledger {
   /** Spending counts towards the day that allowed it, so a late report takes nothing from the next day. */
   private charge(account: Account, spent: Spend): void {
     const total = most(spent, account.spent);
-    if (account.day === this.state.day)
+    if (account.day === this.state.day) {
       this.state.spent = plus(this.state.spent, minus(total, account.spent));
+    }
     account.spent = total;
   }
 

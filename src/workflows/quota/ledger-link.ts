@@ -73,8 +73,9 @@ export class LedgerLink {
   }
 
   async returnLease(spent: Spend): Promise<void> {
-    if (!this.pending)
+    if (!this.pending) {
       await this.send({ signal: LEDGER_ASK, payload: this.request(uuid4(), 'nothing', spent) });
+    }
   }
 
   async leave(spent: Spend): Promise<void> {

@@ -54,6 +54,7 @@ async function sendNotices(ledger: Ledger): Promise<void> {
   );
   throwIfCancelled();
   outbox.splice(0, notices.length);
-  for (const notice of notices.filter((_, index) => sent[index]?.status === 'rejected'))
+  for (const notice of notices.filter((_, index) => sent[index]?.status === 'rejected')) {
     ledger.undeliverable(notice);
+  }
 }

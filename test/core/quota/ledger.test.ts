@@ -77,11 +77,12 @@ class Tenant {
 
   deliverOne(): void {
     const notice = this.ledger.state.outbox.shift();
-    if (notice)
+    if (notice) {
       this.hear(
         this.runs.find(({ name }) => name === notice.run_id)!,
         notice,
       );
+    }
   }
 
   settle(): void {
@@ -278,8 +279,9 @@ describe('a ledger', () => {
     updateFirst.ask(request, NOON);
     signalFirst.ask(request, NOON);
     signalFirst.askAndDecide(request, NOON);
-    for (const { state } of [updateFirst, signalFirst])
+    for (const { state } of [updateFirst, signalFirst]) {
       expect(state.outbox).toMatchObject([{ kind: 'granted' }]);
+    }
   });
 
   it('passes a place on at once if the run that it is for has ended', () => {
