@@ -6,7 +6,7 @@ import { DelegateError } from '../core/errors.js';
 import type { Chat, Delegates } from '../frontends/library/api.js';
 import { connect } from '../index.js';
 import { configuredDataConverter } from '../worker/config/data-converter.js';
-import { configuredStore } from '../worker/config/store-entry.js';
+import { configuredStore, namedStore } from '../worker/config/store-entry.js';
 import type { DevStatus } from './dev/control.js';
 import { askDev } from './dev/control.js';
 import { DATABASE } from './dev/folder.js';
@@ -20,8 +20,8 @@ import { uiLinks } from './output/ui-links.js';
 export interface Needs {
   /** Where no Temporal is configured, start or reuse this folder's `dev`. */
   worker?: boolean;
-  /** The command moves files, so it must know the workers' store. */
-  store?: boolean;
+  /** The command moves files, so it must know the workers' store. With `named`, the default folder will not do. */
+  store?: boolean | 'named';
 }
 
 export interface Target {
@@ -133,7 +133,8 @@ async function devAt(address = ''): Promise<DevStatus | undefined> {
 
 /** Any command may read the archive, but a mistake in the store's entry stops only those that move files. */
 async function storeOfConfig(file: string | undefined, needs: Needs): Promise<string | undefined> {
-  return configuredStore({ file }).catch((error: unknown) => {
+  if (needs.store === true) return configuredStore({ file });
+  return namedStore({ file }).catch((error: unknown) => {
     if (needs.store) throw error;
     return undefined;
   });

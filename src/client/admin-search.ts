@@ -12,7 +12,7 @@ import { quote } from '../core/text/text.js';
 import { readRequest } from '../history/read.js';
 import { unlessMissing } from '../temporal/rpc.js';
 import { archivedDelegations, locateArchived } from './archive/read-archive.js';
-import type { Host } from './caller.js';
+import { archiveAdvice, type Host } from './caller.js';
 import { comparePlaces, filterAfter, type Place, placeOf } from './cursor.js';
 import { indexPages, STATUS_FILTERS } from './list.js';
 import { locate, type Located } from './located.js';
@@ -51,7 +51,7 @@ export async function lookUp(host: Host, sent: string, filter: AdminFilter): Pro
   if (found && matches(found, filter)) return found;
   const message = found
     ? `Delegation ${quote(sent)} does not match the filters that were given with it.`
-    : `Namespace "${client.options.namespace}" has no delegation ${quote(sent)}. Give a whole UUID, as \`delegate admin list\` shows it.`;
+    : `Namespace "${client.options.namespace}" has no delegation ${quote(sent)}. Give a whole UUID, as \`delegate admin list\` shows it.${await archiveAdvice(host)}`;
   throw new DelegateError('not_found', message);
 }
 

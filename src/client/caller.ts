@@ -49,3 +49,9 @@ export const ARCHIVE_NEEDS_STORE =
 export async function isArchiving({ rosters }: Host): Promise<boolean> {
   return (await rosters.recent())?.archive === true;
 }
+
+/** A sentence to add to a miss, if the delegation may be in an archive that this host cannot read. */
+export async function archiveAdvice(host: Host): Promise<string> {
+  const isUnread = !host.hasStore && (await isArchiving(host).catch(() => false));
+  return isUnread ? ` ${ARCHIVE_NEEDS_STORE}` : '';
+}

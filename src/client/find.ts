@@ -1,7 +1,7 @@
 import { readDelegationId } from '../core/arguments/delegation-id.js';
 import { DelegateError } from '../core/errors.js';
 import { quote } from '../core/text/text.js';
-import { ARCHIVE_NEEDS_STORE, type Caller, hasChat, isArchiving, requireChat } from './caller.js';
+import { archiveAdvice, type Caller, hasChat, requireChat } from './caller.js';
 import { NotFoundError } from './chat-access.js';
 import { listChat } from './list.js';
 import { locate, type Located } from './located.js';
@@ -46,9 +46,8 @@ async function notFound(caller: Caller, sent: string): Promise<NotFoundError> {
     nearest.length > 0
       ? 'If you meant one of the suggestions, call again with its exact ID; or use list.'
       : 'Check the ID, or use list.';
-  const isArchiveUnread = !caller.hasStore && (await isArchiving(caller).catch(() => false));
   return new NotFoundError(
-    `No delegation ${quote(sent)} is in reach. ${advice}${isArchiveUnread ? ` ${ARCHIVE_NEEDS_STORE}` : ''}`,
+    `No delegation ${quote(sent)} is in reach. ${advice}${await archiveAdvice(caller)}`,
     nearest.map(({ row }) => row),
     nearest.some(({ memo }) => memo.tainted),
   );

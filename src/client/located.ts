@@ -24,6 +24,8 @@ export interface Located {
   time: number;
   nested: boolean;
   activities: PendingActivity[];
+  /** Whether this run began with an operator's reset. Only `locate` tells. */
+  wasReset?: boolean;
   /** Set when Temporal no longer has the workflow, and all of this came from the archive. */
   archived?: Archived;
 }
@@ -39,8 +41,10 @@ export async function describe(
 /** `undefined` for an ID that never existed and for another kind of workflow alike. No scope is checked. */
 export async function locate(client: Client, id: string): Promise<Located | undefined> {
   const description = await describe(client, id);
-  const located = await fromInfo(client, description?.workflowExecutionInfo ?? {});
-  return located && { ...located, activities: description?.pendingActivities ?? [] };
+  const info = description?.workflowExecutionInfo ?? {};
+  const located = await fromInfo(client, info);
+  const wasReset = Boolean(info.firstRunId) && info.firstRunId !== info.execution?.runId;
+  return located && { ...located, wasReset, activities: description?.pendingActivities ?? [] };
 }
 
 export async function fromInfo(client: Client, info: ExecutionInfo): Promise<Located | undefined> {

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { encryptionCodec } from '../../examples/encryption-codec.js';
 import { adminGet } from '../../src/client/admin.js';
+import { locateArchived } from '../../src/client/archive/read-archive.js';
 import type { Delegation } from '../../src/index.js';
 import { loadConfig } from '../../src/worker/config/load-config.js';
 import { delegate } from '../cli/command.js';
@@ -174,9 +175,54 @@ it('waits for a store that is away, costs nothing when it is off, and serves the
   const { stdout } = await delegate(['get', id, ...flags], { cwd, env: { TEMPORAL_ADDRESS: where.address } });
   expect(JSON.parse(stdout)).toMatchObject({ delegation_id: id, result: 'Done.' });
 
+  const admin = (args: string[], folder: string) =>
+    delegate(['admin', ...args, '--tenant', scope.tenantId], {
+      cwd: folder,
+      env: { TEMPORAL_ADDRESS: where.address, DELEGATE_TASK_QUEUE: where.taskQueue },
+    });
+  // A folder that names no store must not pass for an empty archive.
+  const [lines, ...storeless] = await Promise.all([
+    admin(['export'], cwd),
+    admin(['usage'], folderWith()),
+    admin(['erase', '--yes'], folderWith()),
+  ]);
+  expect(JSON.parse(lines.stdout)).toMatchObject({ delegation_id: id, result: 'Done.' });
+  for (const result of storeless) {
+    expect(result).toMatchObject({ code: 1, stderr: expect.stringContaining('set DELEGATE_STORE') });
+  }
+
   const [key] = Object.keys(filesIn(join(store, 'archive')));
   writeFileSync(join(store, 'archive', key!), 'Not a payload.');
   await expect(delegates.scope(scope).get(id)).rejects.toThrow(/damaged|cannot be decoded/);
+});
+
+it('delivers an ending that Temporal no longer has, under the ID that it would have had', async () => {
+  const { where, store, temporal, delegates, chat, start, finished } = await setUp(() => 'Done.', {
+    archive: true,
+  });
+  const options = { notify: 'late', metadata: { thread: 'T-9' } };
+  const ids = [await start({}, options), await start({}, options)];
+  await Promise.all(ids.map(finished));
+  await reset(temporal, ids[1]!);
+  await finished(ids[1]!);
+  const { runId } = await temporal.workflow.getHandle(ids[1]!).describe();
+  const { host } = hostAt({ ...where, store });
+  await expect.poll(async () => (await locateArchived(host, ids[0]!))?.archived.delivery).toBe('pending');
+  await expect.poll(async () => (await locateArchived(host, ids[1]!))?.execution.runId).toBe(runId);
+  const own = async () =>
+    (await runsOn(temporal, where.taskQueue)).filter((run) => ids.includes(run.workflowId));
+  await expect.poll(own).toHaveLength(3);
+  await expire(temporal, await own());
+
+  const received: Record<string, unknown> = {};
+  await delegates.onResult('late', ({ delivery_id, metadata, delegation }) => {
+    received[delivery_id] = [metadata.thread, delegation.result];
+  });
+  for (const id of ids) await expect.poll(() => chat.get(id)).toMatchObject({ delivery: 'delivered' });
+  expect(received).toEqual({
+    [`${ids[0]}:delivery`]: ['T-9', 'Done.'],
+    [`${ids[1]}:delivery:${runId}`]: ['T-9', 'Done.'],
+  });
 });
 
 it('is refused with no store', async () => {

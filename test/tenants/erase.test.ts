@@ -108,6 +108,20 @@ it('finishes at a second call, wherever the first one stopped', async () => {
   await expect.poll(() => runsOn(temporal, where.taskQueue)).toEqual([]);
 });
 
+it('warns if the store is not the workers’, and finishes with the right one', async () => {
+  const { where, store, delegates, scope, run } = await setUp([{ calls: [write('a.md', 'A')] }, 'Done.']);
+  await run();
+  const selector = { tenantId: scope.tenantId };
+  await expect.poll(() => delegates.admin.usage(selector)).toHaveLength(1);
+
+  expect(await hostAt({ ...where, store: folderWith() }).delegates.admin.erase(selector)).toMatchObject({
+    delegations: 1,
+    warnings: [expect.stringContaining('erase again with the workers’ store')],
+  });
+  expect(await delegates.admin.erase(selector)).toMatchObject({ files: 2, warnings: [] });
+  expect(filesIn(store)).toEqual({});
+});
+
 it('frees a chat’s places under a quota, and removes a tenant’s ledger', async () => {
   const { where, temporal, delegates, scope, model, start } = await setUp(
     ({ task }) => (task === 'Hold.' ? forever() : 'Done.'),

@@ -11,7 +11,7 @@ type EraseFlags = { tenant: string; agent?: string; chat?: string; yes?: boolean
   ConfigFlag &
   JsonFlag;
 
-/** Unlike other commands, it takes no default for the tenant, the agent or the chat. */
+/** Unlike other commands, it takes no default for the tenant, the agent, the chat or the store. */
 export function addErase(command: Command): void {
   command
     .description('remove a tenant or one chat for good: delegations, files and archive')
@@ -40,11 +40,10 @@ async function erase(flags: EraseFlags, command: Command): Promise<void> {
     : `every chat of tenant ${quote(tenantId)}`;
 
   const { show, withSession } = await import('../session.js');
-  await withSession(flags, { store: true }, async ({ delegates, options }) => {
-    const { address = '', namespace, store = '' } = options;
-    note(
-      `This erases ${subject}, from namespace ${quote(namespace)} at ${address} and from the store ${store}.`,
-    );
+  await withSession(flags, { store: 'named' }, async ({ delegates, options }) => {
+    const { address = '', namespace, store } = options;
+    const andStore = store === undefined ? '' : ` and from the store ${store}`;
+    note(`This erases ${subject}, from namespace ${quote(namespace)} at ${address}${andStore}.`);
     if (!flags.yes) await confirm();
     const value = await delegates.admin.erase({ tenantId, ...chat });
     show(flags, { value, text: erasedText(value), link: undefined });

@@ -48,11 +48,12 @@ export async function writeArchive(client: Client, store: StoreRoot, id: string)
     memo,
     row,
     run_id: runId,
+    was_reset: located.wasReset,
     closed_at: time,
     delivery,
   });
-  const wasReset = ((await locate(client, id))?.execution.runId ?? runId) !== runId;
-  return delivery !== 'pending' && !orphansOpen && !wasReset;
+  const isOutdated = ((await locate(client, id))?.execution.runId ?? runId) !== runId;
+  return delivery !== 'pending' && !orphansOpen && !isOutdated;
 }
 
 /** The children that were still open when their parent closed. */

@@ -13,7 +13,7 @@ import { Archive } from '../archive/archive.js';
 import { type Host, isArchiving } from '../caller.js';
 import { TRUSTED_MS } from '../recent-rows.js';
 import type { Erased } from '../types.js';
-import { filesOf, OwnerlessFiles } from './ownerless-files.js';
+import { filesOf, OwnerlessFiles, storedOwnFiles } from './ownerless-files.js';
 import { patiently } from './patience.js';
 import { awaitDeletion, indexedDelegations, requestDeletion, runsOf } from './runs.js';
 import { readSelector } from './selector.js';
@@ -24,6 +24,8 @@ const SETTLE_MS = 2 * TRUSTED_MS;
 const MOST_ROUNDS = 20;
 
 const NO_STORE = 'This host has no store, so no file and no archive was looked for.';
+const WRONG_STORE =
+  'These delegations had files, and this store held none of them. Unless they have expired, erase again with the workers’ store.';
 const UNREADABLE = 'Some delegations could not be decoded, so their ownerless files were not counted.';
 
 /**
@@ -58,6 +60,7 @@ class Erasure {
   private readonly ownerless: OwnerlessFiles | undefined;
   private readonly taskQueues: Set<string>;
   private files = 0;
+  private hadFiles = false;
 
   constructor(
     private readonly host: Host,
@@ -122,6 +125,7 @@ class Erasure {
   }
 
   async report(): Promise<Erased> {
+    if (this.hadFiles && this.files === 0) this.warnings.add(WRONG_STORE);
     return {
       delegations: this.delegations.size,
       files: this.files,
@@ -154,6 +158,7 @@ class Erasure {
       this.warnings.add(UNREADABLE);
     });
     if (!journal) return;
+    this.hadFiles ||= storedOwnFiles(journal);
     if (this.ownerless) return this.ownerless.add(journal);
     // Once the workflow is gone, nothing would tell that its files are still there.
     if (Object.values(filesOf(journal)).some((list) => list.length > 0)) await this.host.store();

@@ -25,6 +25,12 @@ export function filesOf({ request, entries, inherited = [] }: Journal): {
   };
 }
 
+/** Whether a delegation put anything into its chat's folder. What it inherited may have no owner. */
+export function storedOwnFiles({ request, entries }: Journal): boolean {
+  const wrote = entries.some((entry) => 'written' in entry && entry.written.length > 0);
+  return request.owns_files === true && (wrote || request.seed !== undefined);
+}
+
 /** Counts the files of erased delegations that have no owner in the store. Anybody's delegation may need those. */
 export class OwnerlessFiles {
   private readonly hashes = new Set<string>();

@@ -9,6 +9,8 @@ export interface Archived {
   memo: Memo;
   row: ListRow;
   run_id: string | undefined;
+  /** Whether that run began with an operator's reset. */
+  was_reset: boolean | undefined;
   /** When the workflow closed, in microseconds. */
   closed_at: number;
   delivery: Delegation['delivery'];

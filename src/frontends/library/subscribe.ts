@@ -18,7 +18,7 @@ export function serveResults(host: OpenHost, name: string, handler: ResultHandle
   requireHandler('onResult', handler);
   return serve(host, name, deliveryQueue(host.taskQueue, name), {
     // A 0.1 worker does not say whether the ending was seen.
-    deliver: (id: string, seen = false) => untilHandled(() => handOver(host.client, id, seen, handler)),
+    deliver: (id: string, seen = false) => untilHandled(() => handOver(host, id, seen, handler)),
   });
 }
 

@@ -8,6 +8,12 @@ import { readSource } from './source.js';
 
 type Surroundings = Pick<Loading, 'folder' | 'cwd' | 'env' | 'root' | 'findings'>;
 
+interface Search {
+  file?: string | undefined;
+  cwd?: string;
+  env?: NodeJS.ProcessEnv;
+}
+
 /** A folder's absolute path, or `s3://bucket/prefix`. */
 export function readStore(
   config: { store?: string | undefined; archive?: boolean | undefined },
@@ -28,16 +34,24 @@ export function readStore(
 }
 
 /** The store that a worker in this folder would use, with none of a worker's code loaded. It checks no other key. */
-export async function configuredStore(
-  options: { file?: string | undefined; cwd?: string; env?: NodeJS.ProcessEnv } = {},
-): Promise<string> {
+export async function configuredStore(options: Search = {}): Promise<string> {
+  return (await findStore(options)).location;
+}
+
+/** The same, but not the default folder: that is no sign of where workers elsewhere keep their data. */
+export async function namedStore(options: Search = {}): Promise<string | undefined> {
+  const { location, isNamed } = await findStore(options);
+  return isNamed ? location : undefined;
+}
+
+async function findStore(options: Search): Promise<{ location: string; isNamed: boolean }> {
   const { file, env = process.env } = options;
   const cwd = resolve(options.cwd ?? '.');
   const { value, name, folder } = await readSource(file, cwd, env);
   const findings: Findings = { errors: [], warnings: [] };
   const root = placeIn(name, findings);
   const config = checkFields({ store: z.string() }, isObject(value) ? { store: value.store } : value, root);
-  const store = readStore(config, { folder, cwd, env, root, findings });
+  const location = readStore(config, { folder, cwd, env, root, findings });
   if (findings.errors.length > 0) throw new DelegateError('invalid_argument', findings.errors.join('\n'));
-  return store;
+  return { location, isNamed: Boolean(config.store || env.DELEGATE_STORE) };
 }
