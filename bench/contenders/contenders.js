@@ -7,7 +7,12 @@ import { connect } from 'durable-delegate';
 import { startChild } from '../support/child.js';
 import { ANSWER, toTask } from './workloads.js';
 
-const WORKERS = { floor: 'floor-worker.js', peer: '../peer/worker.js', ours: 'our-worker.js' };
+const WORKERS = {
+  floor: 'floor-worker.js',
+  peer: '../peer/worker.js',
+  streamingPeer: '../peer/worker.js',
+  ours: 'our-worker.js',
+};
 
 export const scopeOf = (chatId) => ({ tenantId: 'bench', agentId: 'assistant', chatId });
 
@@ -25,7 +30,7 @@ export async function openContender(rig, defer, name) {
   async function run(workload, options) {
     const id = await host.start(workload, options);
     const answer = await host.answer(id, options);
-    if (answer !== ANSWER) throw new Error(`A run of ${name} went wrong: ${answer}`);
+    if (!answer.endsWith(ANSWER)) throw new Error(`A run of ${name} went wrong: ${answer}`);
     return id;
   }
   return { ...host, run, worker, addWorker, taskQueue };

@@ -1,3 +1,4 @@
+import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { createWorker } from 'durable-delegate/worker';
 import { monotonicMs } from '../support/statistics.js';
 import { INSTRUCTIONS, TOOLS } from './settings.js';
@@ -28,7 +29,7 @@ const agent = (name, model) => ({
   shareIn: { allow: ['**'] },
 });
 
-function start({ address, taskQueue, store, quotas, providerUrl: baseUrl }) {
+function start({ address, taskQueue, store, quotas, maxConcurrentCalls, providerUrl: baseUrl }) {
   // A provider's factory is called just before each request is encoded.
   function timed() {
     encodingTimes.push(monotonicMs());
@@ -46,7 +47,17 @@ function start({ address, taskQueue, store, quotas, providerUrl: baseUrl }) {
     store,
     quotas,
   };
-  return createWorker(config, { address, taskQueue });
+  return createWorker(config, { address, taskQueue, maxConcurrentCalls });
 }
 
-await runWorkerProcess(start, { takeEncodingTimes: () => encodingTimes.splice(0) });
+const delays = monitorEventLoopDelay();
+
+/** The longest delay of the event loop since the last call, in milliseconds. The first call starts the watch. */
+function takeLongestDelay() {
+  const longest = delays.max / 1e6;
+  delays.reset();
+  delays.enable();
+  return longest;
+}
+
+await runWorkerProcess(start, { takeLongestDelay, takeEncodingTimes: () => encodingTimes.splice(0) });

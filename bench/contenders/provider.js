@@ -1,8 +1,10 @@
 /** The scripted provider, in a process of its own so that its CPU time is nobody else's. */
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setInterval as ticks, setTimeout as sleep } from 'node:timers/promises';
 import { serveChatCompletions, textOf } from '../support/chat-completions.js';
 import { joinParent } from '../support/child.js';
 import { monotonicMs } from '../support/statistics.js';
+import { wordAt } from '../support/wires.js';
+import { CHUNK_MS } from './settings.js';
 import { ANSWER, fromTask, toTask } from './workloads.js';
 
 const usage = { input_tokens: 100, output_tokens: 10 };
@@ -18,7 +20,7 @@ const { callParent } = joinParent({
 
 function answer({ task, step, messages, closed }) {
   const { depth, ...workload } = fromTask(task);
-  const { steps, tool, paths, hold, trace, words } = workload;
+  const { steps, tool, paths, hold, trace, words, chunks, pages } = workload;
   if (depth > 0) {
     const args = { target_agent_id: 'nesting', task: toTask({ ...workload, depth: depth - 1 }) };
     return { calls: [{ tool: 'delegate', args }], usage };
@@ -30,9 +32,24 @@ function answer({ task, step, messages, closed }) {
   // A tool that fails may be quicker than one that works, so the answer tells of it.
   const result = textOf(messages.at(-1));
   if (step > 1 && !GOOD_RESULT.test(result)) return { text: `The tool gave: ${result}`, usage };
-  if (step === steps) return { text: ANSWER, usage };
-  const args = paths ? { file_path: paths[(step - 1) % paths.length] } : { text: `Message ${step}` };
-  return { calls: [{ tool, args }], usage, pieces: words && timesAsWords(words) };
+  const written = chunks ? atModelPace(chunks, messages) : { usage };
+  if (step === steps) return { text: ANSWER, ...written };
+  const text = pages ? `${pages} pages for step ${step}` : `Message ${step}`;
+  const args = paths ? { file_path: paths[(step - 1) % paths.length] } : { text };
+  return { calls: [{ tool, args }], pieces: words && timesAsWords(words), ...written };
+}
+
+/** A token a chunk, with the usage that a real model would report. */
+function atModelPace(chunks, messages) {
+  async function* pieces() {
+    let written = 0;
+    for await (const _ of ticks(CHUNK_MS)) {
+      yield wordAt(written++);
+      if (written === chunks) return;
+    }
+  }
+  const input_tokens = Math.ceil(JSON.stringify(messages).length / 4);
+  return { pieces: pieces(), usage: { input_tokens, output_tokens: chunks } };
 }
 
 async function* timesAsWords(count) {

@@ -10,8 +10,13 @@ export const PAGE_PATH = 'pages/1.md';
 /** 4,000 bytes, in lines as long as a paragraph's. */
 export const PAGE = `${'lorem ipsum '.repeat(16)}dolor s\n`.repeat(20);
 
+const pagesIn = (text) => Number(/^(\d+) pages/.exec(text)?.[1] ?? 1);
+
 /** Tools with effects, which every contender must run as activities of their own. */
 export const TOOLS = {
   send: { description: 'Sends a message.', run: () => 'Sent.' },
-  fetch_page: { description: 'Fetches the next page.', run: () => PAGE },
+  fetch_page: { description: 'Fetches the next page.', run: ({ text }) => PAGE.repeat(pagesIn(text)) },
 };
+
+/** A model writes 50 chunks a second. */
+export const CHUNK_MS = 20;

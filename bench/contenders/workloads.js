@@ -12,6 +12,10 @@ export const HELD = { steps: 2, tool: 'send', hold: true };
 export const GATED = { steps: 2, tool: 'send_approved' };
 /** The provider takes ten seconds to write its first reply. */
 export const WRITING = { steps: 2, tool: 'send', words: 200 };
+/** Five replies of 500 chunks at 50 a second. Four results of 48,000 bytes take the transcript to 50,000 tokens. */
+export const REALISTIC = { steps: 5, tool: 'fetch_page', pages: 12, chunks: 500 };
+/** One reply at 50 chunks a second, which lasts longer than any measure. */
+export const ENDLESS = { steps: 1, chunks: 50_000 };
 export const fetchingPages = (steps) => ({ steps, tool: 'fetch_page' });
 export const readingPages = (steps) => ({ steps, tool: 'Read', paths: [PAGE_PATH] });
 

@@ -5,17 +5,22 @@ import { get, history, steps } from './length.js';
 import { overload } from './overload.js';
 import { quotas } from './quotas.js';
 import { cancel, recovery } from './reaction.js';
+import { capacity, realistic } from './realistic.js';
 import { replay } from './replay.js';
 import { list, memory } from './scale.js';
 import { share } from './share.js';
 import { shell } from './shell.js';
 import { latency, throughput } from './speed.js';
+import { streaming } from './streaming.js';
 import { waiting, watching } from './watching.js';
 
 /** Each gives `{ rows, data }`: its lines of the table, and the figures behind them. */
 export const MEASURES = {
   throughput,
   latency,
+  streaming,
+  realistic,
+  capacity,
   history,
   steps,
   get,
@@ -36,7 +41,7 @@ export const MEASURES = {
   imports,
 };
 
-export const NEED_THE_PEER = ['throughput', 'latency', 'history'];
+export const NEED_THE_PEER = ['throughput', 'latency', 'history', 'realistic'];
 
 export const SIZES = {
   // The 500th step is an agent's forced report, so the longest delegation that completes has 499.
@@ -49,6 +54,21 @@ export const SIZES = {
     longSteps: 499,
     open: 1000,
     finished: 10_000,
+    pacedChunks: 1000,
+    realistic: 16,
+    heldStreams: 500,
   },
-  quick: { warmUp: 8, batch: 32, rounds: 1, samples: 5, kills: 1, longSteps: 100, open: 100, finished: 400 },
+  quick: {
+    warmUp: 8,
+    batch: 32,
+    rounds: 1,
+    samples: 5,
+    kills: 1,
+    longSteps: 100,
+    open: 100,
+    finished: 400,
+    pacedChunks: 200,
+    realistic: 6,
+    heldStreams: 100,
+  },
 };

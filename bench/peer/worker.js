@@ -10,7 +10,11 @@ import { runWorkerProcess } from '../contenders/worker-process.js';
 Runtime.install({ logger: new DefaultLogger('WARN') });
 
 await runWorkerProcess(async ({ address, taskQueue, workspace, providerUrl }) => {
-  const modelProvider = createOpenAICompatible({ name: 'scripted', baseURL: providerUrl });
+  const modelProvider = createOpenAICompatible({
+    name: 'scripted',
+    baseURL: providerUrl,
+    includeUsage: true,
+  });
   return Worker.create({
     ...WORKER_OPTIONS,
     connection: await NativeConnection.connect({ address }),
@@ -19,7 +23,9 @@ await runWorkerProcess(async ({ address, taskQueue, workspace, providerUrl }) =>
     workflowsPath: fileURLToPath(new URL('workflows.js', import.meta.url)),
     activities: {
       Read: ({ file_path }) => readFile(join(workspace, file_path), 'utf8'),
-      ...Object.fromEntries(Object.entries(TOOLS).map(([name, { run }]) => [name, async () => run()])),
+      ...Object.fromEntries(
+        Object.entries(TOOLS).map(([name, { run }]) => [name, async (args) => run(args)]),
+      ),
     },
   });
 });

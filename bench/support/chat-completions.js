@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { json } from 'node:stream/consumers';
+import { json, text as readText } from 'node:stream/consumers';
 
 const EVENT_STREAM = { 'content-type': 'text/event-stream' };
 const JSON_BODY = { 'content-type': 'application/json' };
@@ -20,9 +20,12 @@ export async function serveChatCompletions(handler) {
     const reply = await handler({ task, step, messages, headers: request.headers, closed });
 
     if (reply.fault) fail(response, reply);
-    else if (reply.pieces) await trickle(response, reply, step);
+    else if (reply.pieces && stream) await trickle(response, reply, step);
     else if (stream) response.writeHead(200, EVENT_STREAM).end(asStream(completion(reply, step)));
-    else response.writeHead(200, JSON_BODY).end(asWhole(completion(reply, step)));
+    else {
+      const text = (await readText(reply.pieces ?? [])) + (reply.text ?? '');
+      response.writeHead(200, JSON_BODY).end(asWhole(completion({ ...reply, text }, step)));
+    }
   }
 
   // Only the client closes an idle connection, so that no request races with a close.
@@ -65,7 +68,10 @@ function asStream({ message, finish_reason, usage }) {
 
 async function trickle(response, reply, step) {
   response.writeHead(200, EVENT_STREAM);
-  for await (const content of reply.pieces) response.write(delta({ role: 'assistant', content }));
+  for await (const content of reply.pieces) {
+    if (response.destroyed) return;
+    response.write(delta({ role: 'assistant', content }));
+  }
   response.end(asStream(completion(reply, step)));
 }
 

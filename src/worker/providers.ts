@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { CallerContext, Deployment } from '../activities/deployment.js';
-import { watchedFetch } from '../activities/model/model-fetch.js';
+import { watchedFetch } from '../activities/model/watched-fetch.js';
 import { DelegateError, messageOf } from '../core/errors.js';
 import { isObject } from '../core/text/json.js';
 import { quote } from '../core/text/text.js';

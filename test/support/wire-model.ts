@@ -3,14 +3,19 @@ import { createGoogleGenerativeAI } from '@ai-sdk/google';
 import { createOpenAI } from '@ai-sdk/openai';
 import type { LanguageModelV3 } from '@ai-sdk/provider';
 import { chatProvider } from '../../src/activities/model/chat-provider.js';
-import { watchedFetch } from '../../src/activities/model/model-fetch.js';
+import { watchedFetch } from '../../src/activities/model/watched-fetch.js';
 import type { WireName } from './provider-server.js';
 
 export const WIRE_NAMES: WireName[] = ['openai-compatible', 'openai', 'anthropic', 'google'];
 
 /** A reasoning model for a wire format, made as a worker makes it and pointed at a provider server. */
-export function wireModel(wire: WireName, baseURL: string, apiKey = 'test-key'): LanguageModelV3 {
-  const settings = { baseURL, apiKey, fetch: watchedFetch };
+export function wireModel(
+  wire: WireName,
+  baseURL: string,
+  apiKey = 'test-key',
+  fetch = watchedFetch,
+): LanguageModelV3 {
+  const settings = { baseURL, apiKey, fetch };
   switch (wire) {
     case 'openai-compatible':
       return chatProvider({ name: 'local', baseURL, apiKey }).languageModel('qwen3');

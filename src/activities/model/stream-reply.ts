@@ -11,10 +11,10 @@ import { tokensOf } from '../../core/usage.js';
 import { type ModelRequest, toCallOptions } from './call-options.js';
 import { readError } from './error-report.js';
 import { type Fault, faultOf, finishFault, silenceFault, toFault } from './fault.js';
-import { onBytes } from './model-fetch.js';
 import { NO_REASON_GIVEN, RawChunks } from './raw-chunks.js';
 import { ReplyDraft, TOO_LARGE } from './reply-draft.js';
 import { toUsage } from './usage.js';
+import { watchResponse } from './watched-fetch.js';
 
 export type { ModelRequest };
 
@@ -62,23 +62,31 @@ export async function streamReply(
   let end!: () => void;
   const ended = new Promise<void>((resolve) => (end = resolve));
 
+  let silent: Fault | undefined;
   const onSilence = () => {
-    received.fault ??= silenceFault(silenceSeconds);
+    silent = silenceFault(silenceSeconds);
     end();
   };
   let silence: NodeJS.Timeout | undefined = setTimeout(
     onSilence,
     Math.min(silenceSeconds * 1000, LONGEST_TIMER_MS),
   );
-  const onLife = () => silence?.refresh();
-  onBytes(connection.signal, onLife);
+  // Where bytes are reported, a part is no sign of life, because it may have been held back.
+  let seesBytes = false;
+  const watch = watchResponse(connection.signal, () => {
+    seesBytes = true;
+    silence?.refresh();
+  });
+  const onPart = () => seesBytes || silence?.refresh();
   signal.addEventListener('abort', end);
-  void receive(model, request, received, connection, onLife).then(end);
+  void receive(model, request, received, connection, onPart).then(end);
 
   await ended;
   clearTimeout(silence);
   silence = undefined;
   signal.removeEventListener('abort', end);
+  if (watch.catchUp) await watch.catchUp();
+  if (!received.finish) received.fault ??= silent;
   const attempt = toAttempt(received);
   if (!received.finish || received.finish.finishReason.raw === TOO_LARGE) connection.abort();
   return attempt;
@@ -99,7 +107,7 @@ async function receive(
   request: ModelRequest,
   received: Received,
   connection: AbortController,
-  onLife: () => void,
+  onPart: () => void,
 ): Promise<void> {
   const { signal } = connection;
   const { draft, chunks } = received;
@@ -119,7 +127,7 @@ async function receive(
     else signal.addEventListener('abort', release);
 
     while (!received.finish) {
-      onLife();
+      onPart();
       const { done, value: event } = await reader.read();
       if (done || signal.aborted) break;
       if (event.type === 'raw') chunks.add(event.rawValue);

@@ -50,10 +50,12 @@ test('through a worker, each case ships its crates once and the run completes', 
   });
   for (const [index, { kind, runs }] of cases.calls.entries()) {
     const { status, result } = await run({ task: `Do case ${index}.` });
-    expect({ status, result, runs: shipped.splice(0) }, kind).toEqual({
+    // The calls of one reply run at the same time, so they may end in any order.
+    const sorted = (all: unknown[]) => all.map((args) => JSON.stringify(args)).sort();
+    expect({ status, result, runs: sorted(shipped.splice(0)) }, kind).toEqual({
       status: 'completed',
       result: `${runs.length || 1} told.`,
-      runs,
+      runs: sorted(runs),
     });
   }
 });
