@@ -19,8 +19,9 @@ export async function sendEvents(
   const keepAlive = setInterval(() => response.write(':\n\n'), KEEP_ALIVE_MS);
   try {
     for await (const event of events) {
-      if (!response.write(toFrame(event.type, event, event.cursor)))
+      if (!response.write(toFrame(event.type, event, event.cursor))) {
         await once(response, 'drain', { signal });
+      }
     }
   } catch (error) {
     if (signal.aborted) return;

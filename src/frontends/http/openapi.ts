@@ -89,8 +89,9 @@ function toComponents(schemas: Record<string, z.ZodType>, io: 'input' | 'output'
       // The format says the same as its long pattern.
       if (jsonSchema.format) delete jsonSchema.pattern;
       // A later version may add fields to a response, which a generated client must not refuse.
-      if (io === 'output' && jsonSchema.additionalProperties === false)
+      if (io === 'output' && jsonSchema.additionalProperties === false) {
         delete jsonSchema.additionalProperties;
+      }
     },
   });
   const { __shared, ...components } = converted.schemas;

@@ -37,7 +37,8 @@ function derive(schema: z.core.$ZodType): z.ZodType {
   if (schema instanceof z.ZodPipe) return onWire(schema.in);
   if (schema instanceof z.ZodObject) return wireObject(schema.shape);
   if (schema instanceof z.ZodArray) return schema.clone({ ...schema.def, element: onWire(schema.element) });
-  if (schema instanceof z.ZodUnion)
+  if (schema instanceof z.ZodUnion) {
     return schema.clone({ ...schema.def, options: schema.options.map(onWire) });
+  }
   return schema as z.ZodType;
 }

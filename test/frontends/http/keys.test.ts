@@ -88,8 +88,9 @@ it("lets no key, a wrong key and another tenant's key reach nothing, on every ro
   const after = await api.get(path, { key: KEYS.any, headers: { 'delegate-tenant': tenantId } });
   expect(after.body).toMatchObject({ status: 'running', requests, cancel_requested: false });
   expect((await api.get(`${path}/events`)).body.map(({ type }: any) => type)).not.toContain('subagent_steer');
-  for (const open of ['/healthz', '/openapi.json'])
+  for (const open of ['/healthz', '/openapi.json']) {
     expect((await api.get(open, { key: null })).status).toBe(200);
+  }
   expect(api.errors).toEqual([]);
 });
 

@@ -27,8 +27,9 @@ it("reads what Node's FormData writes, wherever the chunks are cut", async () =>
     fc.integer({ min: 1, max: 200 }),
     async (files, chunkBytes) => {
       const form = new FormData();
-      for (const file of files)
+      for (const file of files) {
         form.append('files', new Blob([Buffer.from(file.content, 'latin1')]), file.filename);
+      }
       const sent = new Response(form);
       const parts = await read(
         sent.headers.get('content-type')!,

@@ -41,8 +41,9 @@ it("gives the library's own results, and takes its options in snake_case", async
   const streamed = [];
   for await (const event of await api.watch(path)) streamed.push(event);
   const watched = [];
-  for await (const event of chat.watch(id))
+  for await (const event of chat.watch(id)) {
     watched.push({ id: event.cursor, event: event.type, data: JSON.stringify(event) });
+  }
   expect(streamed).toEqual(watched);
   for (const [cursor, status] of [
     [streamed.at(-1)!.id!, 204],

@@ -13,8 +13,9 @@ import { addTool } from './tool.js';
 export function createRoutes(): Api {
   const api = new OpenAPIHono<ApiEnv>({
     defaultHook(result) {
-      if (!result.success)
+      if (!result.success) {
         throw new HttpError(400, `Invalid ${result.target}. ${describeIssues(result.error)}`);
+      }
     },
   });
   for (const add of [addStart, addReads, addEvents, addControl, addRequests, addTool]) add(api);
