@@ -1,12 +1,13 @@
 import type { Client } from '@temporalio/client';
 import { DelegateError } from '../core/errors.js';
-import { type Asked, fits, isAnswerable, toRequests } from '../core/fold/requests.js';
+import { type Asked, fits, isAnswerable, isEnding, toRequests } from '../core/fold/requests.js';
 import { endingOf } from '../core/fold/state.js';
 import type { Delegation } from '../core/public-data.js';
 import type { Answer, AnswerOutcome, AnswerSignal } from '../core/stored/answers.js';
+import type { Journal } from '../core/stored/journal.js';
 import { ANSWER_SIGNAL } from '../core/stored/names.js';
 import { quote } from '../core/text/text.js';
-import { readJournal, readRequest } from '../history/read.js';
+import { readJournal } from '../history/read.js';
 import { rpc, unlessMissing } from '../temporal/rpc.js';
 import type { Caller } from './caller.js';
 import { find } from './find.js';
@@ -62,7 +63,9 @@ export async function answerRequest(caller: Caller, id: string, answer: Answer):
   const asker = request.delegation_id;
   const signal: AnswerSignal = { ...answer, at: new Date().toISOString() };
   const inTime = isAnswerable(request, Date.parse(signal.at));
-  const isOpen = inTime && !known.answer && !known.ended;
+  const line = known.answer ? [] : await readUpwards(client, asker);
+  // With no worker up, the asker has not heard of a cancel above it, and would run the call before it did.
+  const isOpen = inTime && !known.answer && !line.some(isEnding);
   const first =
     isOpen && (await send(client, asker, signal))
       ? await awaitFirstAnswer(caller, asker, request_id)
@@ -76,18 +79,21 @@ export async function answerRequest(caller: Caller, id: string, answer: Answer):
   }
 
   // A worker relays the answer too, but until one is up the ancestors would go on listing the request.
-  if (!known.answer) await tellAncestors(client, asker, first);
+  for (const { delegation_id } of line.slice(1)) await send(client, delegation_id, first);
   return readDelegation(client, await find(caller, workflowId, 'act'));
 }
 
-async function readAsked(
-  client: Client,
-  workflowId: string,
-  requestId: string,
-): Promise<(Asked & { ended: boolean }) | undefined> {
+async function readAsked(client: Client, workflowId: string, requestId: string): Promise<Asked | undefined> {
   const journal = await unlessMissing(readJournal(client, { workflowId }));
-  const asked = journal && toRequests(journal).get(requestId);
-  return asked && { ...asked, ended: endingOf(journal) !== undefined };
+  return journal && toRequests(journal).get(requestId);
+}
+
+/** The journal of a delegation, and then those of its ancestors. */
+async function readUpwards(client: Client, workflowId: string): Promise<Journal[]> {
+  const journal = await unlessMissing(readJournal(client, { workflowId }));
+  if (!journal) return [];
+  const { parent } = journal.request;
+  return [journal, ...(parent ? await readUpwards(client, parent.delegation_id) : [])];
 }
 
 /** Temporal holds a signal back from history while a workflow task is running, so one read may not show it yet. */
@@ -104,13 +110,6 @@ async function awaitFirstAnswer(
     'unavailable',
     'The answer was sent, but Temporal has not said whether it came first. Send it again.',
   );
-}
-
-async function tellAncestors(client: Client, workflowId: string, answer: AnswerSignal): Promise<void> {
-  const parent = (await readRequest(client, { workflowId }))?.parent?.delegation_id;
-  if (parent === undefined) return;
-  await send(client, parent, answer);
-  await tellAncestors(client, parent, answer);
 }
 
 /** False if the workflow has closed meanwhile. */

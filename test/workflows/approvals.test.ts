@@ -185,6 +185,28 @@ describe('an attended delegation', () => {
     expect(paid).toEqual([]);
   });
 
+  it.for(['root', 'child'])(
+    'takes no approval after a cancel of the %s that no worker has seen',
+    async (level) => {
+      const { paid, config } = team();
+      const { chat, start, finished, temporal, worker, startWorker } = await setUp(followTask, config);
+      const id = await start(doing([handOn([handOn([pay(1)])])]), ATTENDED);
+      const [{ request_id, delegation_id: asker }] = await requestsOf(chat, id);
+      const cancelled = level === 'root' ? id : (await chat.get(id)).children[0];
+      await worker.shutdown();
+      await temporal.workflow.getHandle(cancelled).cancel();
+
+      for (const through of [id, asker]) {
+        expect(await codeOf(chat.approve(through, request_id))).toBe('already_finished');
+      }
+      expect(await chat.get(cancelled)).toMatchObject({ requests: [], cancel_requested: true });
+      const ending = finished(cancelled);
+      await startWorker();
+      expect((await ending).status).toBe('cancelled');
+      expect(paid).toEqual([]);
+    },
+  );
+
   it('runs approved calls on the workspace one at a time, so that no change is lost', async () => {
     const save = tool({
       requiresApproval: true,

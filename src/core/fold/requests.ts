@@ -20,8 +20,13 @@ export function toRequests({ entries }: Pick<Journal, 'entries'>): Map<string, A
   return requests;
 }
 
+/** A cancel counts as soon as it is requested, because the worker that acts on it may come much later. */
+export function isEnding(journal: Journal): boolean {
+  return journal.cancel_requested || last(journal, 'ended') !== undefined;
+}
+
 export function openRequests(journal: Journal): OpenRequest[] {
-  if (last(journal, 'ended')) return [];
+  if (isEnding(journal)) return [];
   return [...toRequests(journal).values()].flatMap(({ requested, answer }) =>
     answer ? [] : [requested.request],
   );
