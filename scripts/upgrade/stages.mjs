@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { range } from '../../bench/support/flow.js';
 import { assertIncludes } from '../support/checklist.mjs';
+import { archiveOnBoth } from './archive.mjs';
 import { syncOnBoth, syncOnRelease } from './billing.mjs';
 import { ENDINGS } from './endings.mjs';
 import { INTERRUPTED, QUEUED } from './interrupted.mjs';
@@ -63,11 +64,17 @@ export async function upgrade(rig, list) {
 
   console.log('\nWorkers of both versions share a task queue');
   // With few slots each, a run's calls spill over from one worker to the other.
-  await Promise.all([rig.release, CURRENT].map((each) => rig.startWorker(each, { maxConcurrentCalls: 2 })));
+  const few = { maxConcurrentCalls: 2 };
+  const [, current] = await Promise.all([rig.release, CURRENT].map((each) => rig.startWorker(each, few)));
   await list.check('runs finish, and no call is repeated', () => runOnBoth(rig));
   await list.check('sync calls are delivered, and no model is shown metadata', () => syncOnBoth(rig));
   await list.check('the release calls no model for a run that needs a later format', () =>
     leaveNewerRuns(rig),
+  );
+  await current.kill('SIGTERM');
+  await rig.startWorker(CURRENT, { ...few, archive: true });
+  await list.check('with the archive on, runs finish, and those that are archived read the same', () =>
+    archiveOnBoth(rig),
   );
 }
 

@@ -4,7 +4,7 @@ import { importFrom } from './versions.mjs';
 import { GARBLED } from './world.mjs';
 
 const { settings, callParent } = joinParent();
-const { version, connectOptions, maxConcurrentCalls } = settings;
+const { version, connectOptions, maxConcurrentCalls, archive } = settings;
 const { createWorker } = await importFrom(version, 'durable-delegate/worker');
 const { scriptedModel } = await importFrom(version, 'durable-delegate/testing');
 
@@ -39,6 +39,7 @@ const config = {
   providers: { scripted: { languageModel } },
   defaultModel: 'scripted/model-1',
   store: connectOptions.store,
+  ...(archive && { archive }),
   limits: { taskBytes: 4096 },
   tools: {
     lookup: tool('lookup', { capabilities: ['arbitrary-egress'], taints: true, idempotent: true }),
