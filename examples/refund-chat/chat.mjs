@@ -18,7 +18,11 @@ const say = (text) =>
   );
 
 const lines = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
-const nextLine = async () => (await lines.next()).value ?? process.exit();
+async function nextLine() {
+  const line = (await lines.next()).value ?? process.exit();
+  // A blank task or answer is refused, so a stray Enter is no message.
+  return line.trim() || nextLine();
+}
 
 const delegates = await connect();
 const chat = delegates.scope({ tenantId: 'acme', agentId: 'assistant', chatId: 'refund-example' });
@@ -43,7 +47,7 @@ async function settle(id, { request_id, kind, tool, args_json, question }) {
     // The reply must name the request, so that a "yes" to something else approves nothing.
     const consent = `yes ${request_id.slice(0, 4)}`;
     say(`May I call ${tool} with ${args_json}? Reply "${consent}" to allow it.`);
-    if ((await nextLine()).trim() === consent) await chat.approve(id, request_id, { by: 'customer' });
+    if ((await nextLine()) === consent) await chat.approve(id, request_id, { by: 'customer' });
     else await chat.deny(id, request_id, { by: 'customer' });
   } catch (error) {
     // It has expired, or somebody else has answered.

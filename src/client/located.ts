@@ -4,13 +4,14 @@ import type { temporal } from '@temporalio/proto';
 import type { ListRow, Status } from '../core/public-data.js';
 import type { Archived } from '../core/stored/archived.js';
 import { type Memo, MEMO_KEY } from '../core/stored/memo.js';
-import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
+import { DELEGATION_WORKFLOW, PUSH_REQUEST, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
 import { type Execution, toIsoTime, toMicros } from '../history/events.js';
 import { decode } from '../history/payloads.js';
 import { WORKFLOW_STATUS } from '../temporal/enums.js';
 import { rpc, unlessMissing } from '../temporal/rpc.js';
 
 type ExecutionInfo = temporal.api.workflow.v1.IWorkflowExecutionInfo;
+type Description = temporal.api.workflowservice.v1.IDescribeWorkflowExecutionResponse;
 export type PendingActivity = temporal.api.workflow.v1.IPendingActivityInfo;
 
 /** A delegation as Temporal's own bookkeeping has it: all that is known without reading its history. */
@@ -30,12 +31,16 @@ export interface Located {
   archived?: Archived;
 }
 
-export async function describe(
-  client: Client,
-  workflowId: string,
-): Promise<temporal.api.workflowservice.v1.IDescribeWorkflowExecutionResponse | undefined> {
+export async function describe(client: Client, workflowId: string): Promise<Description | undefined> {
   const request = { namespace: client.options.namespace, execution: { workflowId } };
   return unlessMissing(rpc(client, () => client.workflowService.describeWorkflowExecution(request)));
+}
+
+/** A push to the host is no part of the work. It stays pending while no host listens, and while its handler runs. */
+export function workInFlight(description: Description | undefined): PendingActivity[] {
+  return (description?.pendingActivities ?? []).filter(
+    ({ activityType }) => activityType?.name !== PUSH_REQUEST,
+  );
 }
 
 /** `undefined` for an ID that never existed and for another kind of workflow alike. No scope is checked. */
@@ -44,7 +49,7 @@ export async function locate(client: Client, id: string): Promise<Located | unde
   const info = description?.workflowExecutionInfo ?? {};
   const located = await fromInfo(client, info);
   const wasReset = Boolean(info.firstRunId) && info.firstRunId !== info.execution?.runId;
-  return located && { ...located, wasReset, activities: description?.pendingActivities ?? [] };
+  return located && { ...located, wasReset, activities: workInFlight(description) };
 }
 
 export async function fromInfo(client: Client, info: ExecutionInfo): Promise<Located | undefined> {

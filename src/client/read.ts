@@ -4,7 +4,7 @@ import { toRecord } from '../core/fold/record.js';
 import type { DelegateRecord, Delegation, Progress } from '../core/public-data.js';
 import type { Archived } from '../core/stored/archived.js';
 import type { Journal } from '../core/stored/journal.js';
-import { deliveryId, PUSH_REQUEST, SKIPPED_MEMO_KEY } from '../core/stored/names.js';
+import { deliveryId, SKIPPED_MEMO_KEY } from '../core/stored/names.js';
 import { preview } from '../core/text/text.js';
 import { type Execution, type HistoryEvent, toMicros } from '../history/events.js';
 import { decode } from '../history/payloads.js';
@@ -102,8 +102,7 @@ async function liveProgress(
   progress: Progress,
   answered: boolean,
 ): Promise<Progress> {
-  // A push to the host is no part of the work, and stays pending for as long as no host listens.
-  const activities = located.activities.filter(({ activityType }) => activityType?.name !== PUSH_REQUEST);
+  const { activities } = located;
   const waiting = (activity: PendingActivity): boolean => activity.state === ACTIVITY_SCHEDULED;
   const unattended = activities.length > 0 ? activities.every(waiting) : progress.waiting_for !== 'child';
   const retried = activities.find((activity) => activity.lastFailure);

@@ -8,7 +8,7 @@ import type { DelegateEvent } from '../core/public-data.js';
 import { type EntryOf, first, type Journal } from '../core/stored/journal.js';
 import { decode } from '../history/payloads.js';
 import type { Caller } from './caller.js';
-import { describe } from './located.js';
+import { describe, workInFlight } from './located.js';
 
 /** A worker sends a heartbeat about once a second. */
 const LOOK_EVERY_MS = 250;
@@ -48,7 +48,7 @@ export class TextWatcher {
 
   private async read({ delegation_id }: Journal): Promise<Preview | undefined> {
     const { client } = this.caller;
-    const [activity] = (await describe(client, delegation_id))?.pendingActivities ?? [];
+    const [activity] = workInFlight(await describe(client, delegation_id));
     const owner = { activityId: activity?.activityId ?? '', isLocal: false };
     return readPreview(await decode(client, delegation_id, activity?.heartbeatDetails?.payloads, owner));
   }

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { InMemoryTransport } from '@modelcontextprotocol/client';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { workInFlight } from '../../src/client/located.js';
 import { createMcpServer } from '../../src/frontends/mcp/server.js';
 import type { Chat, OpenRequest } from '../../src/index.js';
 import { startServer } from '../../src/server/embedded-server.js';
@@ -228,7 +229,7 @@ describe('an attended delegation', () => {
 
   it('pushes each request of the tree to the host until a handler takes it', async () => {
     const { paid, config } = team();
-    const { chat, delegates, start, scope } = await setUp(followTask, config);
+    const { chat, delegates, start, scope, temporal } = await setUp(followTask, config);
     const id = await start(doing([handOn([pay(3)])]), {
       attended: true,
       notify: 'bot',
@@ -236,6 +237,9 @@ describe('an attended delegation', () => {
     });
     const [request] = await requestsOf(chat, id);
     expect((await chat.get(id)).progress).toMatchObject({ waiting_for: 'approval', retry: null });
+    // Progress and previews are read from the work in flight, and the push must not pass for that.
+    const { raw } = await temporal.workflow.getHandle(id).describe();
+    expect([raw.pendingActivities!.length, workInFlight(raw)]).toEqual([1, []]);
 
     const pushed: unknown[] = [];
     await delegates.onRequest('bot', async (delivery) => {
