@@ -84,7 +84,7 @@ export async function createWorker(config?: Config, options: WorkerOptions = {})
         ...createActivities(services, slots, aroundModelCall),
         ...archiveActivities(client, deployment),
       },
-      sinks: { ...sinks, ...quotaSinks(client, ledgers) },
+      sinks: { ...sinks, ...quotaSinks(client, ledgers, released.signal) },
       ...workflowCode(settings.dataConverter),
       ...tuning(deployment.limits, slots),
     };

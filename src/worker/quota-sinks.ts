@@ -1,14 +1,18 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import type { InjectedSinks } from '@temporalio/worker';
 import type { Sinks } from '@temporalio/workflow';
 import type { LedgerClient } from '../activities/quota/ledger-client.js';
-import { messageOf } from '../core/errors.js';
+import { DelegateError, messageOf } from '../core/errors.js';
 import { spendOf } from '../core/spend.js';
 import { ledgerId } from '../core/stored/names.js';
 import { LEDGER_LEAVE } from '../core/stored/quota.js';
 import { type Execution, fetchCloseEvent } from '../history/events.js';
 import { readOutcome } from '../history/read.js';
 import { log } from './runtime.js';
+
+/** If an operator has ended the ledger, these messages are what starts it again, so they ride out a short outage. */
+const RETRY = { attempts: 10, delayMs: 2000 };
 
 export interface QuotaSinks extends Sinks {
   quota: { closing(tenantKey: string): void };
@@ -18,7 +22,11 @@ export interface QuotaSinks extends Sinks {
  * The worker that closes a run tells the tenant's ledger, once Temporal has recorded the close. So an ending costs
  * the run no workflow task. If the worker dies first, the ledger's next check finds the run.
  */
-export function quotaSinks(client: Client, ledgers: LedgerClient): InjectedSinks<QuotaSinks> {
+export function quotaSinks(
+  client: Client,
+  ledgers: LedgerClient,
+  stopped: AbortSignal,
+): InjectedSinks<QuotaSinks> {
   async function leaveOnceClosed(ledger: string, execution: Required<Execution>): Promise<void> {
     // A signal that came at the last moment may keep the run open.
     const event = await fetchCloseEvent(client, execution, {});
@@ -30,11 +38,25 @@ export function quotaSinks(client: Client, ledgers: LedgerClient): InjectedSinks
     });
   }
 
+  async function withRetries(work: () => Promise<void>): Promise<void> {
+    for (let attempt = 1; ; attempt += 1) {
+      try {
+        await work();
+        return;
+      } catch (error) {
+        if (!(error instanceof DelegateError && error.retryable) || attempt === RETRY.attempts) throw error;
+      }
+      await sleep(RETRY.delayMs, undefined, { ref: false });
+      stopped.throwIfAborted();
+    }
+  }
+
   return {
     quota: {
       closing: {
         fn({ workflowId, runId, taskQueue }, tenantKey) {
-          leaveOnceClosed(ledgerId(taskQueue, tenantKey), { workflowId, runId }).catch((error: unknown) => {
+          const ledger = ledgerId(taskQueue, tenantKey);
+          withRetries(() => leaveOnceClosed(ledger, { workflowId, runId })).catch((error: unknown) => {
             log('DEBUG', 'The ledger was not told of an ending.', {
               delegation_id: workflowId,
               error: messageOf(error),
