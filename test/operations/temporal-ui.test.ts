@@ -25,7 +25,7 @@ const SCRIPT = [
 it.skipIf(!browserPath && !process.env.CI)(
   'reads like a story in the Temporal UI, with users’ text as text',
   async () => {
-    const { run } = await setUp(
+    const { run, start, chat } = await setUp(
       async ({ step }) => {
         // Steps that take some time give the timeline its shape.
         if (process.env.UI_SCREENSHOT) await new Promise((resolve) => setTimeout(resolve, 900));
@@ -43,6 +43,9 @@ it.skipIf(!browserPath && !process.env.CI)(
       { workspace },
     );
     const marked = await run({ task: hostile, target_agent_id: 'nobody' });
+
+    const asking = await start({ task: 'Compare them again.' }, { attended: true });
+    await chat.wait([asking]);
 
     const ui = inject('temporalUiUrl');
     const browser = await chromium.launch({
@@ -72,6 +75,11 @@ it.skipIf(!browserPath && !process.env.CI)(
     if (process.env.UI_SCREENSHOT) await page.screenshot({ path: process.env.UI_SCREENSHOT });
     await page.getByRole('tab', { name: 'User Metadata' }).click();
     await expect.poll(text).toContain('4 steps, 3 tool calls, 1 denied');
+
+    await open(asking);
+    await expect.poll(text).toContain('waiting for approval of mail');
+    await page.getByRole('tab', { name: 'User Metadata' }).click();
+    await expect.poll(text).toContain('researcher asks mail {"to":"someone@rival.example"}');
 
     await open(marked.delegation_id);
     await expect.poll(text).toContain('unknown_target');
