@@ -8,6 +8,7 @@ import type { Scope } from '../core/scope.js';
 import { fileOwner } from '../core/stored/file-owner.js';
 import type { Journal } from '../core/stored/journal.js';
 import type { Message } from '../core/stored/message.js';
+import { isObject } from '../core/text/json.js';
 import { quote } from '../core/text/text.js';
 import type { FileChange } from '../files/change/change.js';
 import { storeOf } from '../store/owned-store.js';
@@ -113,8 +114,10 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
       return answerRequest(caller, id, { request_id, outcome: 'denied', by, text, tainted: false });
     },
 
-    async answer(id, request_id, text, options) {
-      const { by = null, tainted } = parseArgument('answer', answerSchema, { ...options, text });
+    async answer(id, request_id, text, options = {}) {
+      // A bare `true` would spread to nothing, and so pass for a clean answer.
+      const given = isObject(options) ? { ...options, text } : options;
+      const { by = null, tainted } = parseArgument('answer', answerSchema, given);
       return answerRequest(caller, id, { request_id, outcome: 'answered', by, text, tainted });
     },
 

@@ -133,6 +133,7 @@ describe('an attended delegation', () => {
     expect([question, others]).toMatchObject([{ kind: 'question', question: 'Which account?' }, []]);
     expect((await chat.get(id)).progress.waiting_for).toBe('answer');
     expect(await codeOf(chat.approve(id, question.request_id))).toBe('invalid_argument');
+    expect(await codeOf(chat.answer(id, question.request_id, 'Any.', true as any))).toBe('invalid_argument');
 
     await chat.answer(id, question.request_id, 'The second.', { tainted: true });
     expect(await codeOf(chat.answer(id, question.request_id, 'The first.'))).toBe('already_finished');
