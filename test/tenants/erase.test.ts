@@ -122,6 +122,31 @@ it('warns if the store is not the workers’, and finishes with the right one', 
   expect(filesIn(store)).toEqual({});
 });
 
+it('starts no delivery for a queued run, even if a worker comes up meanwhile', async () => {
+  const { where, store, temporal, scope, start, finished, startWorker } = await setUp(
+    undefined,
+    {},
+    { worker: false },
+  );
+  const id = await start({}, { notify: 'inbox' });
+  const { host, delegates } = hostAt({ ...where, store });
+  const service: any = host.client.workflowService;
+  const started: unknown[] = [];
+  for (const method of ['requestCancelWorkflowExecution', 'terminateWorkflowExecution']) {
+    const original = service[method].bind(service);
+    service[method] = async (request: unknown) => {
+      const response = await original(request);
+      await startWorker();
+      await finished(id);
+      const { events } = await temporal.workflow.getHandle(id).fetchHistory();
+      started.push(events!.filter((event) => event.startChildWorkflowExecutionInitiatedEventAttributes));
+      return response;
+    };
+  }
+  expect(await delegates.admin.erase(scope)).toMatchObject({ delegations: 1 });
+  expect(started).toEqual([[]]);
+});
+
 it('frees a chat’s places under a quota, and removes a tenant’s ledger', async () => {
   const { where, temporal, delegates, scope, model, start } = await setUp(
     ({ task }) => (task === 'Hold.' ? forever() : 'Done.'),
