@@ -12,8 +12,9 @@ export interface Asked {
 export function toRequests({ entries }: Pick<Journal, 'entries'>): Map<string, Asked> {
   const requests = new Map<string, Asked>();
   for (const entry of entries) {
-    if (entry.type === 'requested')
+    if (entry.type === 'requested') {
       requests.set(entry.request.request_id, { requested: entry, answer: undefined });
+    }
     const asked = entry.type === 'answered' && requests.get(entry.request_id);
     if (asked) asked.answer ??= entry;
   }
