@@ -50,6 +50,8 @@ export async function withStagedFiles<Result>(
 function nameFault(name: string): string | undefined {
   if (/\p{Cc}/u.test(name)) return 'holds a control character';
   if (name.includes('\\')) return 'holds a backslash; separate folders with /';
+  // Its `gitdir:` line could name any folder on this machine, whose ignore rules would then be read.
+  if (/(^|\/)\.git$/i.test(name)) return 'is a link to a Git folder elsewhere; leave it out';
   return pathFault(name) ?? (/(^|\/)\.{0,2}$/.test(name) ? 'names a folder' : undefined);
 }
 

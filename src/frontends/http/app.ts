@@ -29,11 +29,11 @@ export function createApp(
 
   app.use(admit(host, settings, stopping));
   app.route('/', createRoutes());
-  app.all('/mcp', async ({ env: { incoming, outgoing }, var: { scope } }) => {
+  app.all('/mcp', async ({ env: { incoming, outgoing }, var: { scope, signal } }) => {
     if (!validateOriginHeader(incoming.headers.origin, localhostAllowedHostnames()).ok) {
       throw new HttpError(403, 'A web page cannot call /mcp. Leave the Origin header out.');
     }
-    const server = () => createMcpServer(delegates.scope(scope), { trustedHost: false });
+    const server = () => createMcpServer(delegates.scope(scope), { trustedHost: false, signal });
     await answerMcpRequest(server, incoming, outgoing, settings.onError);
     return RESPONSE_ALREADY_SENT;
   });

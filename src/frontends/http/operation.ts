@@ -28,6 +28,9 @@ const ANYWHERE = [400, 401, 403, 429, 431, 500, 501, 503] as const;
 
 export const idParameter = z.object({ id: z.string().describe("The delegation's ID.") });
 
+/** For a route that takes no query. Ignoring one would let `?tainted=true` pass for a clean turn. */
+export const noQuery = z.strictObject({});
+
 /** A number in a query string. */
 export const numeric = (schema: z.ZodType<number>): z.ZodType<number | undefined> =>
   z.preprocess((text) => (typeof text === 'string' ? (parseJson(text) ?? text) : text), schema).optional();
@@ -48,6 +51,7 @@ export function operation<const Route extends Omit<RouteConfig, 'responses'>>({
   const statuses = [...ANYWHERE, ...errors, ...(route.request?.body ? ([413, 415] as const) : [])];
   return {
     ...(route as unknown as Route),
+    request: { query: noQuery, ...route.request },
     parameters: Object.values(SCOPE_HEADERS).map((name) => ({ $ref: `#/components/parameters/${name}` })),
     responses: {
       ...responses,

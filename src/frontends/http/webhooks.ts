@@ -20,9 +20,12 @@ function serves({ tenantId }: Webhook, tenant: string): boolean {
 export function requireWebhook(
   webhooks: HttpSettings['webhooks'],
   tenantId: string,
-  notify: string | undefined,
+  { notify, deliverAll }: { notify?: string | undefined; deliverAll?: boolean | undefined },
 ): void {
-  if (notify === undefined) return;
+  if (notify === undefined) {
+    if (deliverAll) throw new HttpError(400, 'deliver_all needs notify, which names the webhook.');
+    return;
+  }
   const usable = Object.entries(webhooks).flatMap(([name, webhook]) =>
     serves(webhook, tenantId) ? [name] : [],
   );

@@ -12,7 +12,7 @@ export function wireObject<Shape extends z.ZodRawShape>(
 ): z.ZodType<z.input<z.ZodObject<Shape>>> {
   const fields = Object.entries(shape).map(([name, schema]) => ({
     name,
-    sentAs: name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
+    sentAs: toSnakeCase(name),
     schema: z.safeParse(schema, undefined).success ? onWire(schema).nullish() : onWire(schema),
   }));
   return z
@@ -38,7 +38,16 @@ function derive(schema: z.core.$ZodType): z.ZodType {
   if (schema instanceof z.ZodObject) return wireObject(schema.shape);
   if (schema instanceof z.ZodArray) return schema.clone({ ...schema.def, element: onWire(schema.element) });
   if (schema instanceof z.ZodUnion) {
-    return schema.clone({ ...schema.def, options: schema.options.map(onWire) });
+    // A union's own message spells out the fields that it takes.
+    const error: typeof schema.def.error = (issue) => {
+      const message = schema.def.error?.(issue);
+      return typeof message === 'string' ? toSnakeCase(message) : message;
+    };
+    return schema.clone({ ...schema.def, options: schema.options.map(onWire), error });
   }
   return schema as z.ZodType;
+}
+
+function toSnakeCase(text: string): string {
+  return text.replace(/(?<=[a-z])[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 }

@@ -26,6 +26,8 @@ export interface McpSettings {
   trustedHost: boolean;
   /** The folder that `share_in` reads from, and that outputs are collected into. */
   workspace?: string;
+  /** Ends a wait early, with the delegations as they stand. */
+  signal?: AbortSignal;
 }
 
 /** An MCP server with one tool, which acts in `chat`. */
@@ -52,7 +54,7 @@ export function createMcpServer(chat: Chat, settings: McpSettings): McpServer {
     }
     const options = {
       toolCallId: toolCallIdOf(params._meta),
-      signal: mcpReq.signal,
+      signal: settings.signal ? AbortSignal.any([mcpReq.signal, settings.signal]) : mcpReq.signal,
       onProgress: progressNotifier(mcpReq),
     };
     const turn = { ...settings, turnId: turnIdOf(params._meta) };

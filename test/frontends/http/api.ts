@@ -18,6 +18,11 @@ export const SECRET = `whsec_${randomBytes(32).toString('base64')}`;
 export const CALL = { target_agent_id: 'researcher', task: 'Count.' };
 export const DOCUMENT: any = openApiDocument();
 
+/** Read from the document, so that a route which is added later is tested too. */
+export const ROUTES = Object.entries<object>(DOCUMENT.paths)
+  .filter(([path]) => path !== '/healthz')
+  .flatMap(([path, methods]) => Object.keys(methods).map((method) => [method.toUpperCase(), path] as const));
+
 /** A task is a list of the tool calls to make, one in each step, or "Hang.", or anything else. */
 export const taskOf = (...calls: [tool: string, args: object][]) => `Do <${JSON.stringify(calls)}>`;
 export const MAIL = taskOf(['mail', { to: 'bob' }]);

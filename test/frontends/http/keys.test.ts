@@ -3,22 +3,17 @@ import { expect, it } from 'vitest';
 import { connectClient } from '../mcp/clients.js';
 import {
   CALL,
-  DOCUMENT,
   expectSchema,
   formOf,
   KEYS,
   MAIL,
+  ROUTES,
   SECRET,
   setUpWorker,
   startApi,
   startReceiver,
   taskOf,
 } from './api.js';
-
-/** Read from the document, so that a route which is added later is tested too. */
-const ROUTES = Object.entries<object>(DOCUMENT.paths)
-  .filter(([path]) => path !== '/healthz')
-  .flatMap(([path, methods]) => Object.keys(methods).map((method) => [method.toUpperCase(), path] as const));
 
 async function overMcp({ url, headers }: Awaited<ReturnType<typeof startApi>>, key: string) {
   const requestInit = { headers: { ...headers, authorization: `Bearer ${key}` } };

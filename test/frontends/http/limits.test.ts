@@ -4,10 +4,11 @@ import { request } from 'node:http';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { expect, it, onTestFinished, vi } from 'vitest';
+import { EndingWatcher } from '../../../src/client/ending-watcher.js';
 import { PollBudget } from '../../../src/client/poll-budget.js';
 import { MIB } from '../../../src/core/limits/limits.js';
 import { folderWith } from '../../support/folders.js';
-import { CALL, formOf, KEYS, type Sent, setUpWorker, startApi } from './api.js';
+import { CALL, formOf, KEYS, ROUTES, type Sent, setUpWorker, startApi } from './api.js';
 
 type Api = Awaited<ReturnType<typeof startApi>>;
 
@@ -63,6 +64,8 @@ it('refuses bad input with a 4xx that names the cause, and starts nothing', asyn
     [400, '"workspace"', ['POST /v1/tool', { body: { arguments: CALL, workspace: '/' } }]],
     [400, '"turnId"', start({ ...CALL, turnId: 't' })],
     [400, '"taint"', start({ ...CALL, taint: true })],
+    [400, '{ timeout_seconds }', start({ ...CALL, attended: 'yes' })],
+    [400, 'deliver_all needs notify', start({ ...CALL, deliver_all: true })],
     [400, 'not JSON', start('{"task": "Cou')],
     [400, 'Idempotency-Key', start(CALL, { 'idempotency-key': 'k'.repeat(256) })],
     [400, 'Idempotency-Key', start(CALL, { 'idempotency-key': '' })],
@@ -80,6 +83,8 @@ it('refuses bad input with a 4xx that names the cause, and starts nothing', asyn
     [400, 'backslash', upload('..\\a')],
     [400, 'control character', upload('a\r\nb')],
     [400, 'names a folder', upload('a/..')],
+    [400, 'Git folder', upload('.git')],
+    [400, 'Git folder', upload('module/.GIT')],
     [400, 'over 255 bytes', upload('a'.repeat(256))],
     [400, 'another file has', upload('a', './a')],
     [400, 'another file has', upload('a', 'a/b')],
@@ -100,12 +105,18 @@ it('refuses bad input with a 4xx that names the cause, and starts nothing', asyn
     [400, 'closing boundary', start(`${FILE_HEAD}Text.`, FORM)],
     [400, 'wait:', ['GET /v1/delegations/x?wait=3601']],
     [400, 'wait:', ['GET /v1/delegations/x?wait=soon']],
-    [400, '"state"', ['GET /v1/delegations?state=running']],
     [400, 'cursor', ['GET /v1/delegations?cursor=x']],
     [404, 'no such route', ['GET /v2/delegations']],
     [405, 'only GET', ['DELETE /v1/delegations/x']],
     [403, 'Origin', ['POST /mcp', { body: {}, headers: { origin: 'https://page.example' } }]],
   ];
+  for (const [method, route] of ROUTES) {
+    cases.push([
+      400,
+      'query. Unrecognized key: "tainted"',
+      [`${method} ${route.replace(/[{}]/g, '')}?tainted=true`],
+    ]);
+  }
   for (const [status, cause, [line, sent]] of cases) {
     const [method, path] = line.split(' ');
     const error = { message: expect.stringContaining(cause), retryable: false };
@@ -204,12 +215,14 @@ it('limits what is open at once, frees what a client leaves, and ends streams an
   await expect.poll(() => polls.size).toBe(0);
   expect(await statusFor(KEYS.own)).toBe(200);
 
+  const waitOverMcp = (signal?: AbortSignal) =>
+    api.post(
+      '/mcp',
+      { jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name: 'delegate', ...tool } },
+      { signal, headers: { accept: 'application/json, text/event-stream' } },
+    );
   const leavingMcp = new AbortController();
-  const overMcp = api.post(
-    '/mcp',
-    { jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name: 'delegate', ...tool } },
-    { signal: leavingMcp.signal, headers: { accept: 'application/json, text/event-stream' } },
-  );
+  const overMcp = waitOverMcp(leavingMcp.signal);
   await expect.poll(() => polls.size).toBe(1);
   leavingMcp.abort();
   await expect(overMcp).rejects.toThrow('aborted');
@@ -217,9 +230,14 @@ it('limits what is open at once, frees what a client leaves, and ends streams an
 
   const waiting = api.get(`${path}?wait=600`);
   await expect.poll(() => polls.size).toBe(1);
+  const listen = vi.spyOn(EndingWatcher.prototype, 'listen');
+  onTestFinished(() => listen.mockRestore());
+  const waitingOverMcp = waitOverMcp();
+  await expect.poll(() => listen.mock.calls).toHaveLength(1);
   const resumed = await api.watch(path, { headers: { 'last-event-id': cursor! } });
   await api.close();
   expect(await waiting).toMatchObject({ status: 200, body: { completed_at: null } });
+  expect(JSON.stringify((await waitingOverMcp).body)).toContain('1 not finished yet');
   for await (const { event } of resumed) expect(event).not.toMatch(/error|result/);
   expect(api.errors).toEqual([]);
 });

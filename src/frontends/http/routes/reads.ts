@@ -1,8 +1,8 @@
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { z } from 'zod';
-import { listOptionsSchema } from '../../../client/arguments.js';
+import { listOptionsSchema, parseArgument } from '../../../client/arguments.js';
 import type { Api } from '../admit.js';
-import { idParameter, json, numeric, operation } from '../operation.js';
+import { idParameter, json, noQuery, numeric, operation } from '../operation.js';
 import { sendOutput } from '../send-output.js';
 
 const MAX_WAIT_SECONDS = 3600;
@@ -121,6 +121,7 @@ export function addReads(api: Api): void {
   // OpenAPI cannot say that a parameter may hold slashes, so the router gets a pattern of its own.
   api.openAPIRegistry.registerPath(output);
   api.get('/v1/delegations/:id/outputs/:path{.+}', async (context) => {
+    parseArgument('query', noQuery, context.req.query());
     const { id, path } = context.req.param();
     await sendOutput(context.env.outgoing, await context.var.chat.openOutput(id, path));
     return RESPONSE_ALREADY_SENT;

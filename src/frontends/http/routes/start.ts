@@ -84,7 +84,7 @@ function start(
   key: string | undefined,
   staged?: StagedFiles,
 ): Promise<Delegation> {
-  requireWebhook(context.var.settings.webhooks, context.var.scope.tenantId, sent.notify);
+  requireWebhook(context.var.settings.webhooks, context.var.scope.tenantId, sent);
   const part = (isCall: boolean) =>
     Object.fromEntries(Object.entries(sent).filter(([name]) => name in delegateCallSchema.shape === isCall));
   const idempotency = key === undefined ? undefined : { key, fingerprint: fingerprintOf(sent, staged) };

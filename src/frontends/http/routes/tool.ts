@@ -42,7 +42,7 @@ export function addTool(api: Api): void {
   api.openapi(call, async (context) => {
     const { chat, scope, settings, signal } = context.var;
     const { arguments: args, toolCallId, ...options } = await body.read(context);
-    requireWebhook(settings.webhooks, scope.tenantId, options.notify);
+    requireWebhook(settings.webhooks, scope.tenantId, options);
     const tool = await createDelegateTool(chat, options as ToolOptions);
     return context.json(await tool.call(args, { toolCallId: toolCallId ?? undefined, signal }));
   });
