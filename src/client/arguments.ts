@@ -16,7 +16,8 @@ export const scopeSchema = z.object({ tenantId: id, agentId: id, chatId: optiona
 export const notifySchema = z
   .string()
   .regex(/\S/, 'must not be blank')
-  .regex(/^[^\p{C}]*$/u, 'must hold no control characters')
+  // As a regex it would reach the OpenAPI document, where other languages cannot read `\p`.
+  .refine((name) => !/\p{C}/u.test(name), 'must hold no control characters')
   .max(200);
 
 const attendedSchema = z.union(

@@ -20,6 +20,10 @@ it('has a target for every reference', () => {
   }
 });
 
+it("has no pattern with a Unicode class, which Python's re refuses", () => {
+  expect(JSON.stringify(DOCUMENT)).not.toMatch(/\\p{/i);
+});
+
 it.each(['StartRequest', 'ToolCallRequest'])('gives %s every host option but the folder', (name) => {
   const fields = Object.keys(DOCUMENT.components.schemas[name].properties);
   const camelCased = fields.map((field) => field.replace(/_(.)/g, (_, letter) => letter.toUpperCase()));
