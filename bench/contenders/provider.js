@@ -1,5 +1,5 @@
 /** The scripted provider, in a process of its own so that its CPU time is nobody else's. */
-import { setInterval as ticks, setTimeout as sleep } from 'node:timers/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { serveChatCompletions, textOf } from '../support/chat-completions.js';
 import { joinParent } from '../support/child.js';
 import { monotonicMs } from '../support/statistics.js';
@@ -43,10 +43,7 @@ function answer({ task, step, messages, closed }) {
 function atModelPace(chunks, messages) {
   async function* pieces() {
     let written = 0;
-    for await (const _ of ticks(CHUNK_MS)) {
-      yield wordAt(written++);
-      if (written === chunks) return;
-    }
+    while (written < chunks) yield sleep(CHUNK_MS, wordAt(written++));
   }
   const input_tokens = Math.ceil(JSON.stringify(messages).length / 4);
   return { pieces: pieces(), usage: { input_tokens, output_tokens: chunks } };

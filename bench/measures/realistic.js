@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { openContender, openContenders } from '../contenders/contenders.js';
 import { ENDLESS, REALISTIC } from '../contenders/workloads.js';
-import { range, until } from '../support/flow.js';
+import { poll, range } from '../support/flow.js';
 import { mapValues } from '../support/statistics.js';
 import { atLeast, atMost, figure } from './row.js';
 import { IN_FLIGHT } from './speed.js';
@@ -12,6 +12,7 @@ import { IN_FLIGHT } from './speed.js';
 const WARM_UP = { ...REALISTIC, chunks: REALISTIC.chunks / 10 };
 /** Three times the heartbeat timeout. */
 const HOLD_MS = 30_000;
+const RAMP = { runs: 10, seconds: 60 };
 
 export async function realistic({ rig, defer, size }) {
   const shared = await rig();
@@ -45,12 +46,16 @@ export async function capacity({ rig, defer, size }) {
   const ours = await openContender({ ...shared, settings }, defer, 'ours');
   const limit = pLimit(IN_FLIGHT);
   const workload = { ...ENDLESS, trace: ours.taskQueue };
-  const handles = await limit.map(range(Math.ceil(size.heldStreams * 1.1)), async () =>
-    shared.temporal.workflow.getHandle(await ours.start(workload)),
-  );
-  defer(() => limit.map(handles, (handle) => handle.terminate()));
   const requests = () => shared.trace(workload.trace);
-  await until('every slot to be taken', async () => (await requests()).length >= size.heldStreams);
+  const handles = [];
+  defer(() => limit.map(handles, (handle) => handle.terminate()));
+  // Runs start a few at a time. If the worker stops taking them, the streams that it has are measured.
+  for (let keepsUp = true; keepsUp && handles.length < size.heldStreams * 1.1;) {
+    const ids = await Promise.all(range(RAMP.runs).map(() => ours.start(workload)));
+    handles.push(...ids.map((id) => shared.temporal.workflow.getHandle(id)));
+    const expected = Math.min(handles.length, size.heldStreams);
+    keepsUp = await poll(async () => (await requests()).length >= expected, RAMP.seconds);
+  }
 
   const before = await shared.cpuTimes(ours.worker);
   await ours.worker.call('takeLongestDelay');
@@ -68,7 +73,7 @@ export async function capacity({ rig, defer, size }) {
   const rows = [
     atLeast(`streams held for ${HOLD_MS / 1000} s`, held, '', size.heldStreams),
     atMost('missed heartbeats', missed, '', 0),
-    atMost('requests past the worker’s slots', opened.length - size.heldStreams, '', 0),
+    atMost('requests past the worker’s slots', Math.max(opened.length - size.heldStreams, 0), '', 0),
     figure('worker CPU', cores, 'cores'),
     figure('longest delay of its event loop', delay_ms, 'ms'),
   ];

@@ -1,6 +1,6 @@
 /** What reading a streamed reply costs, against the least that any reader must do. */
 import { startChild } from '../support/child.js';
-import { range, withCleanUp } from '../support/flow.js';
+import { withCleanUp } from '../support/flow.js';
 import { median } from '../support/statistics.js';
 import { WIRES } from '../support/wires.js';
 import { atMost, figure } from './row.js';
@@ -23,7 +23,7 @@ async function measureFormat(defer, providerUrl, format, size) {
   );
   async function compare(pace, rounds) {
     const samples = [];
-    for (const _ of range(rounds)) {
+    while (samples.length < rounds) {
       const plan = { format, streams: STREAMS, ...pace };
       samples.push(await Promise.all(readers.map((reader) => reader.call('read', plan))));
     }
