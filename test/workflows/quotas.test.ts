@@ -131,6 +131,15 @@ describe('a cap on running delegations', () => {
     expect((await finished(first)).status).toBe('completed');
   });
 
+  it('starts a backlog in order', async () => {
+    const { start, startWorker, chat, model } = await setUp(['Done.'], { quotas: { maxRunning: 1 } }, { worker: false });
+    const tasks = ['a', 'b', 'c', 'd', 'e', 'f'];
+    for (const task of tasks) await start({ task });
+    await startWorker();
+    await chat.wait();
+    expect(model.requests.map(({ task }) => task)).toEqual(tasks);
+  });
+
   it('lets other chats pass a full one, counts only roots, and follows a quota that changes', async () => {
     const script = ({ task, step }) => (task === 'tree' && step === 1 ? handOn('child', 'child') : done);
     const rig = await withQuotas({ maxRunning: 2, maxRunningPerChat: 1 }, script);

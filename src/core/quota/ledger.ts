@@ -40,6 +40,8 @@ export function emptyLedger(now: number): LedgerState {
 export class Ledger {
   /** Whether a refusal waits for a check, which may find a free place or a raised quota. */
   needsCheck = false;
+  /** When to decide again, even if no message has come. */
+  decideAt: number | undefined;
 
   constructor(readonly state: LedgerState) {}
 
@@ -105,6 +107,7 @@ export class Ledger {
   decide(now: number): void {
     this.turnDay(now);
     this.needsCheck = false;
+    this.decideAt = undefined;
     const round = new Round(this.state, this.unleased());
     const inState = (...states: Account['state'][]): Account[] =>
       this.state.accounts.filter(({ state }) => states.includes(state));
@@ -115,6 +118,10 @@ export class Ledger {
       if (round.takePlace(account)) this.grant(account, round);
     }
     for (const account of inState('arrived', 'queued')) {
+      if (round.notBefore(account) > now) {
+        this.decideAt = round.notBefore(account);
+        break;
+      }
       if (!hasRoom(this.unspent()) || round.takePlace(account)) this.lease(account, round);
       else if (account.state === 'queued' || round.joinQueue()) account.state = 'queued';
       else this.refuseOnceChecked(account, QUEUE_FULL);

@@ -3,6 +3,7 @@ import type { Account, LedgerState, Spend } from '../stored/quota.js';
 
 /** A lease leaves room for this many more runs than hold a place now. */
 const SPARE_SHARES = 4;
+const LATE = { afterMs: 100, lastPlaces: 8, waitMs: 1000 };
 
 export function holdsPlace({ state }: Account): boolean {
   return state === 'running' || state === 'renewing';
@@ -27,12 +28,20 @@ export class Round {
   }
 
   takePlace(account: Account): boolean {
-    const { max_running = Infinity, max_running_per_chat = Infinity } = this.ledger.quota;
-    const isFull =
-      this.places >= max_running || (this.placesByChat.get(account.chat) ?? 0) >= max_running_per_chat;
-    if (isFull || this.ledger.paused) return false;
+    if (this.freePlaces(account) <= 0) return false;
     this.count(account);
     return true;
+  }
+
+  /**
+   * Workers take up a backlog side by side, so a request that was slow to come may have passed older ones. It
+   * gets one of the last places only once those have had time to come too.
+   */
+  notBefore(account: Account): number {
+    const { state, asked_at, created_at } = account;
+    const free = this.freePlaces(account);
+    const isLate = state === 'arrived' && asked_at - Date.parse(created_at) > LATE.afterMs;
+    return isLate && free > 0 && free <= LATE.lastPlaces ? asked_at + LATE.waitMs : 0;
   }
 
   joinQueue(): boolean {
@@ -52,6 +61,12 @@ export class Round {
     const lease = least(most(share, spent), divided(left, 2));
     this.unleased = minus(this.unleased, lease);
     return lease;
+  }
+
+  private freePlaces({ chat }: Account): number {
+    const { max_running = Infinity, max_running_per_chat = Infinity } = this.ledger.quota;
+    if (this.ledger.paused) return 0;
+    return Math.min(max_running - this.places, max_running_per_chat - (this.placesByChat.get(chat) ?? 0));
   }
 
   private count({ chat }: Account): void {

@@ -6,7 +6,7 @@ import type { Ledger } from '../../core/quota/ledger.js';
 import { activityName } from '../../core/stored/format.js';
 import type { Inbox } from './ledger-inbox.js';
 
-/** Runs the checks beside the main loop, and wakes that loop when one is due or done, and at the end of the day. */
+/** Runs the checks beside the main loop, and wakes that loop when a decision or a check is due, when a check is done, and at the end of the day. */
 export class Checker {
   private isChecking = false;
   private turn = 0;
@@ -19,6 +19,7 @@ export class Checker {
   ) {}
 
   checkIfDue(): void {
+    if (this.ledger.decideAt !== undefined) this.wakeAt(this.ledger.decideAt);
     if (this.isChecking) return;
     const { accounts, day } = this.ledger.state;
     const now = Date.now();

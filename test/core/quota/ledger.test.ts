@@ -88,8 +88,9 @@ class Tenant {
   settle(): void {
     do {
       while (this.ledger.state.outbox.length > 0) this.deliverOne();
+      this.now = this.ledger.decideAt ?? this.now;
       this.check();
-    } while (this.ledger.state.outbox.length > 0);
+    } while (this.ledger.state.outbox.length > 0 || this.ledger.decideAt !== undefined);
   }
 
   inState(...states: Run['state'][]): Run[] {
@@ -258,6 +259,21 @@ describe('a ledger', () => {
     tenant.leave(runs[0], 'ended');
     tenant.settle();
     expect(runs.map(({ state }) => state)).toEqual(['ended', 'running', 'waiting']);
+  });
+
+  it.each([
+    [{ max_running: 1 }, ['older']],
+    [{ max_running_per_chat: 1 }, ['older']],
+    [{ max_running: 100 }, ['younger', 'older']],
+  ])('under %o, grants the late requests of a backlog as %j', (quota, granted) => {
+    const ledger = new Ledger(emptyLedger(NOON));
+    const request = new Tenant(quota).arrive().last!;
+    for (const [id, created, asked] of [['younger', 10, 5000], ['older', 0, 5500]] as const) {
+      ledger.ask({ ...request, id, run_id: id, created_at: new Date(NOON + created).toISOString() }, NOON + asked);
+      ledger.decide(NOON + asked);
+    }
+    if (ledger.decideAt) ledger.decide(ledger.decideAt);
+    expect(ledger.state.outbox.map(({ id }) => id)).toEqual(granted);
   });
 
   it('looks for a free place before it refuses', () => {
