@@ -132,7 +132,11 @@ describe('a cap on running delegations', () => {
   });
 
   it('starts a backlog in order', async () => {
-    const { start, startWorker, chat, model } = await setUp(['Done.'], { quotas: { maxRunning: 1 } }, { worker: false });
+    const { start, startWorker, chat, model } = await setUp(
+      ['Done.'],
+      { quotas: { maxRunning: 1 } },
+      { worker: false },
+    );
     const tasks = ['a', 'b', 'c', 'd', 'e', 'f'];
     for (const task of tasks) await start({ task });
     await startWorker();

@@ -268,8 +268,14 @@ describe('a ledger', () => {
   ])('under %o, grants the late requests of a backlog as %j', (quota, granted) => {
     const ledger = new Ledger(emptyLedger(NOON));
     const request = new Tenant(quota).arrive().last!;
-    for (const [id, created, asked] of [['younger', 10, 5000], ['older', 0, 5500]] as const) {
-      ledger.ask({ ...request, id, run_id: id, created_at: new Date(NOON + created).toISOString() }, NOON + asked);
+    for (const [id, created, asked] of [
+      ['younger', 10, 5000],
+      ['older', 0, 5500],
+    ] as const) {
+      ledger.ask(
+        { ...request, id, run_id: id, created_at: new Date(NOON + created).toISOString() },
+        NOON + asked,
+      );
       ledger.decide(NOON + asked);
     }
     if (ledger.decideAt) ledger.decide(ledger.decideAt);
