@@ -4,6 +4,8 @@ import { isolatedFiles, SlowFilesFirst } from './test/support/test-files.js';
 const isolated = isolatedFiles();
 const common = {
   testTimeout: 90_000,
+  // A larger young generation makes for fewer collections.
+  execArgv: ['--max-semi-space-size=64'],
   hookTimeout: 120_000,
   expect: { poll: { timeout: 60_000, interval: 50 } },
 };

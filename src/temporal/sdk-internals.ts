@@ -2,9 +2,10 @@
  * Everything that this package uses of Temporal's SDK beyond its public API. The SDK's version is pinned,
  * and this module's test fails if an upgrade changes any of these.
  */
+import type { AsyncLocalStorage } from 'node:async_hooks';
 import type { Socket } from 'node:net';
 import { type Client, Connection } from '@temporalio/client';
-import type { Runtime, RuntimeOptions } from '@temporalio/worker';
+import type { NativeConnection, Runtime, RuntimeOptions } from '@temporalio/worker';
 import type { ChannelOptions, Credentials, GrpcClient } from './grpc-types.js';
 
 /** These take one payload through a client's codecs and converter. */
@@ -57,6 +58,15 @@ export function onSocket(credentials: Credentials, listener: (socket: Socket) =>
     };
     return connector;
   };
+}
+
+/**
+ * The SDK leaves a closed worker connection's call context switched on. Node 20 copies each such context for
+ * every promise, so a process would get slower with each worker or subscription that it had ever started.
+ */
+export async function closeWorkerConnection(connection: NativeConnection): Promise<void> {
+  await connection.close();
+  (connection as unknown as { callContextStorage: AsyncLocalStorage<unknown> }).callContextStorage.disable();
 }
 
 /**

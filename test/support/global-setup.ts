@@ -21,6 +21,8 @@ export default async function setup(project: TestProject): Promise<() => Promise
   }
   process.env.TEMPORAL_CONFIG_FILE = join(import.meta.dirname, 'no-such-profiles.toml');
   process.env.DELEGATE_LOG_LEVEL = 'off';
+  // The servers are written in Go, and trade memory for time with this.
+  process.env.GOGC = '300';
 
   const server = await startServer();
   project.provide('temporalAddress', server.address);

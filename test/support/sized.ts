@@ -1,3 +1,6 @@
-/** The size of a test that is slow at the product's limits: `full` with `FULL_SIZE=1`, and otherwise `usual`. */
+/** Set by `FULL_SIZE=1`. A test that has no smaller size runs only then. */
+export const IS_FULL_SIZE = Boolean(process.env.FULL_SIZE);
+
+/** The size of a test that is slow at the product's limits. */
 export const sized = <Size>({ usual, full }: { usual: Size; full: Size }): Size =>
-  process.env.FULL_SIZE ? full : usual;
+  IS_FULL_SIZE ? full : usual;

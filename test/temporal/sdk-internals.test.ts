@@ -1,3 +1,4 @@
+import { executionAsyncResource } from 'node:async_hooks';
 import type { Socket } from 'node:net';
 import { Client, Connection } from '@temporalio/client';
 import { defaultPayloadConverter } from '@temporalio/common';
@@ -65,4 +66,19 @@ it('makes a bare gRPC client, and reports its socket', async () => {
 
   expect(await new Promise((ready) => client.waitForReady(Infinity, ready))).toBeUndefined();
   expect(sockets.map(({ remotePort }) => `127.0.0.1:${remotePort}`)).toEqual([address]);
+});
+
+it('leaves no call context switched on for a worker that has stopped', async () => {
+  const { run, worker, startWorker } = await setUp();
+  const countContexts = () =>
+    new Promise((resolve) =>
+      setImmediate(() => resolve(Object.getOwnPropertySymbols(executionAsyncResource()).length)),
+    );
+  async function afterUsing(each: typeof worker) {
+    await run();
+    await each.shutdown();
+    return countContexts();
+  }
+  const first = await afterUsing(worker);
+  expect(await afterUsing(await startWorker())).toBe(first);
 });

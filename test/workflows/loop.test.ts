@@ -3,8 +3,10 @@ import { describe, expect, it } from 'vitest';
 import { z } from 'zod';
 import { folderWith } from '../support/folders.js';
 import { agent, forever, latch, setUp } from '../support/harness.js';
+import { IS_FULL_SIZE, sized } from '../support/sized.js';
 import { MAIL_GRANT, tool, TOOLS } from '../support/tools.js';
 
+const STEPS = sized({ usual: 80, full: 500 });
 const KIB = 1024;
 const using = (tools: object, more = {}) =>
   ({
@@ -198,20 +200,24 @@ describe('a run’s limits', () => {
     },
   );
 
-  it('ends before Temporal’s own 50 MiB with the default limits', { timeout: 240_000 }, async () => {
-    const wide = tool({ execute: async () => 'x'.repeat(500 * KIB) });
-    const config = { ...using({ wide }, { maxTurns: 500 }), limits: { toolResultBytes: 512 * KIB } };
-    const { run, model } = await setUp(() => {
-      model.requests.length = 0;
-      return { text: 'Going on.', ...calls('wide', 'wide'), usage: { input_tokens: 1, output_tokens: 1 } };
-    }, config);
-    const { error_code, result, progress } = await run();
-    expect([error_code, result]).toEqual(['budget_exceeded', 'Going on.']);
-    expect(progress.steps).toBeGreaterThan(38);
-  });
+  it.runIf(IS_FULL_SIZE)(
+    'ends before Temporal’s own 50 MiB with the default limits',
+    { timeout: 240_000 },
+    async () => {
+      const wide = tool({ execute: async () => 'x'.repeat(500 * KIB) });
+      const config = { ...using({ wide }, { maxTurns: 500 }), limits: { toolResultBytes: 512 * KIB } };
+      const { run, model } = await setUp(() => {
+        model.requests.length = 0;
+        return { text: 'Going on.', ...calls('wide', 'wide'), usage: { input_tokens: 1, output_tokens: 1 } };
+      }, config);
+      const { error_code, result, progress } = await run();
+      expect([error_code, result]).toEqual(['budget_exceeded', 'Going on.']);
+      expect(progress.steps).toBeGreaterThan(38);
+    },
+  );
 
   it(
-    'completes 500 steps of 8 KB, in a history that grows in step with them',
+    `completes ${STEPS} steps of 8 KB, in a history that grows in step with them`,
     { timeout: 300_000 },
     async () => {
       const usage = { input_tokens: 1, output_tokens: 1 };
@@ -220,19 +226,19 @@ describe('a run’s limits', () => {
       const { run, model, temporal } = await setUp(
         ({ step, messages }) => {
           model.requests.length = 0;
-          if (step < 499) return read;
-          // The last regular step is the 499th. Its wrong answer earns the 500th.
-          return { text: step === 499 ? 'Many.' : String(JSON.stringify(messages).length), usage };
+          if (step < STEPS - 1) return read;
+          // The wrong answer of the last regular step earns one more.
+          return { text: step < STEPS ? 'Many.' : String(JSON.stringify(messages).length), usage };
         },
-        { agents: [agent('researcher', { maxTurns: 500, shareIn: { allow: ['**'] } })] },
+        { agents: [agent('researcher', { maxTurns: STEPS, shareIn: { allow: ['**'] } })] },
       );
       const workspace = folderWith({ 'page.txt': `${'x'.repeat(999)}\n`.repeat(8) });
       const delegation = await run({ share_in: ['page.txt'], result_schema: schema }, { workspace });
 
-      expect(delegation).toMatchObject({ status: 'completed', progress: { steps: 500 } });
-      expect(delegation.structured).toBeGreaterThan(498 * 8000);
+      expect(delegation).toMatchObject({ status: 'completed', progress: { steps: STEPS } });
+      expect(delegation.structured).toBeGreaterThan((STEPS - 2) * 8000);
       const { historySize } = await temporal.workflow.getHandle(delegation.delegation_id).describe();
-      expect(historySize).toBeLessThan(500 * 8000 * 1.5);
+      expect(historySize).toBeLessThan(STEPS * 8000 * 1.5);
     },
   );
 });

@@ -3,6 +3,7 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import type { Chat, Delegation } from '../../src/index.js';
 import { agent, forever, setUp } from '../support/harness.js';
 import { startProviderServer } from '../support/provider-server.js';
+import { sized } from '../support/sized.js';
 import { MAIL_GRANT, TOOLS } from '../support/tools.js';
 
 const handOn = (task: string, more = {}) => ({
@@ -135,7 +136,7 @@ describe('nesting', () => {
   });
 
   it(
-    'stops at 64 delegations in a tree, whose usage equals the provider’s meter',
+    'stops at the limit of delegations in a tree, whose usage equals the provider’s meter',
     { timeout: 240_000 },
     async () => {
       const server = await startProviderServer(({ step }) =>
@@ -143,10 +144,11 @@ describe('nesting', () => {
       );
       onTestFinished(() => server.close());
       const providers = { scripted: { baseUrl: server.url } };
-      const { run, chat } = await setUp([], { ...team({ delegates: ['helper'] }), providers });
+      const limits = sized({ usual: { maxDelegationsPerTree: 12 }, full: undefined });
+      const { run, chat } = await setUp([], { ...team({ delegates: ['helper'] }), providers, limits });
 
       const root = await run();
-      expect(await tree(chat, root)).toHaveLength(64);
+      expect(await tree(chat, root)).toHaveLength(limits?.maxDelegationsPerTree ?? 64);
       expect(root).toMatchObject({ status: 'completed', usage: server.meter });
       expect(JSON.stringify(server.requests.flatMap(({ toolResults }) => toolResults))).toContain(
         'limit_exceeded',

@@ -19,7 +19,7 @@ function entriesOf(step: number): object[] {
       step,
       usage,
       cost_usd: 0.1,
-      parts: Array(3).fill({ type: 'tool_call' }),
+      parts: Array(3).fill({ type: 'tool_call', tool: 'post', args_json: '{}' }),
       verdict: { kind: 'calls', decisions },
     },
     { type: 'tool_ended', step, index: 0, outcome: 'ok' },
