@@ -1,7 +1,12 @@
 import { defineConfig } from 'vitest/config';
+import { IS_FULL_SIZE } from './test/support/sized.js';
 import { isolatedFiles, SlowFilesFirst } from './test/support/test-files.js';
 
 const isolated = isolatedFiles();
+/** Each of these is one long story over many processes, whose parts quicker tests also cover. */
+const leftOut = IS_FULL_SIZE
+  ? []
+  : ['test/chaos.test.ts', 'test/cli/repository.test.ts', 'test/workflows/worker-processes.test.ts'];
 const common = {
   testTimeout: 90_000,
   // A larger young generation makes for fewer collections.
@@ -18,13 +23,13 @@ export default defineConfig({
     sequence: { sequencer: SlowFilesFirst },
     // Loading Temporal's SDK and the sources takes longer than most files' tests, so files share processes.
     projects: [
-      { test: { ...common, name: 'isolated', include: isolated } },
+      { test: { ...common, name: 'isolated', include: isolated, exclude: leftOut } },
       {
         test: {
           ...common,
           name: 'shared',
           include: ['test/**/*.test.ts'],
-          exclude: isolated,
+          exclude: [...isolated, ...leftOut],
           isolate: false,
           setupFiles: ['test/support/shared-process.ts'],
         },

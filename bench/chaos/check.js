@@ -92,8 +92,9 @@ const PROMISES = {
 
   *'charged without permission'({ order, account, children, calls }) {
     const requests = calls('request');
-    if (distinct(requests, 'request_id') !== Number(isAttended(order)))
+    if (distinct(requests, 'request_id') !== Number(isAttended(order))) {
       return yield `It made ${distinct(requests, 'request_id')} requests.`;
+    }
     const grant_ref = isAttended(order) ? `approval:${requests[0].request_id}` : 'standing';
     for (const charge of calls('charge')) {
       if (charge.grant_ref !== grant_ref) yield `It was charged under ${charge.grant_ref}.`;

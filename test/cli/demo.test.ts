@@ -4,6 +4,7 @@ import { expect, type TestContext, test } from 'vitest';
 import { lastingFolderWith } from '../support/folders.js';
 import { isAlive } from '../support/processes.js';
 import { startProviderServer } from '../support/provider-server.js';
+import { IS_FULL_SIZE } from '../support/sized.js';
 import { delegate, occupiedPort, start } from './command.js';
 
 const ROOT = join(import.meta.dirname, '../..');
@@ -46,28 +47,32 @@ test('tells the whole story from an installed package, and leaves nothing behind
   expect([...readdirSync(cwd), ...readdirSync(tmp)]).toEqual([]);
 }, 180_000);
 
-test('runs on the model that is named, and with --keep leaves the UI up until Ctrl-C', async (context) => {
-  const { cwd, tmp, main } = installed(context);
-  const provider = await startProviderServer(({ step, tools }) =>
-    step === 1 && tools.includes('Glob')
-      ? { calls: [{ tool: 'Glob', args: { pattern: '**' } }] }
-      : 'From the wire.',
-  );
-  context.onTestFinished(() => provider.close());
+test.runIf(IS_FULL_SIZE)(
+  'runs on the model that is named, and with --keep leaves the UI up until Ctrl-C',
+  async (context) => {
+    const { cwd, tmp, main } = installed(context);
+    const provider = await startProviderServer(({ step, tools }) =>
+      step === 1 && tools.includes('Glob')
+        ? { calls: [{ tool: 'Glob', args: { pattern: '**' } }] }
+        : 'From the wire.',
+    );
+    context.onTestFinished(() => provider.close());
 
-  const env = { TMPDIR: tmp, DELEGATE_BASE_URL: provider.url };
-  const { child, output, ended } = start(['demo', '--model', 'local/real', '--keep'], { cwd, main, env });
-  context.onTestFinished(() => void child.kill());
-  await expect
-    .poll(() => output, { timeout: 150_000 })
-    .toMatchObject({ stdout: expect.stringContaining('until Ctrl-C') });
-  expect(output.stdout).toContain('The model is local/real.');
-  expect(output.stdout).toMatch(/2 +A.*B +after the kill/);
-  expect(output.stdout).toContain('From the wire.');
-  expect(output.stdout).toContain('This model did not try to send the mail.');
-  expect((await fetch(/Ctrl-C: (\S+)/.exec(output.stdout)![1]!)).status).toBe(200);
+    const env = { TMPDIR: tmp, DELEGATE_BASE_URL: provider.url };
+    const { child, output, ended } = start(['demo', '--model', 'local/real', '--keep'], { cwd, main, env });
+    context.onTestFinished(() => void child.kill());
+    await expect
+      .poll(() => output, { timeout: 150_000 })
+      .toMatchObject({ stdout: expect.stringContaining('until Ctrl-C') });
+    expect(output.stdout).toContain('The model is local/real.');
+    expect(output.stdout).toMatch(/2 +A.*B +after the kill/);
+    expect(output.stdout).toContain('From the wire.');
+    expect(output.stdout).toContain('This model did not try to send the mail.');
+    expect((await fetch(/Ctrl-C: (\S+)/.exec(output.stdout)![1]!)).status).toBe(200);
 
-  child.kill('SIGINT');
-  expect(await ended).toMatchObject({ code: 0 });
-  expect(readdirSync(tmp)).toEqual([]);
-}, 180_000);
+    child.kill('SIGINT');
+    expect(await ended).toMatchObject({ code: 0 });
+    expect(readdirSync(tmp)).toEqual([]);
+  },
+  180_000,
+);

@@ -7,6 +7,7 @@ import { lastingFolderWith } from '../support/folders.js';
 import { latch } from '../support/harness.js';
 import { isAlive } from '../support/processes.js';
 import { type ProviderServer, startProviderServer } from '../support/provider-server.js';
+import { IS_FULL_SIZE } from '../support/sized.js';
 import { delegate, MAIN, start } from './command.js';
 
 const ANY_PORTS = ['--port', '0', '--ui-port', '0'];
@@ -66,27 +67,31 @@ test('init and run work in an empty folder, on a background dev that is never ou
   expect(await cli(['list'])).toMatchObject({ code: 1, stderr: expect.stringContaining('`delegate dev`') });
 }, 180_000);
 
-test('commands with different models each get their own, at once and beside detached work', async () => {
-  const { cli } = await starterFolder();
-  const run = (model: string, ...args: string[]) =>
-    cli(['run', 'researcher', ...args], { DELEGATE_MODEL: `local/${model}` });
-  const modelsOf = (task: string) =>
-    provider.requests.filter((it) => it.task === task).map(({ model }) => model);
+test.runIf(IS_FULL_SIZE)(
+  'commands with different models each get their own, at once and beside detached work',
+  async () => {
+    const { cli } = await starterFolder();
+    const run = (model: string, ...args: string[]) =>
+      cli(['run', 'researcher', ...args], { DELEGATE_MODEL: `local/${model}` });
+    const modelsOf = (task: string) =>
+      provider.requests.filter((it) => it.task === task).map(({ model }) => model);
 
-  const [one, two] = await Promise.all([run('one', 'Who?', '--json'), run('two', 'Who?', '--json')]);
-  expect([one, two].map(({ stdout }) => JSON.parse(stdout).result)).toEqual(['one', 'two']);
+    const [one, two] = await Promise.all([run('one', 'Who?', '--json'), run('two', 'Who?', '--json')]);
+    expect([one, two].map(({ stdout }) => JSON.parse(stdout).result)).toEqual(['one', 'two']);
 
-  const detached = await Promise.all(['one', 'two'].map((model) => run(model, 'Hold.', '--detach')));
-  const ids = detached.map(({ stdout }) => stdout.trim());
-  const continued = await run('three', 'And now?', '--continues', JSON.parse(two.stdout).delegation_id);
-  expect(continued.stdout).toBe('three\n');
+    const detached = await Promise.all(['one', 'two'].map((model) => run(model, 'Hold.', '--detach')));
+    const ids = detached.map(({ stdout }) => stdout.trim());
+    const continued = await run('three', 'And now?', '--continues', JSON.parse(two.stdout).delegation_id);
+    expect(continued.stdout).toBe('three\n');
 
-  expect(await cli(['steer', ids[1], 'Go on.'])).toMatchObject({ code: 0 });
-  held.open();
-  const waited = JSON.parse((await cli(['wait', ...ids, '--json'])).stdout);
-  expect(waited.map(({ result }) => result)).toEqual(['one', 'two']);
-  expect(modelsOf('Hold.').sort()).toEqual(['one', 'two', 'two']);
-}, 180_000);
+    expect(await cli(['steer', ids[1], 'Go on.'])).toMatchObject({ code: 0 });
+    held.open();
+    const waited = JSON.parse((await cli(['wait', ...ids, '--json'])).stdout);
+    expect(waited.map(({ result }) => result)).toEqual(['one', 'two']);
+    expect(modelsOf('Hold.').sort()).toEqual(['one', 'two', 'two']);
+  },
+  180_000,
+);
 
 test('dev replaces a dead worker, refuses a twin, and starts again with its state after SIGKILL', async () => {
   const { cwd, env, cli } = await starterFolder();

@@ -11,6 +11,7 @@ import { shareFiles } from '../../src/files/share.js';
 import { readBlob } from '../../src/store/blobs.js';
 import type { Store } from '../../src/store/store.js';
 import { filesIn, folderWith, newStore } from '../support/folders.js';
+import { IS_FULL_SIZE } from '../support/sized.js';
 
 const ceiling = (changes: Partial<Ceiling>): Ceiling => ({ ...openCeiling(), ...changes });
 
@@ -163,7 +164,7 @@ describe('a refusal', () => {
     expect(await refusal(root, ['.'])).toContain('longer than 512 bytes');
   });
 
-  it('ends a walk through links that multiply empty folders', async () => {
+  it.runIf(IS_FULL_SIZE)('ends a walk through links that multiply empty folders', async () => {
     const root = folderWith();
     for (let level = 0; level <= 30; level++) mkdirSync(join(root, `${level}`));
     for (let level = 0; level < 30; level++) {

@@ -21,6 +21,8 @@ export default async function setup(project: TestProject): Promise<() => Promise
   }
   process.env.TEMPORAL_CONFIG_FILE = join(import.meta.dirname, 'no-such-profiles.toml');
   process.env.DELEGATE_LOG_LEVEL = 'off';
+  // No test leaves the loopback interface, and every Node process would read these certificates as it starts.
+  delete process.env.NODE_EXTRA_CA_CERTS;
   // The servers are written in Go, and trade memory for time with this.
   process.env.GOGC = '300';
 

@@ -1,4 +1,4 @@
-/** Set by `FULL_SIZE=1`. A test that has no smaller size runs only then. */
+/** Set by `FULL_SIZE=1`. The slowest tests run only then. */
 export const IS_FULL_SIZE = Boolean(process.env.FULL_SIZE);
 
 /** The size of a test that is slow at the product's limits. */

@@ -6,6 +6,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { start } from '../cli/command.js';
 import { folderWith } from '../support/folders.js';
 import { setUp } from '../support/harness.js';
+import { IS_FULL_SIZE } from '../support/sized.js';
 
 const require = createRequire(import.meta.url);
 const url = (path: string) => JSON.stringify(pathToFileURL(path).href);
@@ -80,7 +81,7 @@ test('a signal still ends a program that has more to do than its worker', async 
   expect(worker.child.signalCode).toBe('SIGINT');
 });
 
-test('a program’s own runtime gets the logs, for a second worker too', async () => {
+test.runIf(IS_FULL_SIZE)('a program’s own runtime gets the logs, for a second worker too', async () => {
   const { where, run } = await setUp(undefined, {}, { worker: false });
   const worker = await program(
     where,
@@ -95,12 +96,14 @@ test('a program’s own runtime gets the logs, for a second worker too', async (
   await expect.poll(() => worker.output.stdout).toContain(`Delegation ended ${delegation_id}`);
 });
 
-test('a warning that comes after the start is logged, and not added to the worker’s', async () => {
-  const { where } = await setUp(undefined, {}, { worker: false });
-  const filesystem = require.resolve('@modelcontextprotocol/server-filesystem/dist/index.js');
-  const worker = await program(
-    where,
-    `${WORKER}
+test.runIf(IS_FULL_SIZE)(
+  'a warning that comes after the start is logged, and not added to the worker’s',
+  async () => {
+    const { where } = await setUp(undefined, {}, { worker: false });
+    const filesystem = require.resolve('@modelcontextprotocol/server-filesystem/dist/index.js');
+    const worker = await program(
+      where,
+      `${WORKER}
     config.agents[0].tools = ['mcp__late__absent'];
     config.mcpServers = { late: { command: process.execPath, args: ['-r', './gate.cjs', ${JSON.stringify(filesystem)}, '.'] } };
     const worker = await createWorker(config);
@@ -109,9 +112,10 @@ test('a warning that comes after the start is logged, and not added to the worke
     console.log('ready');
     await worker.run();
     console.log(atStart > 0, worker.warnings.length - atStart);`,
-    { 'gate.cjs': `if (!require('node:fs').existsSync('up')) process.exit(1);` },
-  );
-  await expect.poll(() => worker.output.stderr).toMatch(/"level":"warn","message":".*has no tool/);
-  worker.child.kill('SIGTERM');
-  expect((await worker.ended).stdout).toBe('ready\ntrue 0\n');
-});
+      { 'gate.cjs': `if (!require('node:fs').existsSync('up')) process.exit(1);` },
+    );
+    await expect.poll(() => worker.output.stderr).toMatch(/"level":"warn","message":".*has no tool/);
+    worker.child.kill('SIGTERM');
+    expect((await worker.ended).stdout).toBe('ready\ntrue 0\n');
+  },
+);

@@ -46,11 +46,12 @@ const trees = fc.record({
 /** The task that makes these calls. Each leaf is put in `leaves` under a name that its arguments carry. */
 function taskFor(steps, name: string, leaves: Map<string, any>): string {
   const toCall = (call, id: string) => {
-    if (call.steps)
+    if (call.steps) {
       return {
         tool: 'delegate',
         args: { target_agent_id: 'researcher', task: taskFor(call.steps, id, leaves) },
       };
+    }
     leaves.set(id, call);
     return call.kind === 'question'
       ? { tool: 'ask_caller', args: { id, question: 'Well?' } }

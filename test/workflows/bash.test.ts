@@ -8,6 +8,7 @@ import { countProcesses, lacksBubblewrap } from '../sandbox/rig.js';
 import { filesIn, folderWith } from '../support/folders.js';
 import { agent, setUp } from '../support/harness.js';
 import { startProviderServer } from '../support/provider-server.js';
+import { IS_FULL_SIZE } from '../support/sized.js';
 
 const bash = (command: string, more = {}) => ({ tool: 'Bash', args: { command, ...more } });
 const agents = [agent('researcher', { shareIn: { allow: ['**'], ignore: ['*.tmp'] } })];
@@ -43,7 +44,7 @@ describe.skipIf(await lacksBubblewrap())('Bash', () => {
     expect(filesIn(out)).toEqual({ report: 'passed\n', 'sum.js': 'module.exports = (a, b) => a + b;' });
   });
 
-  it('records every change of a command whose list of them fits no payload', async () => {
+  it.runIf(IS_FULL_SIZE)('records every change of a command whose list of them fits no payload', async () => {
     // Long paths make the list long with few files: about 2.3 MB.
     const folder = `${'"'.repeat(250)}/${'"'.repeat(250)}`;
     const named = (count: number, mark: string) =>

@@ -3,6 +3,7 @@ import { connect } from '../../src/index.js';
 import { folderWith } from '../support/folders.js';
 import { agent, forever, latch, setUp } from '../support/harness.js';
 import { startProviderServer } from '../support/provider-server.js';
+import { IS_FULL_SIZE } from '../support/sized.js';
 import { MAIL_GRANT, tool, TOOLS } from '../support/tools.js';
 
 const KIB = 1024;
@@ -226,29 +227,32 @@ describe('steer', () => {
     },
   );
 
-  it('is refused in a flood, before the history is in danger, and those accepted are all seen', async () => {
-    const flooded = latch();
-    const usage = { input_tokens: 1, output_tokens: 1 };
-    const { chat, start, finished, model } = await setUp(
-      async () => (await flooded.opened, { text: 'Done.', usage }),
-    );
-    const id = await start();
-    await expect.poll(() => model.requests.length).toBe(1);
-    const flood = Array.from({ length: 200 }, () => chat.steer(id, 'x'.repeat(64 * KIB)));
-    const outcomes = await Promise.all(
-      flood.map((sent) =>
-        sent.then(
-          () => 'accepted',
-          (error) => error.code,
+  it.runIf(IS_FULL_SIZE)(
+    'is refused in a flood, before the history is in danger, and those accepted are all seen',
+    async () => {
+      const flooded = latch();
+      const usage = { input_tokens: 1, output_tokens: 1 };
+      const { chat, start, finished, model } = await setUp(
+        async () => (await flooded.opened, { text: 'Done.', usage }),
+      );
+      const id = await start();
+      await expect.poll(() => model.requests.length).toBe(1);
+      const flood = Array.from({ length: 200 }, () => chat.steer(id, 'x'.repeat(64 * KIB)));
+      const outcomes = await Promise.all(
+        flood.map((sent) =>
+          sent.then(
+            () => 'accepted',
+            (error) => error.code,
+          ),
         ),
-      ),
-    );
-    expect(outcomes.sort()).toEqual([...Array(127).fill('accepted'), ...Array(73).fill('limit_exceeded')]);
+      );
+      expect(outcomes.sort()).toEqual([...Array(127).fill('accepted'), ...Array(73).fill('limit_exceeded')]);
 
-    flooded.open();
-    expect((await finished(id)).status).toBe('completed');
-    expect(userTexts(model.requests.at(-1)!)).toHaveLength(128);
-  });
+      flooded.open();
+      expect((await finished(id)).status).toBe('completed');
+      expect(userTexts(model.requests.at(-1)!)).toHaveLength(128);
+    },
+  );
 
   it('taints when its host is tainted, works with no worker up, and has a size limit', async () => {
     const script = [{ calls: [{ tool: 'post' }] }, 'Done.'];

@@ -3,7 +3,7 @@ import { canonicalJson } from '../../src/core/text/json.js';
 import { sha256 } from '../../src/store/sha256.js';
 import { agent, forever, latch, setUp } from '../support/harness.js';
 import { startProviderServer, type WireReply, type WireRequest } from '../support/provider-server.js';
-import { sized } from '../support/sized.js';
+import { IS_FULL_SIZE, sized } from '../support/sized.js';
 import { STRICT_PROVIDERS, strictServer } from '../support/strict-server.js';
 import { tool, TOOLS } from '../support/tools.js';
 
@@ -195,56 +195,62 @@ describe('a run that outgrows its window', () => {
     expect(transcript.filter(({ role }) => role === 'tool')).toHaveLength(60);
   });
 
-  it('keeps an earlier run’s task word for word, but not the notice of its last step', async () => {
-    const { run, seen } = await withWindow(4096, 'names its window', reader(100, 300), {
-      ...knowing(4096),
-      agent: { maxTurns: 25 },
-    });
-    const first = await run({ task: TASK });
-    expect(JSON.stringify(seen.steps.at(-1)!.messages)).toContain('your last step');
-    await run({ task: 'Once more.', continues: first.delegation_id });
+  it.runIf(IS_FULL_SIZE)(
+    'keeps an earlier run’s task word for word, but not the notice of its last step',
+    async () => {
+      const { run, seen } = await withWindow(4096, 'names its window', reader(100, 300), {
+        ...knowing(4096),
+        agent: { maxTurns: 25 },
+      });
+      const first = await run({ task: TASK });
+      expect(JSON.stringify(seen.steps.at(-1)!.messages)).toContain('your last step');
+      await run({ task: 'Once more.', continues: first.delegation_id });
 
-    const sent = JSON.stringify(seen.steps.at(-2)!.messages);
-    expect(sent).toMatch(/Review the library.*Once more.*found nothing wrong/);
-    expect(sent).not.toContain('your last step');
-  });
+      const sent = JSON.stringify(seen.steps.at(-2)!.messages);
+      expect(sent).toMatch(/Review the library.*Once more.*found nothing wrong/);
+      expect(sent).not.toContain('your last step');
+    },
+  );
 
-  it('sends the same requests whenever its worker stops, and asks for no recorded summary again', async () => {
-    let stopAt: (request: WireRequest) => boolean = () => false;
-    let stopping = latch();
-    const sent: string[] = [];
-    const next = reader(30, 300);
-    const script = (request: WireRequest) => {
-      sent.push(JSON.stringify(request.body));
-      return stopAt(request) ? (stopping.open(), forever()) : next(request);
-    };
-    const { run, start, finished, worker, startWorker, seen } = await withWindow(
-      4096,
-      'names its window',
-      script,
-      knowing(4096),
-    );
-    await run({ task: TASK });
-    const undisturbed = sent.splice(0);
-    const summary = undisturbed.indexOf(JSON.stringify(seen.summaries[0].body));
+  it.runIf(IS_FULL_SIZE)(
+    'sends the same requests whenever its worker stops, and asks for no recorded summary again',
+    async () => {
+      let stopAt: (request: WireRequest) => boolean = () => false;
+      let stopping = latch();
+      const sent: string[] = [];
+      const next = reader(30, 300);
+      const script = (request: WireRequest) => {
+        sent.push(JSON.stringify(request.body));
+        return stopAt(request) ? (stopping.open(), forever()) : next(request);
+      };
+      const { run, start, finished, worker, startWorker, seen } = await withWindow(
+        4096,
+        'names its window',
+        script,
+        knowing(4096),
+      );
+      await run({ task: TASK });
+      const undisturbed = sent.splice(0);
+      const summary = undisturbed.indexOf(JSON.stringify(seen.summaries[0].body));
 
-    // Before, during and after the first summary. Each of those requests is lost, and is sent again.
-    const stops = [summary - 1, summary, summary + 1];
-    const waiting = stops.map((index) => undisturbed[index]);
-    stopAt = ({ body }) => JSON.stringify(body) === waiting[0] && Boolean(waiting.shift());
-    const id = await start({ task: TASK });
-    let current = worker;
-    for (let stopped = 0; stopped < stops.length; stopped++) {
-      await stopping.opened;
-      stopping = latch();
-      await current.shutdown();
-      current = await startWorker();
-    }
-    expect((await finished(id)).result).toBe('Reviewed.');
-    expect(sent).toEqual(
-      undisturbed.flatMap((body, index) => (stops.includes(index) ? [body, body] : [body])),
-    );
-  });
+      // Before, during and after the first summary. Each of those requests is lost, and is sent again.
+      const stops = [summary - 1, summary, summary + 1];
+      const waiting = stops.map((index) => undisturbed[index]);
+      stopAt = ({ body }) => JSON.stringify(body) === waiting[0] && Boolean(waiting.shift());
+      const id = await start({ task: TASK });
+      let current = worker;
+      for (let stopped = 0; stopped < stops.length; stopped++) {
+        await stopping.opened;
+        stopping = latch();
+        await current.shutdown();
+        current = await startWorker();
+      }
+      expect((await finished(id)).result).toBe('Reviewed.');
+      expect(sent).toEqual(
+        undisturbed.flatMap((body, index) => (stops.includes(index) ? [body, body] : [body])),
+      );
+    },
+  );
 
   it('records the hash of what was sent, and goes on when the model writes no summary', async () => {
     const next = reader(30, 300);

@@ -6,7 +6,7 @@ import { defineTool } from '../../src/worker/index.js';
 import { filesIn, folderWith } from '../support/folders.js';
 import { git } from '../support/git.js';
 import { agent, type Script, setUp } from '../support/harness.js';
-import { sized } from '../support/sized.js';
+import { IS_FULL_SIZE } from '../support/sized.js';
 
 const shareIn = { allow: ['**'], gitignore: true };
 const remove = defineTool({
@@ -97,28 +97,31 @@ it("keeps a child's files out of its parent's change, and gives them as the chil
   expect(await chat.apply(children[0]!, workspace)).toEqual({ written: ['b'], deleted: [] });
 });
 
-it('finishes with a warning when a child leaves more files than one payload can list', async () => {
-  const flood = defineTool({
-    description: 'Writes many files.',
-    capabilities: ['local-write'],
-    workspace: true,
-    async execute(_, { workspace }) {
-      for (let index = 0; index < 1250; index++) {
-        await workspace!.write(`${'d'.repeat(220)}/${String(index).padStart(220, '0')}`, '');
-      }
-    },
-  });
-  const agents = [agent('researcher', { delegates: ['helper'] }), agent('helper', { tools: ['flood'] })];
-  const { run, chat } = await setUp(obedient, { tools: { flood }, agents });
-  const args = { target_agent_id: 'helper', task: task({ tool: 'flood', args: {} }) };
-  const parent = await run({ task: task({ tool: 'delegate', args }) });
-  expect(parent).toMatchObject({
-    status: 'completed',
-    outputs: [],
-    warnings: [expect.stringContaining('too many')],
-  });
-  expect((await chat.get(parent.children[0]!)).outputs).toHaveLength(1250);
-});
+it.runIf(IS_FULL_SIZE)(
+  'finishes with a warning when a child leaves more files than one payload can list',
+  async () => {
+    const flood = defineTool({
+      description: 'Writes many files.',
+      capabilities: ['local-write'],
+      workspace: true,
+      async execute(_, { workspace }) {
+        for (let index = 0; index < 1250; index++) {
+          await workspace!.write(`${'d'.repeat(220)}/${String(index).padStart(220, '0')}`, '');
+        }
+      },
+    });
+    const agents = [agent('researcher', { delegates: ['helper'] }), agent('helper', { tools: ['flood'] })];
+    const { run, chat } = await setUp(obedient, { tools: { flood }, agents });
+    const args = { target_agent_id: 'helper', task: task({ tool: 'flood', args: {} }) };
+    const parent = await run({ task: task({ tool: 'delegate', args }) });
+    expect(parent).toMatchObject({
+      status: 'completed',
+      outputs: [],
+      warnings: [expect.stringContaining('too many')],
+    });
+    expect((await chat.get(parent.children[0]!)).outputs).toHaveLength(1250);
+  },
+);
 
 it('needs no store for the change of a delegation without files, and keeps to the scope', async () => {
   const { run, where, scope } = await setUp();
@@ -160,22 +163,26 @@ it('drops ignored files that a host sent without knowing the ceiling, and warns 
   ]);
 });
 
-it('keeps seeded_paths complete for more long paths than a payload holds, with no worker and no store', async () => {
-  const { run, chat, worker, model, store } = await setUp(['Done.'], { shareIn: { allow: ['**'] } });
-  const below = (top: string, count: number) =>
-    Array.from(
-      { length: count },
-      (_, index) => `${top}/${'d'.repeat(250)}/${String(index).padStart(250, '0')}`,
-    );
-  const many = sized({ usual: 3300, full: 9000 });
-  const paths = [...below('z', many), ...below('a', 1000)];
-  const workspace = folderWith(Object.fromEntries(paths.map((path) => [path, ''])));
-  const { delegation_id, status } = await run({ share_in: ['z', '.'] }, { workspace });
-  expect(status).toBe('completed');
-  const briefing = model.requests[0]!.messages.at(-1)!.text;
-  expect(briefing).toMatch(new RegExp(`${paths.length} files .*\n- z/ \\(${many}\\)\n- a/ \\(1000\\)$`));
+it.runIf(IS_FULL_SIZE)(
+  'keeps seeded_paths complete for more long paths than a payload holds, with no worker and no store',
+  async () => {
+    const { run, chat, worker, model, store } = await setUp(['Done.'], { shareIn: { allow: ['**'] } });
+    const below = (top: string, count: number) =>
+      Array.from(
+        { length: count },
+        (_, index) => `${top}/${'d'.repeat(250)}/${String(index).padStart(250, '0')}`,
+      );
+    const many = 9000;
+    const paths = [...below('z', many), ...below('a', 1000)];
+    const workspace = folderWith(Object.fromEntries(paths.map((path) => [path, ''])));
+    const { delegation_id, status } = await run({ share_in: ['z', '.'] }, { workspace });
+    expect(status).toBe('completed');
+    const briefing = model.requests[0]!.messages.at(-1)!.text;
+    expect(briefing).toMatch(new RegExp(`${paths.length} files .*\n- z/ \\(${many}\\)\n- a/ \\(1000\\)$`));
 
-  await worker.shutdown();
-  rmSync(store, { recursive: true });
-  expect((await chat.record(delegation_id)).seeded_paths.join('\n') === paths.join('\n')).toBe(true);
-}, 180_000);
+    await worker.shutdown();
+    rmSync(store, { recursive: true });
+    expect((await chat.record(delegation_id)).seeded_paths.join('\n') === paths.join('\n')).toBe(true);
+  },
+  180_000,
+);

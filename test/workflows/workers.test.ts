@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { agent, forever, latch, setUp } from '../support/harness.js';
-import { sized } from '../support/sized.js';
+import { IS_FULL_SIZE } from '../support/sized.js';
 import { tool } from '../support/tools.js';
 
 const using = (tools: object, more = {}): any => ({
@@ -29,7 +29,7 @@ describe('when a worker stops', () => {
     expect((await chat.events(id)).at(-2)).toMatchObject({ step: 2, attempts: 2, model: 'model-1' });
   });
 
-  it(
+  it.runIf(IS_FULL_SIZE)(
     'leaves a long run with many calls to a worker that replays it in time',
     { timeout: 300_000 },
     async () => {
@@ -37,7 +37,7 @@ describe('when a worker stops', () => {
       const reads = (step: number) =>
         Array.from({ length: 32 }, (_, n) => ({ tool: 'Read', args: { file_path: `${step}.${n}` } }));
       // Only the full size would time out on a slow replay. `totals.test.ts` counts the work of each step.
-      const steps = sized({ usual: 40, full: 420 });
+      const steps = 420;
       let restarted = false;
       let step = 0;
       const { start, finished, worker, startWorker, model } = await setUp(
