@@ -9,8 +9,6 @@ const leftOut = IS_FULL_SIZE
   : ['test/chaos.test.ts', 'test/cli/repository.test.ts', 'test/workflows/worker-processes.test.ts'];
 const common = {
   testTimeout: 90_000,
-  // A larger young generation makes for fewer collections.
-  execArgv: ['--max-semi-space-size=64'],
   hookTimeout: 120_000,
   expect: { poll: { timeout: 60_000, interval: 50 } },
 };

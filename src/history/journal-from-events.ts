@@ -2,7 +2,7 @@ import type { Client } from '@temporalio/client';
 import { defaultPayloadConverter } from '@temporalio/common';
 import { CANCELLED, OUT_OF_TIME } from '../core/decisions/failures.js';
 import { DelegateError, type Failure } from '../core/errors.js';
-import { acceptAnswer } from '../core/fold/requests.js';
+import { acceptAnswer, addEntry } from '../core/fold/requests.js';
 import { endingOf, nextStep } from '../core/fold/state.js';
 import { checkFormat } from '../core/stored/format.js';
 import { all, completion, type Entry, type Journal } from '../core/stored/journal.js';
@@ -135,7 +135,7 @@ export async function entriesFromEvents(
     const added = answers.has(index)
       ? [acceptAnswer(entries, result) ?? []].flat()
       : parseEntries(result ?? []);
-    for (const entry of added) entries.push(entry);
+    for (const entry of added) addEntry(entries, entry);
   }
   return entries;
 }

@@ -12,7 +12,7 @@ import {
   setHandler,
 } from '@temporalio/workflow';
 import { lastStep } from '../core/fold/last-step.js';
-import { acceptAnswer, toRequests } from '../core/fold/requests.js';
+import { acceptAnswer } from '../core/fold/requests.js';
 import type { OpenRequest } from '../core/public-data.js';
 import type { Answer, AnswerOutcome } from '../core/stored/answers.js';
 import type { CallPosition, Fact, Journal } from '../core/stored/journal.js';
@@ -49,11 +49,14 @@ export class Requests {
 
   constructor(private readonly run: Run) {
     setHandler(defineSignal<[unknown]>(ANSWER_SIGNAL), (signal) => {
-      const entry = acceptAnswer(lastStep(run.journal).entries, signal);
-      if (!entry) return;
-      run.journal.entries.push(entry);
-      const open = this.open.get(entry.request_id);
-      if (open) open.answer = entry;
+      // A host can read a request from history before this workflow has been given the result of its note.
+      void this.inOrder(() => {
+        const entry = acceptAnswer(lastStep(run.journal).entries, signal);
+        const open = entry && this.open.get(entry.request_id);
+        if (!open) return;
+        run.journal.entries.push(entry);
+        open.answer = entry;
+      });
     });
     setHandler(relaySignal, (relay) => {
       const position = this.children.get(relay.from);
@@ -74,7 +77,7 @@ export class Requests {
           resume();
           stopPushing();
         };
-        this.open.set(request.request_id, { via, answer: this.firstAnswer(request.request_id), release });
+        this.open.set(request.request_id, { via, answer: undefined, release });
       }
       await this.relay({ opened: requests.map(({ request }) => request) });
     });
@@ -94,7 +97,7 @@ export class Requests {
     }
     const fallback = unanswered(request_id, otherwise);
     await this.close(fallback);
-    return this.firstAnswer(request_id) ?? fallback;
+    return open?.answer ?? fallback;
   }
 
   listenTo(child: string, position: CallPosition): void {
@@ -109,22 +112,19 @@ export class Requests {
     for (const [requestId] of left) await this.close(unanswered(requestId, 'withdrawn'));
   }
 
-  /** Ends a request with this answer, unless the journal has an earlier one. */
+  /** Ends a request with this answer, unless a host's came first. */
   private close(answer: Answer): Promise<void> {
     return this.inOrder(async () => {
       const { request_id } = answer;
       const open = this.open.get(request_id);
       if (!open) return;
-      if (!open.answer) await this.run.note(answer.outcome, { type: 'answered', ...answer });
+      const { outcome, by, text, tainted } = open.answer ?? answer;
+      const closed = { request_id, outcome, by, text, tainted };
+      await this.run.note(outcome, { type: 'answered', ...closed });
       this.open.delete(request_id);
       open.release();
-      const { outcome, by, text, tainted } = this.firstAnswer(request_id) ?? answer;
-      await this.relay({ closed: { request_id, outcome, by, text, tainted } });
+      await this.relay({ closed });
     });
-  }
-
-  private firstAnswer(requestId: string): Answer | undefined {
-    return toRequests(lastStep(this.run.journal)).get(requestId)?.answer;
   }
 
   private async relay(news: { opened: OpenRequest[] } | { closed: Answer }): Promise<void> {
@@ -139,7 +139,7 @@ export class Requests {
   }
 
   /** One change at a time, even after a cancel, so that no ancestor hears of an end before the request. */
-  private inOrder(work: () => Promise<void>): Promise<void> {
+  private inOrder(work: () => Promise<void> | void): Promise<void> {
     const before = this.queue;
     this.queue = CancellationScope.nonCancellable(() => before.then(work));
     return this.queue;

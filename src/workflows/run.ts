@@ -10,6 +10,7 @@ import {
 import { toDelegation, toStoredDelegation } from '../core/fold/delegation.js';
 import { lastStep } from '../core/fold/last-step.js';
 import { toRecord } from '../core/fold/record.js';
+import { addEntry } from '../core/fold/requests.js';
 import { isModelRound, nextStep } from '../core/fold/state.js';
 import { RunningTotals } from '../core/fold/totals.js';
 import { MIB } from '../core/limits/limits.js';
@@ -134,7 +135,7 @@ export class Run {
   }
 
   private add(entry: Entry): void {
-    this.journal.entries.push(entry);
+    addEntry(this.journal.entries, entry);
     // Release 0.1 does not check an entry's format, but it cannot replay past this patch's marker.
     // If it has already acted on the entry there is no marker, and the run keeps to what that release does.
     const { format = FIRST_FORMAT } = entry;

@@ -93,35 +93,39 @@ test.runIf(IS_FULL_SIZE)(
   180_000,
 );
 
-test('dev replaces a dead worker, refuses a twin, and starts again with its state after SIGKILL', async () => {
-  const { cwd, env, cli } = await starterFolder();
-  const first = start(['dev', '--json', ...ANY_PORTS], { cwd, env });
-  await expect.poll(() => first.output.stdout).toMatch(/}\n$/);
-  const { address, ui_url, worker_pid } = JSON.parse(first.output.stdout);
-  expect(await cli(['dev', ...ANY_PORTS])).toMatchObject({
-    code: 1,
-    stderr: expect.stringContaining(address),
-  });
+test.runIf(IS_FULL_SIZE)(
+  'dev replaces a dead worker, refuses a twin, and starts again with its state after SIGKILL',
+  async () => {
+    const { cwd, env, cli } = await starterFolder();
+    const first = start(['dev', '--json', ...ANY_PORTS], { cwd, env });
+    await expect.poll(() => first.output.stdout).toMatch(/}\n$/);
+    const { address, ui_url, worker_pid } = JSON.parse(first.output.stdout);
+    expect(await cli(['dev', ...ANY_PORTS])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(address),
+    });
 
-  process.kill(worker_pid, 'SIGKILL');
-  // A terminal with no model set can use it too.
-  const ran = await delegate(['run', 'researcher', 'Who?', '--json'], { cwd });
-  expect(JSON.parse(ran.stdout)).toMatchObject({ result: 'first' });
-  expect(ran.stderr).toContain(ui_url);
+    process.kill(worker_pid, 'SIGKILL');
+    // A terminal with no model set can use it too.
+    const ran = await delegate(['run', 'researcher', 'Who?', '--json'], { cwd });
+    expect(JSON.parse(ran.stdout)).toMatchObject({ result: 'first' });
+    expect(ran.stderr).toContain(ui_url);
 
-  first.child.kill('SIGKILL');
-  // Its worker shares its standard error, which stays open until both have ended.
-  await first.ended;
-  writeFileSync(join(cwd, '.delegate/dev.json'), '{"port": 9');
-  mkdirSync(join(cwd, '.delegate/dev.lock'));
-  utimesSync(join(cwd, '.delegate/dev.lock'), 0, 0);
+    first.child.kill('SIGKILL');
+    // Its worker shares its standard error, which stays open until both have ended.
+    await first.ended;
+    writeFileSync(join(cwd, '.delegate/dev.json'), '{"port": 9');
+    mkdirSync(join(cwd, '.delegate/dev.lock'));
+    utimesSync(join(cwd, '.delegate/dev.lock'), 0, 0);
 
-  const second = start(['dev', ...ANY_PORTS], { cwd, env });
-  await expect.poll(() => second.output.stdout).toMatch(/^ready$/m);
-  expect((await cli(['get', JSON.parse(ran.stdout).delegation_id])).stdout).toContain('completed');
-  second.child.kill('SIGINT');
-  expect(await second.ended).toMatchObject({ code: 0 });
-}, 180_000);
+    const second = start(['dev', ...ANY_PORTS], { cwd, env });
+    await expect.poll(() => second.output.stdout).toMatch(/^ready$/m);
+    expect((await cli(['get', JSON.parse(ran.stdout).delegation_id])).stdout).toContain('completed');
+    second.child.kill('SIGINT');
+    expect(await second.ended).toMatchObject({ code: 0 });
+  },
+  180_000,
+);
 
 test('a background dev keeps none of its caller’s pipes open, and ends when its state is deleted', async () => {
   const { cwd, env } = await starterFolder();

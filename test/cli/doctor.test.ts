@@ -3,6 +3,7 @@ import { expect, inject, onTestFinished, test } from 'vitest';
 import { folderWith } from '../support/folders.js';
 import { agent, setUp } from '../support/harness.js';
 import { serve } from '../support/loopback-server.js';
+import { IS_FULL_SIZE } from '../support/sized.js';
 import { delegate, occupiedPort, start } from './command.js';
 
 const configured = (config: object, files = {}) =>
@@ -23,42 +24,45 @@ async function doctor(cwd: string, env: NodeJS.ProcessEnv) {
 
 const like = (pattern: RegExp) => expect.stringMatching(pattern);
 
-test('finds all well without calling the provider, and then notices that the worker was killed', async () => {
-  const provider = await serve((_, response) => response.end());
-  const cwd = configured({
-    defaultModel: 'local/test',
-    providers: { local: { baseUrl: provider.url } },
-    sandbox: { kind: 'just-bash' },
-  });
-  const env = { TEMPORAL_ADDRESS: inject('temporalAddress'), DELEGATE_TASK_QUEUE: randomUUID() };
-  const worker = start(['worker'], { cwd, env });
-  onTestFinished(() => void worker.child.kill('SIGKILL'));
-  await expect.poll(() => worker.output.stdout).toBe('ready\n');
+test.runIf(IS_FULL_SIZE)(
+  'finds all well without calling the provider, and then notices that the worker was killed',
+  async () => {
+    const provider = await serve((_, response) => response.end());
+    const cwd = configured({
+      defaultModel: 'local/test',
+      providers: { local: { baseUrl: provider.url } },
+      sandbox: { kind: 'just-bash' },
+    });
+    const env = { TEMPORAL_ADDRESS: inject('temporalAddress'), DELEGATE_TASK_QUEUE: randomUUID() };
+    const worker = start(['worker'], { cwd, env });
+    onTestFinished(() => void worker.child.kill('SIGKILL'));
+    await expect.poll(() => worker.output.stdout).toBe('ready\n');
 
-  const { code, stdout } = await delegate(['doctor'], { cwd, env });
-  const names = [
-    'configuration',
-    'server',
-    'attributes',
-    'retention',
-    'workers',
-    'roster',
-    'keys',
-    'store',
-    'sandbox',
-  ];
-  expect(stdout.trimEnd().split('\n')).toEqual(names.map((name) => like(new RegExp(`^ok +${name} `))));
-  expect(code).toBe(0);
-  expect(provider.requests).toEqual([]);
+    const { code, stdout } = await delegate(['doctor'], { cwd, env });
+    const names = [
+      'configuration',
+      'server',
+      'attributes',
+      'retention',
+      'workers',
+      'roster',
+      'keys',
+      'store',
+      'sandbox',
+    ];
+    expect(stdout.trimEnd().split('\n')).toEqual(names.map((name) => like(new RegExp(`^ok +${name} `))));
+    expect(code).toBe(0);
+    expect(provider.requests).toEqual([]);
 
-  worker.child.kill('SIGKILL');
-  await worker.ended;
-  expect(await doctor(cwd, env)).toMatchObject({
-    code: 1,
-    workers: like(/^problem: .*none answers now/),
-    roster: like(/^ok/),
-  });
-});
+    worker.child.kill('SIGKILL');
+    await worker.ended;
+    expect(await doctor(cwd, env)).toMatchObject({
+      code: 1,
+      workers: like(/^problem: .*none answers now/),
+      roster: like(/^ok/),
+    });
+  },
+);
 
 test('names each problem of a new namespace and a bad folder, with its remedy', async () => {
   const { temporal } = await setUp(undefined, {}, { worker: false });

@@ -283,27 +283,30 @@ describe('a run that outgrows its window', () => {
     );
   });
 
-  it.each(STRICT_PROVIDERS)('keeps the rules of %s for order and signed reasoning', async (name) => {
-    const next = reader(14, 600);
-    const wordy = (request) =>
-      isSummary(request)
-        ? next(request)
-        : {
-            ...(typeof next(request) === 'string' ? {} : next(request)),
-            text: 'So far, so good. '.repeat(60),
-          };
-    const { provider, modelId, refusals } = await strictServer(name, wordy);
-    const { run, chat } = await setUp([], {
-      providers: { strict: provider },
-      defaultModel: `strict/${modelId}`,
-      modelInfo: { [`strict/${modelId}`]: { contextWindow: 4000 } },
-      tools: { page },
-      agents: [agent('researcher', { tools: ['page'] })],
-    });
-    const { status, delegation_id } = await run({ task: TASK });
-    expect([status, refusals]).toEqual(['completed', []]);
-    expect(compactions(await chat.events(delegation_id)).map(({ method }) => method)).toContain('summary');
-  });
+  it.runIf(IS_FULL_SIZE).each(STRICT_PROVIDERS)(
+    'keeps the rules of %s for order and signed reasoning',
+    async (name) => {
+      const next = reader(14, 600);
+      const wordy = (request) =>
+        isSummary(request)
+          ? next(request)
+          : {
+              ...(typeof next(request) === 'string' ? {} : next(request)),
+              text: 'So far, so good. '.repeat(60),
+            };
+      const { provider, modelId, refusals } = await strictServer(name, wordy);
+      const { run, chat } = await setUp([], {
+        providers: { strict: provider },
+        defaultModel: `strict/${modelId}`,
+        modelInfo: { [`strict/${modelId}`]: { contextWindow: 4000 } },
+        tools: { page },
+        agents: [agent('researcher', { tools: ['page'] })],
+      });
+      const { status, delegation_id } = await run({ task: TASK });
+      expect([status, refusals]).toEqual(['completed', []]);
+      expect(compactions(await chat.events(delegation_id)).map(({ method }) => method)).toContain('summary');
+    },
+  );
 });
 
 describe('a run that nears a limit', () => {

@@ -43,10 +43,7 @@ export function fits({ kind }: OpenRequest, outcome: AnswerOutcome): boolean {
   return outcome !== (kind === 'approval' ? 'answered' : 'approved');
 }
 
-/**
- * The entry for a host's signal, if that is the first answer to an open request and came in time. The workflow
- * and the readers of its history both ask this at the same point of the journal, so they agree on who won.
- */
+/** The entry for a host's signal, if that is the first answer to an open request and came in time. */
 export function acceptAnswer(entries: Entry[], signal: unknown): EntryOf<'answered'> | undefined {
   const answer = readAnswer(signal);
   const asked = answer && toRequests({ entries }).get(answer.request_id);
@@ -54,6 +51,17 @@ export function acceptAnswer(entries: Entry[], signal: unknown): EntryOf<'answer
   const { request } = asked.requested;
   if (!fits(request, answer.outcome) || !isAnswerable(request, Date.parse(answer.at))) return undefined;
   return { type: 'answered', id: `answer-${answer.request_id}`, ...answer };
+}
+
+/**
+ * Adds an activity's entry to a journal. The workflow notes how each request ended, and that note joins the entry
+ * of the host's signal. A workflow does not always see a signal and a note in the order of its history, so this keeps
+ * its journal equal to a reader's. If the two differ, the note is what the workflow acted on.
+ */
+export function addEntry(entries: Entry[], entry: Entry): void {
+  const signaled = entry.type === 'answered' && toRequests({ entries }).get(entry.request_id)?.answer;
+  if (!signaled) entries.push(entry);
+  else if (signaled.outcome !== entry.outcome) entries[entries.lastIndexOf(signaled)] = entry;
 }
 
 /** The event for a `requested` entry, and for the `answered` entry that counts. */

@@ -217,7 +217,7 @@ type Content =
   | ({ type: 'grant_used' } & GrantUse & CallPosition)
   /** A descendant's request is journaled too, at the position of the call that started the child. */
   | ({ type: 'requested'; request: OpenRequest } & CallPosition)
-  /** The first one for a request counts. A host's answer comes as a signal, and is the one entry that no activity writes. */
+  /** One for each request. A host's signal stands for it until the workflow has noted it: see `addEntry`. */
   | ({ type: 'answered' } & Answer)
   /** The clock was stopped for this long since the model call of `step`, and the deadline is that much later. */
   | { type: 'waited'; step: number; waited_ms: number }

@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { noticeDue } from '../../../src/core/decisions/limit-notice.js';
 import { mayHaveRun, toCalls } from '../../../src/core/fold/calls.js';
 import { toRecord } from '../../../src/core/fold/record.js';
-import { acceptAnswer, openRequests } from '../../../src/core/fold/requests.js';
+import { acceptAnswer, addEntry, openRequests } from '../../../src/core/fold/requests.js';
 import { deadlineOf, isTainted } from '../../../src/core/fold/state.js';
 import { sumUsage } from '../../../src/core/usage.js';
 
@@ -121,6 +121,20 @@ describe('an answer’s signal', () => {
     fc.assert(property, { seed: 14, numRuns: 500 });
   });
 });
+
+it.for(['approved', 'expired'])(
+  'keeps one end of a request, %s as noted, whether or not the signal came first',
+  (outcome) => {
+    const note: any = { ...approval, type: 'answered', outcome };
+    const [signalFirst, noteFirst] = [waitingOn(['approval']).entries, waitingOn(['approval']).entries];
+    addEntry(signalFirst, acceptAnswer(signalFirst, approval)!);
+    for (const entries of [signalFirst, noteFirst]) {
+      addEntry(entries, note);
+      expect(acceptAnswer(entries, approval)).toBeUndefined();
+      expect(entries.filter(({ type }) => type === 'answered')).toMatchObject([{ outcome }]);
+    }
+  },
+);
 
 it('moves the deadline by a wait, and does not take the wait for a slow step', () => {
   const journal = waitingOn(['approval']);
