@@ -29,7 +29,7 @@ const agent = (name, model) => ({
   shareIn: { allow: ['**'] },
 });
 
-function start({ address, taskQueue, store, quotas, maxConcurrentCalls, providerUrl: baseUrl }) {
+function start({ address, taskQueue, store, quotas, providerUrl: baseUrl }) {
   // A provider's factory is called just before each request is encoded.
   function timed() {
     encodingTimes.push(monotonicMs());
@@ -47,7 +47,7 @@ function start({ address, taskQueue, store, quotas, maxConcurrentCalls, provider
     store,
     quotas,
   };
-  return createWorker(config, { address, taskQueue, maxConcurrentCalls });
+  return createWorker(config, { address, taskQueue });
 }
 
 const delays = monitorEventLoopDelay();

@@ -20,7 +20,7 @@ const { callParent } = joinParent({
 
 function answer({ task, step, messages, closed }) {
   const { depth, ...workload } = fromTask(task);
-  const { steps, tool, paths, hold, trace, words, chunks, pages } = workload;
+  const { steps, tool, paths, hold, trace, words, chunks, copies, pages } = workload;
   if (depth > 0) {
     const args = { target_agent_id: 'nesting', task: toTask({ ...workload, depth: depth - 1 }) };
     return { calls: [{ tool: 'delegate', args }], usage };
@@ -32,7 +32,7 @@ function answer({ task, step, messages, closed }) {
   // A tool that fails may be quicker than one that works, so the answer tells of it.
   const result = textOf(messages.at(-1));
   if (step > 1 && !GOOD_RESULT.test(result)) return { text: `The tool gave: ${result}`, usage };
-  const written = chunks ? atModelPace(chunks, messages) : { usage };
+  const written = chunks ? { ...atModelPace(chunks, messages), copies } : { usage };
   if (step === steps) return { text: ANSWER, ...written };
   const text = pages ? `${pages} pages for step ${step}` : `Message ${step}`;
   const args = paths ? { file_path: paths[(step - 1) % paths.length] } : { text };

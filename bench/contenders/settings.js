@@ -1,6 +1,6 @@
 /** What every contender's worker is given. These are our own defaults, where they differ from the SDK's. */
 export const WORKER_OPTIONS = {
-  maxConcurrentActivityTaskExecutions: 200,
+  maxConcurrentActivityTaskExecutions: 500,
   stickyQueueScheduleToStartTimeout: '1 second',
 };
 

@@ -16,6 +16,8 @@ export const WRITING = { steps: 2, tool: 'send', words: 200 };
 export const REALISTIC = { steps: 5, tool: 'fetch_page', pages: 12, chunks: 500 };
 /** One reply at 50 chunks a second, which lasts longer than any measure. */
 export const ENDLESS = { steps: 1, chunks: 50_000 };
+/** The same, with each chunk sent 25 times over, so that a worker runs out of CPU before it runs out of slots. */
+export const FLOODING = { ...ENDLESS, copies: 25 };
 export const fetchingPages = (steps) => ({ steps, tool: 'fetch_page' });
 export const readingPages = (steps) => ({ steps, tool: 'Read', paths: [PAGE_PATH] });
 

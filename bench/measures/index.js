@@ -1,12 +1,13 @@
+import { capacity } from './capacity.js';
 import { compaction } from './compaction.js';
 import { http, streams } from './http.js';
 import { imports } from './imports.js';
-import { get, history, steps } from './length.js';
+import { get, history, replay, steps } from './length.js';
 import { overload } from './overload.js';
 import { quotas } from './quotas.js';
 import { cancel, recovery } from './reaction.js';
-import { capacity, realistic } from './realistic.js';
-import { replay } from './replay.js';
+import { realistic } from './realistic.js';
+import { restart } from './restart.js';
 import { list, memory } from './scale.js';
 import { share } from './share.js';
 import { shell } from './shell.js';
@@ -24,6 +25,7 @@ export const MEASURES = {
   history,
   steps,
   get,
+  replay,
   cancel,
   recovery,
   memory,
@@ -33,7 +35,7 @@ export const MEASURES = {
   shell,
   list,
   compaction,
-  replay,
+  restart,
   watching,
   waiting,
   http,

@@ -1,6 +1,7 @@
-/** What a delegation's length costs: in history, in time per step, and in reading it back. */
+/** What a delegation's length costs: in history, in time per step, in reading it back, and in replaying it. */
 import { openContender } from '../contenders/contenders.js';
 import { fetchingPages, readingPages } from '../contenders/workloads.js';
+import { startChild } from '../support/child.js';
 import { alternate, mapValues, median, millisecondsOf } from '../support/statistics.js';
 import { atMost, figure, SAME } from './row.js';
 
@@ -77,6 +78,22 @@ export async function get({ size, once }) {
   const rows = [
     figure(`${SHORT_STEPS} steps, no worker up`, data.short, 'ms'),
     atMost(`${size.longSteps} steps against it`, data.long / data.short, '×', SAME),
+  ];
+  return { data, rows };
+}
+
+export async function replay({ rig, defer, size, once }) {
+  const { ids } = await once(runEachLength);
+  const replayer = startChild(new URL('../contenders/replayer.js', import.meta.url), (await rig()).settings);
+  defer(() => replayer.kill());
+  await replayer.ready;
+  const cpuFor = (id) => replayer.call('replay', id);
+  const runs = { medium: ids.medium, long: ids.long };
+  await alternate(runs, 2, cpuFor);
+  const data = mapValues(await alternate(runs, 2 * size.rounds, cpuFor), median);
+  const rows = [
+    figure(`CPU to replay ${MEDIUM_STEPS} steps`, data.medium, 'ms'),
+    atMost(`${size.longSteps} steps against it`, data.long / data.medium, '×', 12),
   ];
   return { data, rows };
 }

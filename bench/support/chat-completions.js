@@ -9,7 +9,7 @@ const JSON_BODY = { 'content-type': 'application/json' };
  * An OpenAI-compatible provider on loopback. `handler` gets `{ task, step, messages, headers, closed }`
  * and gives `{ text, calls, usage }`, or `{ fault }`: 429, 500, 'cut', 'silence' or 'error'. The last three
  * come in the middle of a stream, which first reports `usage` if that is given too. With `pieces`, an async
- * iterable, the stream opens with that text, each piece as it comes.
+ * iterable, the stream opens with that text, each piece as it comes, and `copies` times over.
  */
 export async function serveChatCompletions(handler) {
   async function serve(request, response) {
@@ -70,7 +70,7 @@ async function trickle(response, reply, step) {
   response.writeHead(200, EVENT_STREAM);
   for await (const content of reply.pieces) {
     if (response.destroyed) return;
-    response.write(delta({ role: 'assistant', content }));
+    response.write(delta({ role: 'assistant', content }).repeat(reply.copies ?? 1));
   }
   response.end(asStream(completion(reply, step)));
 }

@@ -15,6 +15,7 @@ import { PATIENT_WORKFLOW_THREAD } from '../temporal/sdk-internals.js';
 import { archiveActivities } from './archive-activities.js';
 import type { Config } from './config/define.js';
 import { loadConfig } from './config/load-config.js';
+import { watchEventLoop } from './event-loop-load.js';
 import { openDeployment } from './open-deployment.js';
 import { startPolling } from './polling.js';
 import { prepareNamespace } from './prepare-namespace.js';
@@ -30,7 +31,7 @@ export interface WorkerOptions extends TemporalOptions {
   configFile?: string;
   /** What relative paths in the configuration start from. */
   cwd?: string;
-  /** Model calls and tool calls at once, on this worker. 200 by default. Fewer run if the heap cannot hold them. */
+  /** Model calls and tool calls at once, on this worker. 500 by default. Fewer run if memory or CPU is short. */
   maxConcurrentCalls?: number;
   /** Where to serve Prometheus metrics: a port on loopback, or `host:port`. By default, `DELEGATE_METRICS_ADDRESS`. */
   metricsAddress?: string;
@@ -108,7 +109,7 @@ function workflowCode(converter: DataConverter): Partial<TemporalWorkerOptions> 
     : { workflowBundle: { codePath: inDist('workflow-bundle.js') } };
 }
 
-function openSlots({ maxConcurrentCalls = 200 }: WorkerOptions): Slots {
+function openSlots({ maxConcurrentCalls = 500 }: WorkerOptions): Slots {
   if (!Number.isSafeInteger(maxConcurrentCalls) || maxConcurrentCalls < 1) {
     throw new DelegateError(
       'invalid_argument',
@@ -121,7 +122,7 @@ function openSlots({ maxConcurrentCalls = 200 }: WorkerOptions): Slots {
 function tuning(limits: Limits, slots: Slots): Partial<TemporalWorkerOptions> {
   return {
     tuner: {
-      activityTaskSlotSupplier: new SlotSupplier(slots),
+      activityTaskSlotSupplier: new SlotSupplier(slots, watchEventLoop()),
       // A tuner must name all four. These are the SDK's defaults.
       workflowTaskSlotSupplier: { type: 'fixed-size', numSlots: 40 },
       localActivityTaskSlotSupplier: { type: 'fixed-size', numSlots: 100 },

@@ -1,17 +1,25 @@
 import type { ActivitySlotInfo, CustomSlotSupplier, SlotPermit } from '@temporalio/worker';
 import type { Slots } from '../activities/slots.js';
 
-/** A worker becomes stalled by time alone, with no event to say so. */
+/** No event says that a worker has become stalled, or that its event loop has time again. */
 const RECHECK_MS = 250;
+/** The load may come from the program that embeds the worker, so a few calls are always let in. */
+const PERMITS_AT_ANY_LOAD = 32;
 
-/** Tells Temporal's SDK when to fetch another activity task. The SDK holds one permit for each task and each poll. */
+/**
+ * Tells Temporal's SDK when to fetch another activity task: while there is a slot for it, and the event loop has
+ * time for it. The SDK holds one permit for each task and each poll.
+ */
 export class SlotSupplier implements CustomSlotSupplier<ActivitySlotInfo> {
   readonly type = 'custom';
   private permits = 0;
   private readonly waiting = new Set<() => void>();
   private recheck: NodeJS.Timeout | undefined;
 
-  constructor(private readonly slots: Slots) {}
+  constructor(
+    private readonly slots: Slots,
+    private readonly isSaturated: () => boolean,
+  ) {}
 
   reserveSlot(_context: unknown, signal: AbortSignal): Promise<SlotPermit> {
     return new Promise((resolve, reject) => {
@@ -29,7 +37,7 @@ export class SlotSupplier implements CustomSlotSupplier<ActivitySlotInfo> {
 
   /** For a task that comes straight from this worker's own workflow task, past the queue. */
   tryReserveSlot(): SlotPermit | null {
-    if (!this.slots.hasRoom(this.permits)) return null;
+    if (this.isTooBusy() || !this.slots.hasRoom(this.permits)) return null;
     this.permits += 1;
     return {};
   }
@@ -43,10 +51,14 @@ export class SlotSupplier implements CustomSlotSupplier<ActivitySlotInfo> {
     this.grantWaiting();
   }
 
+  private isTooBusy(): boolean {
+    return this.permits >= PERMITS_AT_ANY_LOAD && this.isSaturated();
+  }
+
   private grantWaiting(): void {
     clearTimeout(this.recheck);
     for (const grant of this.waiting) {
-      if (!this.slots.hasRoom(this.permits) && !this.slots.shouldSearch(this.permits)) {
+      if (this.isTooBusy() || !(this.slots.hasRoom(this.permits) || this.slots.shouldSearch(this.permits))) {
         this.recheck = setTimeout(() => this.grantWaiting(), RECHECK_MS).unref();
         return;
       }

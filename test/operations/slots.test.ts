@@ -53,7 +53,10 @@ describe('while one tenant holds every slot', () => {
   it.runIf(IS_FULL_SIZE)(
     'serves another beside seven replies of 32 hanging calls, and runs each of those once',
     async () => {
-      const { startAs, ran, release, handedOn, expectNeighbourServed } = await setUpTenants(hangingTools(32));
+      const { startAs, ran, release, handedOn, expectNeighbourServed } = await setUpTenants(
+        hangingTools(32),
+        200,
+      );
       const runs = await Promise.all(range(7).map((n) => startAs('greedy', `chat-${n}`, 'hang')));
       await expect.poll(() => ran.hang.length).toBe(200);
 

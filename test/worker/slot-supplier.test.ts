@@ -10,7 +10,8 @@ afterEach(() => void vi.useRealTimers());
 /** One poller on a queue, which does with its permits what the SDK does. A task that is handed on is dropped. */
 function worker(limit: number, memoryBytes = heapShares(4096 * MIB).callBytes) {
   const slots = new Slots(limit, memoryBytes);
-  const supplier = new SlotSupplier(slots);
+  const eventLoop = { isSaturated: false };
+  const supplier = new SlotSupplier(slots, () => eventLoop.isSaturated);
   const running: Hold[] = [];
   const handedOn: string[] = [];
   const queue: { tenant: string; bytes: number }[] = [];
@@ -31,6 +32,7 @@ function worker(limit: number, memoryBytes = heapShares(4096 * MIB).callBytes) {
   return {
     slots,
     supplier,
+    eventLoop,
     running,
     handedOn,
     heldBy: (name: string) => running.filter(({ tenant }) => tenant === name).length,
@@ -55,6 +57,28 @@ it.each([1, 200, 500])('gives a lone tenant all %d slots, and never more', async
   await stall();
   expect(running).toHaveLength(limit);
   expect(supplier.tryReserveSlot()).toBeNull();
+});
+
+it('takes no more work while its event loop is saturated, and goes on afterwards', async () => {
+  const { send, running, supplier, eventLoop } = worker(500);
+  await send('a', 100);
+  eventLoop.isSaturated = true;
+  await send('a', 100);
+  await stall();
+  // One poll was open already.
+  expect(running).toHaveLength(101);
+  expect(supplier.tryReserveSlot()).toBeNull();
+
+  eventLoop.isSaturated = false;
+  await stall();
+  expect(running).toHaveLength(200);
+});
+
+it('runs a few calls at any load', async () => {
+  const { send, running, eventLoop } = worker(500);
+  eventLoop.isSaturated = true;
+  await send('a', 100);
+  expect(running).toHaveLength(32);
 });
 
 it('leaves the backlog in the queue while calls keep ending', async () => {
@@ -124,7 +148,7 @@ it('runs a call that needs more than all the memory, alone', async () => {
 });
 
 it('forgets a poll that has been given up', async () => {
-  const supplier = new SlotSupplier(new Slots(1, MIB));
+  const supplier = new SlotSupplier(new Slots(1, MIB), () => false);
   const polls = new AbortController();
   await supplier.reserveSlot({}, polls.signal);
   const waiting = supplier.reserveSlot({}, polls.signal);

@@ -17,7 +17,7 @@ export function addWorker(program: Command): void {
       'serve Prometheus metrics on a loopback port, or at host:port (default: DELEGATE_METRICS_ADDRESS)',
       filled,
     )
-    .option('--max-concurrent-calls <number>', 'model calls and tool calls at once (default: 200)', count)
+    .option('--max-concurrent-calls <number>', 'model calls and tool calls at once (default: 500)', count)
     .action(serve);
 }
 

@@ -14,7 +14,7 @@ const FULL = { events: 44_000, bytes: 39 * 2 ** 20, steps: 499 };
 const SHAPES = { Read: 'the most calls', noop: 'the most events' };
 const usage = { input_tokens: 1, output_tokens: 1 };
 
-export async function replay(context) {
+export async function restart(context) {
   const data = {};
   for (const tool of Object.keys(SHAPES)) data[tool] = await restartAtLimit(context, tool);
   const rows = Object.entries(data).flatMap(([tool, { steps, events, ms, timeouts }]) => [
@@ -43,7 +43,7 @@ async function restartAtLimit({ rig, defer, size }, tool) {
 
   const where = { address: settings.address, taskQueue: randomUUID() };
   async function startWorker() {
-    const program = new URL('../contenders/replay-worker.js', import.meta.url);
+    const program = new URL('../contenders/restarted-worker.js', import.meta.url);
     const worker = startChild(program, { ...where, providerUrl: provider.url });
     defer(() => worker.kill());
     await worker.ready;
