@@ -25,11 +25,14 @@ export interface AskOptions extends StreamOptions {
   takesPictures?: boolean;
 }
 
-/** A server names one bad tool at a time, and each may take two more requests. */
+/** A server reports one bad tool at a time, and each bad tool can take two more requests. */
 const MAX_RESENDS = 40;
 const MAX_REMEMBERED = 1000;
 
-/** A model object belongs to one endpoint and one key, so nothing learnt here reaches another tenant's server. */
+/**
+ * What each model has refused. A model object has one endpoint and one key, so tenants with their own keys share
+ * nothing here.
+ */
 const refusedBy = new WeakMap<LanguageModelV3, Refused[]>();
 
 /**
@@ -50,7 +53,7 @@ export async function askModel(
       const missing = pictures
         .filter(({ sha256 }) => !pictureData.has(sha256))
         .map(({ sha256 }): Refused => `missing ${sha256}`);
-      return sendUntilTaken(model, { ...request, pictureData }, [...known, ...missing], options);
+      return sendWithWorkarounds(model, { ...request, pictureData }, [...known, ...missing], options);
     });
   } catch (error) {
     const nothing = { parts: [], usage: sumUsage([]), repairs: [], warnings: [], sent: request };
@@ -60,7 +63,7 @@ export async function askModel(
   }
 }
 
-async function sendUntilTaken(
+async function sendWithWorkarounds(
   model: LanguageModelV3,
   request: ModelRequest,
   known: Refused[],
@@ -85,7 +88,7 @@ async function sendUntilTaken(
     return { ...prepared, attempt, refusal: refusalOf(attempt) };
   }
 
-  /** Tries each likely cause in turn, and gives the first outcome that is not the same refusal again. */
+  /** Tries the workaround for each likely cause, and returns the first outcome that is not the same refusal. */
   async function workAround(last: Awaited<ReturnType<typeof send>>, refusal: Refusal) {
     for (const cause of causesOf(refusal, request, last.request)) {
       if (attempts.length > MAX_RESENDS) break;
@@ -114,8 +117,9 @@ async function sendUntilTaken(
 }
 
 /**
- * The words in which the request itself was refused. An SDK may refuse before anything is sent, and llama.cpp
- * answers with a 500 when its template or its grammar does not take a request. A 413 may be due to pictures.
+ * Returns the error if it may mean that the server rejected part of the request. That includes an SDK's error
+ * before anything is sent, the 500 that llama.cpp gives when its template or grammar rejects a request, and a 413,
+ * which pictures can cause.
  */
 function refusalOf(attempt: Attempt): Refusal | undefined {
   if (attempt.kind !== 'fault' || attempt.parts.length > 0) return undefined;

@@ -13,8 +13,9 @@ export function cacheMarksFor({ provider, modelId }: LanguageModelV3): CacheMark
 }
 
 /**
- * Claude caches only up to a mark. The instructions are shared by an agent's delegations, and the end is
- * read by the next step. The previous end is marked again because Claude looks back only 20 blocks.
+ * Claude caches a prompt only up to a mark. This marks the instructions, which an agent's delegations share, and
+ * the end of the prompt, which the next step reads. It also marks the previous request's end, because Claude
+ * searches only 20 blocks back for a cached prefix.
  */
 export function withCacheMarks(prompt: LanguageModelV3Message[], form: CacheMarks): LanguageModelV3Message[] {
   if (form === 'none') return prompt;

@@ -1,4 +1,4 @@
-import { canonicalJson, isDeeperThan, isObject, parseJson } from '../../core/text/json.js';
+import { comparableJson, isObject, parseJson } from '../../core/text/json.js';
 
 export interface Reading {
   json: string;
@@ -6,14 +6,20 @@ export interface Reading {
   repair?: string;
 }
 
-/** A piece that starts with this much of the earlier text repeats it, and is no nested look-alike. */
+/**
+ * A piece that starts with more than this many characters of the earlier text is a repeat, not a similar nested
+ * value.
+ */
 const SURELY_REPEATED = 256;
 const MAX_ENCODINGS = 3;
-const MAX_COMPARED_DEPTH = 100;
+/** What a server's parser may leave around the arguments: a Markdown fence, or a template's closing token. */
+const LEFTOVER_MARKUP = /^```(?:json)?|(?:```|<\/[\w:]{1,30}>|<[|｜][^<>]{1,30}>)$/gi;
+/** What a server may send for the arguments before it has any. */
+const PLACEHOLDERS = ['{}', 'null', '""'];
 
 /** The arguments of one tool call, while they stream in. */
 export class CallArguments {
-  /** The pieces one after another, which is how the formats define them. */
+  /** The pieces concatenated, as the wire formats specify. */
   #joined = '';
   /** The same, except that a piece which starts over replaces what came before it. */
   #restarted = '';
@@ -29,31 +35,29 @@ export class CallArguments {
     const repeats = piece.length >= before.length && piece.startsWith(before);
     const outgrows = repeats && piece.length > before.length && before.length > SURELY_REPEATED;
     this.#joined = outgrows ? piece : this.#joined + piece;
-    this.#restarted = repeats || (before === '{}' && piece.startsWith('{')) ? piece : before + piece;
+    const replacesPlaceholder = PLACEHOLDERS.includes(before) && piece.startsWith('{');
+    this.#restarted = repeats || replacesPlaceholder ? piece : before + piece;
     if (piece.trim() !== '') this.#mayBeClosed = /["}]$/.test(piece.trimEnd());
     return this;
   }
 
-  /** Whether a whole object has come. An empty one does not count, because it may be a placeholder. */
+  /** Whether a complete object has arrived. An empty one does not count, because it may be a placeholder. */
   isWhole(): boolean {
     const value = this.#mayBeClosed ? parseJson(this.read().json) : undefined;
     return isObject(value) && !isEmpty(value);
   }
 
-  /** Arguments that have no single reading, such as JSON that was cut off, are returned as they came. */
+  /**
+   * Returns the arguments, repaired if that is unambiguous. Anything else, such as cut-off JSON, is returned as
+   * sent.
+   */
   read(): Reading {
     const joined = readObject(this.#joined);
     if (joined) return joined;
     const restarted = readObject(this.#restarted);
     if (!restarted) return { json: this.#joined };
-    return { json: restarted.json, repair: 'argument pieces that repeat the earlier ones' };
+    return { json: restarted.json, repair: 'argument pieces that repeat or replace the earlier ones' };
   }
-}
-
-/** A text that is equal for arguments that differ only in their spacing and the order of their keys. */
-export function comparable(json: string): string {
-  const value = parseJson(json);
-  return value === undefined || isDeeperThan(value, MAX_COMPARED_DEPTH) ? json : canonicalJson(value);
 }
 
 function readObject(text: string, encodings = 0): Reading | undefined {
@@ -69,10 +73,13 @@ function readObject(text: string, encodings = 0): Reading | undefined {
     return inner && { json: inner.json, repair: 'arguments encoded twice' };
   }
 
+  const bare = text.trim().replace(LEFTOVER_MARKUP, '').trim();
+  if (isObject(parseJson(bare))) return { json: bare, repair: 'markup around the arguments' };
+
   const objects = objectsIn(text);
   if (!objects) return undefined;
-  const filled = objects.filter((object) => comparable(object) !== '{}');
-  if (new Set(filled.map(comparable)).size > 1) return undefined;
+  const filled = objects.filter((object) => comparableJson(object) !== '{}');
+  if (new Set(filled.map(comparableJson)).size > 1) return undefined;
   const repair = filled.length > 1 ? 'arguments sent twice' : 'an empty object beside the arguments';
   return { json: filled[0] ?? '{}', repair };
 }

@@ -14,13 +14,13 @@ export interface ModelRequest {
   settings: ModelSettings;
   /** Calls of the transcript that `messages` leaves out. A new call may not take one of their IDs. */
   earlierCallIds?: string[];
-  /** Anthropic's form unless given. */
+  /** The default is Anthropic's form. */
   cacheMarks?: CacheMarks;
   /** The bytes of the messages' pictures. */
   pictureData?: PictureData;
 }
 
-/** What an SDK model is called with. `provider` is the model's own label, such as `openai.responses`. */
+/** Converts a request to the AI SDK's call options. `provider` is the model's label, such as `openai.responses`. */
 export function toCallOptions(provider: string, request: ModelRequest): LanguageModelV3CallOptions {
   const { max_output_tokens, temperature, provider_options } = request.settings;
   const api = apiOf(provider);

@@ -41,7 +41,7 @@ export class ChatCalls {
     return this.#size;
   }
 
-  /** Takes a chunk's `delta`. */
+  /** Adds the call pieces in a chunk's `delta`. */
   add({ tool_calls, function_call }: Record<string, unknown>): void {
     if (Array.isArray(tool_calls) && tool_calls.length > 0) {
       for (const piece of tool_calls.filter(isObject)) this.#add(this.#read(piece));
@@ -50,7 +50,10 @@ export class ChatCalls {
     }
   }
 
-  /** Each call once. After a cut at the output limit the last one is not repaired, as more was to come. */
+  /**
+   * Returns the calls without duplicates. If the reply hit the output limit, the last call is incomplete and is not
+   * repaired.
+   */
   finish(wasCut: boolean): ChatCall[] {
     const begun = this.#calls.filter(({ name, args }) => name !== undefined || args.asSent.trim() !== '');
     const stated = begun.map(({ index, id, name = '', signature, args }, position) => {
@@ -72,9 +75,9 @@ export class ChatCalls {
     if (typeof index !== 'number') this.repairs.add('tool call pieces with no index');
     return {
       index: typeof index === 'number' ? index : undefined,
-      id: filled(typeof id === 'number' ? String(id) : id),
-      name: filled(name),
-      signature: filled(isObject(extra) && isObject(extra.google) && extra.google.thought_signature),
+      id: nonBlank(typeof id === 'number' ? String(id) : id),
+      name: nonBlank(name),
+      signature: nonBlank(isObject(extra) && isObject(extra.google) && extra.google.thought_signature),
       text: typeof given === 'string' ? given : JSON.stringify(given),
     };
   }
@@ -135,6 +138,6 @@ function joinName(start: string | undefined, piece: string): string {
   return start === undefined || piece.startsWith(start) ? piece : start + piece;
 }
 
-function filled(value: unknown): string | undefined {
+function nonBlank(value: unknown): string | undefined {
   return typeof value === 'string' && value.trim() !== '' ? value : undefined;
 }

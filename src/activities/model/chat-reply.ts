@@ -39,7 +39,7 @@ export class ChatReply {
     return this.#ended;
   }
 
-  /** The parts since the last time. Text that came in between is joined into one. */
+  /** Returns the parts that arrived since the last call, with consecutive text deltas joined. */
   take(): LanguageModelV3StreamPart[] {
     const parts = this.#parts;
     this.#parts = [];

@@ -7,14 +7,17 @@ import { apiOf } from './provider-api.js';
 /** In a request, a user message may have pictures too. */
 export type SentMessage = Message & { images?: ImageRef[] };
 
-/** All pictures, one picture of one call, or one whose bytes the store does not have. */
+/** What cannot be sent: all pictures, one picture of one call, or a picture that is missing from the store. */
 export type RefusedPicture = 'pictures' | `picture ${string}` | `missing ${string}`;
 
 /** Each reason for leaving a picture out: what the model is told, and then what the caller should do. */
 const REASONS = {
-  blind: ['this model takes no pictures', 'Use a model that does, or check modelInfo.'],
+  unsupported: ['this model takes no pictures', 'Use a model that does, or check modelInfo.'],
   gif: ['the provider takes no GIF', 'Convert it to PNG.'],
-  refused: ['the provider refused it', 'Check that it is whole, and that the model takes pictures.'],
+  refused: [
+    'the provider refused it',
+    'Check that the file is not damaged, and that the model takes pictures.',
+  ],
   missing: ['the store does not have it', 'Give all workers the same store.'],
   crowded: ['one step gave more pictures than a request can hold', 'Have the agent look at fewer at a time.'],
 } as const;
@@ -30,12 +33,12 @@ export function choosePictures(
   refused: { has(item: RefusedPicture): boolean },
 ): { messages: SentMessage[]; warnings: string[] } {
   if (!given.some((message) => imagesOf(message).length > 0)) return { messages: given, warnings: [] };
-  const isBlind = refused.has('pictures');
-  const { old, crowded, changedAt } = makeRoom(isBlind ? [] : given);
+  const takesNoPictures = refused.has('pictures');
+  const { old, crowded, changedAt } = makeRoom(takesNoPictures ? [] : given);
   const warnings = new Set<string>();
 
   function reasonAgainst(call_id: string, image: ImageRef): keyof typeof REASONS | undefined {
-    if (isBlind) return 'blind';
+    if (takesNoPictures) return 'unsupported';
     if (image.mime_type === 'image/gif' && apiOf(provider) === 'google') return 'gif';
     if (refused.has(pictureKey(call_id, image))) return 'refused';
     if (refused.has(`missing ${image.sha256}`)) return 'missing';
@@ -52,7 +55,7 @@ export function choosePictures(
   }
 
   const messages = given.map((message, index): Message => {
-    // A signature is bound to the messages before it, and those changed when pictures made room.
+    // A signature covers the messages before it, and dropping pictures changed those messages.
     if (message.role === 'assistant' && index < changedAt) {
       return { ...message, parts: withoutSignedReasoning(message.parts) };
     }
@@ -67,9 +70,9 @@ export function choosePictures(
 }
 
 /**
- * Goes through the transcript as it grew, so that every step and every worker chooses alike. Old pictures go
- * until half of the allowance is free, because each such change spoils the prompt cache. `changedAt` is the
- * result that last made some go.
+ * Chooses the pictures to drop so that a request stays within its limits. It walks the transcript in order, so
+ * every step and worker makes the same choice. Each drop invalidates the prompt cache, so old pictures are dropped
+ * until half of the allowance is free. `changedAt` is the index of the last result that caused a drop.
  */
 function makeRoom(messages: Message[]): { old: Set<ImageRef>; crowded: Set<ImageRef>; changedAt: number } {
   const [old, crowded] = [new Set<ImageRef>(), new Set<ImageRef>()];

@@ -2,13 +2,13 @@ import { isObject, parseJson } from '../../core/text/json.js';
 
 type Fields = Record<string, unknown>;
 
-/** An event that only adds a piece of text. The piece has been taken out of `holder[field]`, which is in `chunk`. */
+/** An event that only adds text. The text has been moved out of `holder[field]`, and `holder` is part of `chunk`. */
 interface Delta {
   chunk: Fields;
   holder: Fields;
   field: string;
   text: string;
-  /** The event as it came, for as long as nothing has been joined to it. */
+  /** The original event. It is unset once another event has been joined to this one. */
   data: string | undefined;
 }
 
@@ -37,8 +37,8 @@ const MAX_DEPTH = 8;
 const MAX_HELD_LENGTH = 4096;
 
 /**
- * Joins neighbouring events of a provider's stream that differ only in their piece of text, because an SDK's
- * cost is by the event. Every other event is passed on as it came, and in its place.
+ * Joins consecutive stream events that differ only in their text, because an SDK spends CPU on every event. All
+ * other events are passed on unchanged and in order.
  */
 export class DeltaJoiner {
   readonly #onEvent: (data: string) => void;

@@ -28,7 +28,10 @@ const STATUS_OF_KIND: [RegExp, number][] = [
   [/invalid.?(request|argument|prompt)|bad.?request|content.?(filter|policy)/i, 400],
 ];
 
-/** `chunk` is the provider's last event. If that was the error, it has the fields that the SDK dropped. */
+/**
+ * Normalizes an error. `chunk` is the provider's last event, which has the fields that the SDK dropped if it was
+ * this error.
+ */
 export function readError(error: unknown, chunk?: unknown): ErrorReport {
   const report = reportOf(error);
   const sent = readBody(chunk);
@@ -58,7 +61,7 @@ function reportOf(error: unknown): ErrorReport {
   }
   if (!APICallError.isInstance(error)) return readBody(error);
   const raw = error.responseBody ?? '';
-  // A proxy's HTML page says no more than its status line.
+  // A proxy's HTML error page adds nothing to the status, so it is ignored.
   const body = readBody(parseJson(raw) ?? (raw.trimStart().startsWith('<') ? '' : raw));
   // Anthropic's SDK labels any error that opens a stream a 500, whatever its type.
   const streamed =
@@ -87,7 +90,7 @@ function readBody(body: unknown): ErrorReport {
     status: stated ?? STATUS_OF_KIND.find(([pattern]) => !(body instanceof Error) && pattern.test(kind))?.[1],
     kind: head(kind, 200),
     text: head(`${text} ${upstream}`.trim(), MAX_TEXT_LENGTH),
-    // An exception's fields may hold the request, which is not the provider's words.
+    // An exception's fields may contain the request, which must not be searched as if the provider had said it.
     fields: body instanceof Error ? {} : { ...fields, ...(!isString(message) && { message }) },
     body,
   };

@@ -1,4 +1,4 @@
-/** How model servers word the errors that their status does not tell apart. */
+/** Patterns for the provider errors that cannot be recognized by their HTTP status alone. */
 
 const GARBLED = anyOf(
   /malformed.(function.call|tool.(call|use)|model.output)|malformed_response|unexpected_tool_call/, // Google, Bedrock
@@ -17,9 +17,12 @@ const SPENT = anyOf(
   /(credits?|balance(?!r)).{0,24}(too low|depleted|exhausted|used up|insufficient|run out)/,
   /(out of|\bno|not enough|requires more|used all)( \w+){0,2} (credits?|funds)\b/,
   /(credit|billing).limit|spending.threshold|limit for (the|this) month|unpaid (invoice|bill)|top.up your/,
+  /(credits?|trial) (ha(s|ve) )?expired|balance is (zero|negative|empty)|account is not active/,
+  /budget.limit.{0,12}reached|limit for (the|this|your) (current )?billing (period|cycle)/,
+  /exceeded your (\w+ ){0,2}credits\b/, // Hugging Face
   /quotaId[\\"': ]+[\w-]*PerDay|, limit: 0\b/, // Google's daily quota, and a model outside the plan
 );
-/** OpenAI says this of spent credit, and Google of a quota that is back within a minute. */
+/** OpenAI uses these words for spent credit, but Google uses them for a quota that resets within a minute. */
 const OVER_QUOTA = /exceeded your current quota/i;
 const SHORT_QUOTA = /RESOURCE_EXHAUSTED|google|per.?minute|retry in/i;
 
@@ -35,16 +38,20 @@ const OVERFLOW = anyOf(
   /input token count.{0,40}exceeds|model(.s)?.(max(imum)?.)?token.limit|model_max_prompt_tokens/, // Google, Moonshot, Copilot
   /`?inputs`? (tokens \+ `?max_new_tokens|must have less than)|range of input length/, // TGI, Alibaba
   /context the overflows|tokens_limit_reached|r[au]n out of context/, // LM Studio, GitHub Models
+  /context.(length|window|size|limit).{0,12}reached|max(imum)? context (\w+ )?(reached|exceeded)/,
 );
-/** Rate limits are worded like this too. */
+/** These mean an overflow only if the error is not a rate limit, which can use the same words. */
 const PERHAPS_OVERFLOW = anyOf(
   /request_too_large|reduce the length of the (messages|prompt|input)|too many (input |prompt |total )?(text )?(tokens|bytes)/,
   /\b(input|prompt|messages?|request|total).(\w+ ){0,2}(tokens?|length).{0,48}(exceed|more than|too (long|large))/,
   /(prompt|input|conversation) (is |was )?too large|\d tokens.{0,32}(only supports|supports (only|at most))/,
   /tokens in (the )?request.{0,12}more than|token.limit.{0,12}exceeded/,
   /(exceed\w*|over|beyond) (\S+ ){0,4}(token.limit|max(imum)? (\w+ ){0,3}tokens)/,
+  /exceeds? (\S+ ){0,4}context\b(?!.(deadline|timeout))|(超过|超出).{0,12}上下文/,
+  /\bsequence length.{0,48}(exceed|too long)|\bmessages (are )?too long|token.limit.{0,12}reached/,
+  /(supports|accepts) (only|at most|up to) [\d,]+ (input )?tokens|(input|prompt) is longer than the model/,
 );
-/** An output limit that is too high on its own is refused however short the transcript is. */
+/** Matches an error about the output limit alone, which a shorter transcript would not fix. */
 const OUTPUT_ALONE = /^(?![^]*(input|prompt|messages))[^]*(max_\w*tokens|(output|completion).?token)/i;
 
 /** In these patterns `#` stands for a number. The first pattern that matches counts. */
@@ -52,6 +59,7 @@ const WINDOW_SIZES = withNumbers(
   /n_ctx\W{1,4}#/,
   /(?:\d|tokens) > #|must be <= #|must have less than #|should be \[1, #\]/,
   /# maximum context/,
+  /(?:supports|accepts) (?:only|at most|up to) # (?:input )?tokens/,
   /context.(?:length|window|size|limit)(?: is| of)?(?: only)?[ :(]+#/,
   /(?:maximum (?:\w+ ){1,2}length|limit|tokens allowed|max size)(?: is| of)?[ :(]+#/,
 );
@@ -90,7 +98,7 @@ export function overflowSizes(words: string): { windowTokens?: number; requestTo
   const requestTokens = sizeIn(words, REQUEST_SIZES);
   return {
     ...(windowTokens > 0 && { windowTokens }),
-    // A size that would have fitted is only a part of the request.
+    // A size below the window cannot be the whole request, so it is ignored.
     ...(requestTokens > 0 && requestTokens >= windowTokens && { requestTokens }),
   };
 }

@@ -11,7 +11,7 @@ export interface Fault {
    * at once. `overflow` means that the request is larger than the model's context window.
    */
   treatment: 'passing' | 'bad_generation' | 'lasting' | 'overflow';
-  /** Short, and free of keys: it is stored in history. */
+  /** This is stored in history, so it is short and holds no keys. */
   message: string;
   retryAfterMs?: number;
   /** The HTTP status and the provider's own words, where it gave them. They are never stored. */
@@ -28,7 +28,9 @@ export interface Fault {
 
 type Phase = 'request' | 'stream';
 
-/** Each cause's treatment, what happened, and what to do. Telemetry drops a message from its first ": " on. */
+/**
+ * For each cause: its treatment, what happened, and what to do. Telemetry logs a message only up to its first ": ".
+ */
 const CAUSES = {
   failed: [
     'passing',
@@ -43,12 +45,12 @@ const CAUSES = {
   broken: [
     'passing',
     'The connection broke before the reply ended',
-    'If this goes on, check the server and any proxy before it.',
+    'If this goes on, check the server and any proxy in front of it.',
   ],
   unfinished: [
     'passing',
     "The provider's stream ended without a finish reason",
-    'If this goes on, check the base URL, the server and any proxy before it.',
+    'If this goes on, check the base URL, the server and any proxy in front of it.',
   ],
   streamFailed: [
     'passing',
@@ -122,7 +124,7 @@ type Cause = keyof typeof CAUSES;
 /** Google refuses a key with a 400. */
 const BAD_KEY =
   /(invalid|incorrect|expired|missing).{0,12}api.?key|api.?key.{0,12}(invalid|not valid|expired)/i;
-/** `fetch` quotes the whole value. */
+/** `fetch` puts the whole header value in this error, so the error is never quoted. */
 const BAD_HEADER = /invalid header value|to a ByteString/;
 const NETWORK_FAILURE =
   /\b(ECONN\w+|ETIMEDOUT|EPIPE|ENOTFOUND|EAI_AGAIN|E\w+UNREACH|UND_ERR_\w+|(Timeout|Abort)Error)\b/;
@@ -150,7 +152,7 @@ export function finishFault(reason: string | undefined): Fault | undefined {
   return PASSING_FINISH.test(reason) ? faultOf('failed', undefined, reason) : undefined;
 }
 
-/** What an error means for the delegation. Its words count before its status, which servers choose freely. */
+/** Classifies an error. Its text takes priority over its status, because servers use statuses inconsistently. */
 export function toFault(error: unknown, phase: Phase, report = readError(error)): Fault {
   const { status, text, fields } = report;
   const words = wordsOf(report);
@@ -162,13 +164,13 @@ export function toFault(error: unknown, phase: Phase, report = readError(error))
     status !== 401 && status !== 403 && !['credentials', 'badHeader', 'broken', 'unfinished'].includes(cause);
   const fault = faultOf(cause, cause === 'unparsable' ? undefined : status, isQuoted ? text : '');
 
-  const isProviders =
+  const isFromProvider =
     status !== undefined || (call ? Boolean(call.responseBody) : !(report.body instanceof Error));
   const wait =
     fault.treatment === 'passing' && retryAfterMs(call?.responseHeaders, fields.details, Date.now());
   return {
     ...fault,
-    ...(isProviders && { refusal: { status, text: words } }),
+    ...(isFromProvider && { refusal: { status, text: words } }),
     ...(wait && { retryAfterMs: wait }),
     ...(cause === 'overflow' && overflowSizes(words)),
   };

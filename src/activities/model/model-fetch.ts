@@ -4,7 +4,7 @@ import { proxyFor } from './proxy.js';
 const proxies = new Map<string, Dispatcher>();
 let undici: Promise<typeof import('undici')> | undefined;
 
-/** `fetch` through the environment's proxy. It has no time limits, so the silence limit alone decides. */
+/** A `fetch` that uses the environment's proxy. Its own timeouts are off, so only the silence limit applies. */
 export const modelFetch: typeof fetch = async (input, init) => {
   const { getGlobalDispatcher, ProxyAgent } = await (undici ??= import('undici'));
   const uri = proxyFor(new URL(input instanceof Request ? input.url : input), process.env);

@@ -6,18 +6,20 @@ import { readBlob } from '../../store/blobs.js';
 import type { Store } from '../../store/store.js';
 import { untilAborted } from '../context.js';
 
-/** Base64 by SHA-256. */
+/** Each picture's base64 data, keyed by its SHA-256. */
 export type PictureData = ReadonlyMap<string, string>;
 
-/** For all model calls of this process together. A call holds a few copies of its pictures until it ends. */
+/**
+ * The limit for all model calls of this process together. A call keeps a few copies of its pictures until it ends.
+ */
 export const PICTURE_BYTES_IN_FLIGHT = 128 * MIB;
 
-/** The calls that hold pictures, and after them those that wait to, in the order in which they came. */
+/** The calls that have loaded their pictures, followed by the waiting calls in order of arrival. */
 const calls = new Set<{ bytes: number; begin: () => void }>();
 
 /**
- * Loads pictures for the length of `use`, once there is memory for them. One that the store lacks is absent from
- * the data. Throws on an abort, and when the store cannot be reached.
+ * Waits until there is memory for the pictures, loads them, and calls `use`. A picture that is missing from the
+ * store is left out. Throws on an abort, and when the store cannot be reached.
  */
 export async function withPictureData<Result>(
   store: Store | undefined,
@@ -40,17 +42,17 @@ export async function withPictureData<Result>(
   const call = { bytes: bytesOf(pictures), begin };
   try {
     calls.add(call);
-    beginThoseThatFit();
+    startWaitingCalls();
     const hashes = new Set(pictures.map(({ sha256 }) => sha256));
     await untilAborted(signal, () => turn.then(() => Promise.all([...hashes].map(load))));
     return await use(data);
   } finally {
     calls.delete(call);
-    beginThoseThatFit();
+    startWaitingCalls();
   }
 }
 
-function beginThoseThatFit(): void {
+function startWaitingCalls(): void {
   let held = 0;
   for (const { bytes, begin } of calls) {
     held += bytes;

@@ -14,7 +14,7 @@ const ARGUMENTS_DEPTH = 128;
 /** Providers refuse an empty message, and some chat templates refuse roles that do not alternate. */
 const EMPTY = '(empty)';
 
-/** A transcript as a prompt that providers accept, whatever a model or a tool put in it. */
+/** Converts a transcript to a prompt that providers accept, whatever a model or a tool put in it. */
 export function toPrompt(
   messages: SentMessage[],
   callId: CallId,

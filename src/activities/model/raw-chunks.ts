@@ -4,12 +4,12 @@ import { largerUsage, toUsage, usageIn } from './usage.js';
 
 export const NO_REASON_GIVEN = 'a whole reply with no finish reason';
 
-/** What a provider's own chunks say that its SDK drops, or passes on only when the reply ends well. */
+/** Collects what an SDK drops from the provider's raw chunks, or reports only when the reply succeeds. */
 export class RawChunks {
   usage: Usage = toUsage();
   /** The model's own finish reason, where a gateway has put another in its place. */
   nativeReason: string | undefined;
-  /** An SDK keeps only a few fields of an error, so this is the whole of one that was just sent. */
+  /** The latest chunk. If that is an error, it has the fields that the SDK drops. */
   last: unknown;
   /** Whether a stream in Anthropic's format has sent its closing usage and then its end marker. */
   isWhole = false;

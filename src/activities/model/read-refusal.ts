@@ -1,4 +1,4 @@
-/** Works out from a server's error which part of a request it would not take. */
+/** Works out from a server's error which part of the request it rejected. */
 import { jsonBytes } from '../../core/text/text.js';
 import type { ModelRequest } from './call-options.js';
 import { blamesPictures, pictureCauses } from './refused-pictures.js';
@@ -15,7 +15,7 @@ export interface Refusal {
 const UNKNOWN_FIELD =
   /extra (inputs|fields)|extra_forbidden|(unknown|unrecognized|unexpected) (field|key|propert)/i;
 
-/** What each wording points to. More than one may match, and the earlier is tried first. */
+/** The likely cause for each error text. If several match, they are tried in this order. */
 const WORDINGS: [RegExp, Refused][] = [
   [/expected .?thinking|must start with a thinking block/i, 'thinking mid-turn'],
   [/cache.?(control|point)|prompt caching/i, 'cache marks'],
@@ -58,7 +58,7 @@ export function causesOf({ status, text }: Refusal, request: ModelRequest, sent:
   return blamesPictures(text) ? [...pictures, ...causes] : [...causes, ...pictures];
 }
 
-/** A simpler schema is tried before the tool is given up. With no tool named, each is a suspect in turn. */
+/** Tries a simpler schema before leaving a tool out. If the error names no tool, each is left out in turn. */
 function toolCauses(text: string, tools: Tool[], sent: Tool[]): Refused[][] {
   const blamesSchema = SCHEMA.test(text);
   const positions = positionsIn(text);

@@ -1,11 +1,11 @@
-/** Works out which pictures a server may have refused. Its words seldom say which one it means. */
+/** Works out which pictures a server may have refused. Its error seldom says which one it means. */
 import type { Message } from '../../core/stored/message.js';
 import { pictureKey, picturesIn, type RefusedPicture, type SentMessage } from './choose-pictures.js';
 
 const ABOUT_PICTURES =
   /image|picture|vision\b|multi.?modal|\b(png|jpe?g|gif|webp)\b|mime.?type|inline.?data/i;
 
-/** A match costs the model all later pictures, so no wording here may be one for a single bad picture. */
+/** After a match the model is sent no more pictures, so these must not match an error about one bad picture. */
 const TAKES_NONE = new RegExp(
   [
     `(not|n't) support (the )?(vision|multi.?modal|images?(?=\\s*($|[.,"])|_url| (input|field|content)))`, // Ollama, LM Studio, Bedrock
@@ -23,8 +23,9 @@ export function blamesPictures(text: string): boolean {
 }
 
 /**
- * The sets of pictures to try leaving out. A bad picture is most likely a new one, so each of the last step's is
- * left out alone. Failing that, ever more of the oldest are, which keeps all that came after the last bad one.
+ * Returns the sets of pictures to try leaving out. A bad picture is most likely a new one, so each picture of the
+ * last step is left out alone first. After that the oldest 1, 2, 3… are left out, which keeps every picture newer
+ * than the last bad one.
  */
 export function pictureCauses(
   { status, text }: { status: number | undefined; text: string },
@@ -45,7 +46,7 @@ export function pictureCauses(
   const all = keysIn(messages);
   const lastStep = keysIn(messages.slice(messages.findLastIndex(({ role }) => role === 'assistant')));
   const isTooMuch = status === 413 || (blamesPictures(text) && TOO_MUCH.test(text));
-  // Words that do not mention pictures usually mean something else, so they get fewer tries.
+  // An error that does not mention pictures usually has another cause, so it gets fewer tries.
   const counts =
     isTooMuch || blamesPictures(text)
       ? all.map((_key, index) => index + 1)

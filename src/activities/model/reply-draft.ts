@@ -23,7 +23,7 @@ interface DraftCall extends Pick<ToolCallPart, 'type' | 'provider_metadata'> {
 
 /** The finish reason of a reply that was stopped because it could not be stored. */
 export const TOO_LARGE = 'reply_too_large';
-/** The rest of a stored reply, its usage and finish reason, takes less than what is left. */
+/** The size limit for a reply's parts. The 512 bytes that remain are for its usage and finish reason. */
 export const PARTS_BYTES = REPLY_BYTES - 512;
 const EMPTY_PART_BYTES = jsonBytes({ type: 'text', text: '' });
 const CALL_ID_LENGTH = 256;
@@ -38,7 +38,7 @@ export class ReplyDraft {
   readonly #openBlocks = new Map<string, Block>();
   readonly #callIds: Set<string>;
   readonly #toolNames: Map<string, string>;
-  /** Lower bounds of the stored size, cheap to keep. Arguments arrive twice: in pieces, then whole. */
+  /** Cheap lower bounds on the stored size. Arguments arrive twice, first in pieces and then whole. */
   readonly #size = { blocks: 0, callPieces: 0, calls: 0 };
 
   constructor({ messages, tools, earlierCallIds = [] }: ModelRequest) {
@@ -154,7 +154,10 @@ export class ReplyDraft {
     return call;
   }
 
-  /** A call that the SDK never closed must not run, so it is kept only if its arguments show the break. */
+  /**
+   * A call that the SDK never closed must not run. It is kept only if its arguments are invalid JSON, which stops
+   * it from running.
+   */
   #argumentsOf({ pieces, input }: DraftCall): string | undefined {
     if (input === undefined) {
       const isBroken = pieces.asSent.trim() !== '' && parseJson(pieces.read().json) === undefined;
@@ -165,7 +168,10 @@ export class ReplyDraft {
     return json;
   }
 
-  /** The provider's ID when it is usable and new. Ours are nine letters and digits, as Mistral demands. */
+  /**
+   * Keeps the provider's ID if it is valid and unused. A generated ID has nine letters and digits, as Mistral
+   * requires.
+   */
   #claimCallId(given: string | undefined): string {
     let id = given?.trim() && given.length <= CALL_ID_LENGTH ? given : undefined;
     for (let count = this.#callIds.size; id === undefined || this.#callIds.has(id); count++) {

@@ -1,7 +1,7 @@
-import { comparable } from './call-arguments.js';
+import { comparableJson } from '../../core/text/json.js';
 
 export interface StatedCall {
-  /** What the server knows the call by. Calls with none are all distinct. */
+  /** The server's identifier for the call. Calls without one are all distinct. */
   identity: string | undefined;
   tool: string;
   json: string;
@@ -11,9 +11,9 @@ export const RESTATED = 'a tool call stated more than once';
 const NO_ARGUMENTS = /^(\{\s*\})?$/;
 
 /**
- * Keeps one statement of each call. A statement repeats another when it has the same identity and tool, and
- * its arguments are equal, absent, empty, or the start of the next statement's. Other arguments make another
- * call, because some servers give every call the same ID.
+ * Removes the duplicates of calls that a stream sent more than once. A call is a duplicate if another has the same
+ * identity and tool, and its arguments are equal to the other's, absent, empty, or a prefix of the next one's.
+ * Different arguments mean a different call, because some servers give every call the same ID.
  */
 export function withoutRestated<Call extends StatedCall>(calls: Call[]): Call[] {
   const groups = new Map<string, Call[]>();
@@ -30,7 +30,7 @@ export function withoutRestated<Call extends StatedCall>(calls: Call[]): Call[] 
     if (group.length === 1) continue;
     const filled = group.filter(({ json }) => !NO_ARGUMENTS.test(json.trim()));
     const finished = filled.filter(({ json }, index) => !isStartOf(json, filled[index + 1]?.json ?? ''));
-    const firsts = new Map(finished.toReversed().map((call) => [comparable(call.json), call]));
+    const firsts = new Map(finished.toReversed().map((call) => [comparableJson(call.json), call]));
     const kept = new Set(filled.length > 0 ? firsts.values() : group.slice(0, 1));
     for (const call of group) if (!kept.has(call)) restated.add(call);
   }
@@ -43,7 +43,7 @@ export function withoutRestated<Call extends StatedCall>(calls: Call[]): Call[] 
  */
 export function withoutExtraCopies<Call extends StatedCall>(calls: Call[], sent: StatedCall[]): Call[] {
   if (sent.length === 0 || calls.length <= sent.length) return calls;
-  const keyOf = ({ tool, json }: StatedCall) => `${tool} ${comparable(json.trim() || '{}')}`;
+  const keyOf = ({ tool, json }: StatedCall) => `${tool} ${comparableJson(json.trim() || '{}')}`;
   const left = new Map<string, number>();
   for (const key of sent.map(keyOf)) left.set(key, (left.get(key) ?? 0) + 1);
   return calls.filter((call) => {

@@ -3,7 +3,7 @@ import { isObject } from '../../core/text/json.js';
 
 const NUMBER = /^\d+(?:\.\d+)?$/;
 
-/** How long a provider asks to be left alone, by its headers or by the `details` of a Google error. */
+/** How long the provider asks us to wait before a retry, from its headers or the `details` of a Google error. */
 export function retryAfterMs(
   headers: Record<string, string> | undefined,
   details: unknown,

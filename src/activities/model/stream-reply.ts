@@ -33,22 +33,21 @@ export type Attempt = {
 
 const OTHER_WORDS_FOR_STOP = /^(eos|eos_token|end_turn|stop|stop_sequence)$/i;
 /**
- * How long the rest of a response is awaited. After the finish, that lets its connection be used again.
- * After an error, the usage may still follow.
+ * How long to keep reading a response after its finish or its error. Reading to the end lets the connection be
+ * reused, and the usage may still follow an error.
  */
 const DRAIN_MS = 1000;
 
 export interface StreamOptions {
   signal: AbortSignal;
   silenceSeconds: number;
-  /** Is given a way to read the text so far, before the request is sent. */
+  /** Called before the request is sent, with a function that returns the text so far. */
   onDraft?: ((read: () => ReplyPart[]) => void) | undefined;
 }
 
 /**
- * One attempt at one model call. It never retries and never throws, and it returns at an abort or after
- * `silenceSeconds` without a sign of life even if the model ignores its signal. An unfinished request is
- * closed.
+ * Makes one attempt at a model call. It never retries and never throws. It returns on an abort, or after
+ * `silenceSeconds` with no data, even if the model ignores its signal. An unfinished request is closed.
  */
 export async function streamReply(
   model: LanguageModelV3,
@@ -71,7 +70,8 @@ export async function streamReply(
     onSilence,
     Math.min(silenceSeconds * 1000, LONGEST_TIMER_MS),
   );
-  // Where bytes are reported, a part is no sign of life, because it may have been held back.
+  // Once the response's bytes are reported, only they reset the silence timer, because a part may have been
+  // delayed.
   let seesBytes = false;
   const watch = watchResponse(connection.signal, () => {
     seesBytes = true;
@@ -92,7 +92,9 @@ export async function streamReply(
   return attempt;
 }
 
-/** What has come of a call so far. With no fault, no finish and room to spare, the call was aborted. */
+/**
+ * What has been received so far. If it ends with no fault, no finish and no oversized reply, the call was aborted.
+ */
 interface Received {
   draft: ReplyDraft;
   chunks: RawChunks;

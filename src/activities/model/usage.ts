@@ -13,14 +13,14 @@ export const NO_USAGE: LanguageModelV3Usage = {
 /** Input includes cached tokens and output includes reasoning, whichever way the provider counts. */
 export function toUsage(usage?: LanguageModelV3Usage): Usage {
   const { inputTokens: input, outputTokens: output, raw } = usage ?? {};
-  const cache_read_tokens = whole(input?.cacheRead);
-  const cache_write_tokens = whole(input?.cacheWrite);
-  const reasoning_tokens = whole(output?.reasoning);
+  const cache_read_tokens = toCount(input?.cacheRead);
+  const cache_write_tokens = toCount(input?.cacheWrite);
+  const reasoning_tokens = toCount(output?.reasoning);
   const input_tokens = including(cache_read_tokens + cache_write_tokens, input?.total, input?.noCache);
   const output_tokens = Math.max(
     including(reasoning_tokens, output?.total, output?.text),
     // Some OpenAI-compatible servers count reasoning in the grand total alone.
-    whole(raw?.total_tokens) - input_tokens,
+    toCount(raw?.total_tokens) - input_tokens,
   );
   return { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens };
 }
@@ -37,21 +37,21 @@ export function usageIn(chunk: Record<string, unknown>): LanguageModelV3Usage | 
   const fieldsOf = (details: unknown) => (isObject(details) ? details : {});
   const { cached_tokens } = fieldsOf(raw.prompt_tokens_details ?? raw.input_tokens_details);
   const details = fieldsOf(raw.completion_tokens_details ?? raw.output_tokens_details);
-  const cacheWrite = whole(raw.cache_creation_input_tokens);
+  const cacheWrite = toCount(raw.cache_creation_input_tokens);
   // Anthropic counts cached tokens apart from the input, and Google counts thoughts apart from the output.
-  const apart = 'prompt_tokens' in raw ? 0 : whole(raw.cache_read_input_tokens) + cacheWrite;
+  const apart = 'prompt_tokens' in raw ? 0 : toCount(raw.cache_read_input_tokens) + cacheWrite;
   const cached = cached_tokens ?? raw.prompt_cache_hit_tokens ?? raw.cachedContentTokenCount;
   return {
     inputTokens: {
-      total: whole(input) + apart,
+      total: toCount(input) + apart,
       noCache: undefined,
-      cacheRead: whole(cached ?? raw.cache_read_input_tokens),
+      cacheRead: toCount(cached ?? raw.cache_read_input_tokens),
       cacheWrite,
     },
     outputTokens: {
-      total: whole(output) + whole(raw.thoughtsTokenCount),
+      total: toCount(output) + toCount(raw.thoughtsTokenCount),
       text: undefined,
-      reasoning: whole(details.reasoning_tokens ?? details.thinking_tokens ?? raw.thoughtsTokenCount),
+      reasoning: toCount(details.reasoning_tokens ?? details.thinking_tokens ?? raw.thoughtsTokenCount),
     },
     raw: raw as LanguageModelV3Usage['raw'],
   };
@@ -69,13 +69,13 @@ export function largerUsage(one: Usage, other: Usage): Usage {
   };
 }
 
-/** A total that is smaller than its own share has left that share out. */
+/** Returns a total that includes `share`. A reported total that is smaller than `share` must have excluded it. */
 function including(share: number, total: number | undefined, rest: number | undefined): number {
-  if (total === undefined) return whole(rest) + share;
-  return whole(total) < share ? whole(total) + share : whole(total);
+  if (total === undefined) return toCount(rest) + share;
+  return toCount(total) < share ? toCount(total) + share : toCount(total);
 }
 
-function whole(count: unknown): number {
+function toCount(count: unknown): number {
   return typeof count === 'number' && Number.isFinite(count)
     ? Math.min(Math.max(Math.round(count), 0), MAX_TOKENS)
     : 0;

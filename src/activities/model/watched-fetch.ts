@@ -4,15 +4,15 @@ import { createParser } from 'eventsource-parser';
 import { DeltaJoiner } from './delta-joiner.js';
 import { modelFetch } from './model-fetch.js';
 
-/** How long a delta waits for others to join it. Only a preview can tell, and that is sent once a second. */
+/** How long a delta waits to be joined with later ones. This delays only the preview, which is sent once a second. */
 const HOLD_MS = 100;
 /** The SDKs' own limit. */
 const MAX_EVENT_LENGTH = 64 * 1024 * 1024;
 
 export interface ResponseWatch {
-  /** Is called whenever anything arrives, even headers and comments, which an SDK keeps quiet about. */
+  /** Called whenever anything arrives, including headers and comments, which an SDK does not report. */
   onBytes: () => void;
-  /** Is set while text is held back. It resolves when the SDK has passed that text on. */
+  /** Set while text is held back. It resolves when the SDK has passed that text on. */
   catchUp?: (() => Promise<void>) | undefined;
 }
 
@@ -64,7 +64,7 @@ class JoinedEvents {
       if (error.type === 'max-buffer-size-exceeded') throw error;
     },
   });
-  /** Is unset once the stream has been cancelled. */
+  /** Unset once the stream has been cancelled. */
   #controller: Controller | undefined;
   #ready = '';
   #timer: NodeJS.Timeout | undefined;

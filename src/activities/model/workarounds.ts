@@ -91,7 +91,7 @@ const WORKAROUNDS: Workaround[] = [
   },
 ];
 
-/** The request as this model takes it, going by its API's rules and by what it has refused. */
+/** Adapts a request to the rules of the model's API, and to what this model has refused before. */
 export function adjust(model: LanguageModelV3, given: ModelRequest, refused: ReadonlySet<Refused>): Adjusted {
   const api = apiOf(model.provider);
   const { messages, warnings } = choosePictures(model.provider, given.messages, refused);
@@ -139,7 +139,7 @@ function mapReplies(messages: Message[], map: (parts: ReplyPart[]) => ReplyPart[
   );
 }
 
-/** The refusal does not say whose signature it means, so every kind goes, Gemini's too. */
+/** The error does not say which signature it means, so all of them are removed, including Gemini's. */
 function unsigned(parts: ReplyPart[]): ReplyPart[] {
   return parts.flatMap(({ provider_metadata, ...part }): ReplyPart[] => {
     if (part.type === 'reasoning' && provider_metadata) return [];

@@ -6,12 +6,14 @@ import { parseJson } from '../text/json.js';
 
 /** How chat templates open a call, each followed by enough to show that a call really begins there. */
 const MARKUP = [
-  String.raw`<(?:[\w-]{1,20}:)?(?:tool_?calls?|tool_use|tool_code|function_?calls?)>\s*(?:[{[<]|[\w.-]+\s*[<({]|$(?![^]))`,
+  String.raw`<(?:[\w-]{1,20}:)?(?:tool[_-]?calls?|TOOL_?CALLS?|tool_use|use_tool|tool_code|function[_-]?calls?)>\s*(?:[{[<]|[\w.-]+\s*[<({]|$(?![^]))`,
   String.raw`<function=[^<>\n]{1,100}>\s*(?:[{<]|$(?![^]))`,
   String.raw`<(?:[\w-]{1,20}:)?invoke name=[^<>\n]{1,100}>\s*<`,
   String.raw`\[(?:TOOL_CALLS|TOOL_REQUEST)\]\s*(?:[[{]|[\w.-]+\s*[[{])`,
   String.raw`<[|｜][^<>\n]{0,20}(?:tool[_▁](?:calls?|code)|python_(?:tag|start)|function_calls?|action_start|START_ACTION)[^<>\n]{0,30}>\s*(?:[{[<]|[\w.:-]+\s*[<({])`,
   String.raw`<start_function_call>\s*call:`,
+  String.raw`functools\[\s*\{`,
+  String.raw`<\|channel\|>\w{1,20} to=[\w.-]+\s*(?:<\||json|code|\{)`,
   String.raw`(?:<\|[\w|<> ]{0,60})?to=functions\.[\w.-]+\s*(?:<\||json|code|\{)`,
 ].join('|');
 
@@ -71,6 +73,7 @@ function withoutQuotations(text: string, tool: string): string[] {
 function hasMarkup(text: string, tool: string): boolean {
   const byName = [
     String.raw`<(?:function (?:name=)?)?["']?${tool}["']?>\s*[<{]`,
+    String.raw`>>>${tool}\s+\{`,
     String.raw`Action:[ \t]*${tool}\s+Action Input:`,
     // As the last line: Python's call syntax with named arguments, or the name and then a JSON object.
     String.raw`(?:\[|print\()?${tool}\(\s*\w+\s*=.*\)\]?$(?![^])`,

@@ -1,5 +1,5 @@
 import { callsOf, type Message } from '../stored/message.js';
-import { canonicalJson, isDeeperThan, parseJson } from '../text/json.js';
+import { comparableJson } from '../text/json.js';
 
 const TIMES = 3;
 
@@ -44,15 +44,9 @@ function lastExchanges(transcript: Message[], count: number): Exchange[][] {
     replies.unshift(
       calls.map(({ tool, args_json, call_id }) => ({
         tool,
-        key: JSON.stringify([tool, comparable(args_json), results.get(call_id)]),
+        key: JSON.stringify([tool, comparableJson(args_json), results.get(call_id)]),
       })),
     );
   }
   return replies;
-}
-
-/** Arguments that differ only in spacing or in the order of their keys are equal. */
-function comparable(args_json: string): string {
-  const args = parseJson(args_json);
-  return args === undefined || isDeeperThan(args, 100) ? args_json : canonicalJson(args);
 }

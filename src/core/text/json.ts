@@ -37,6 +37,12 @@ export function canonicalJson(value: unknown): string {
   return `{${members.join(',')}}`;
 }
 
+/** Returns the same string for JSON texts that differ only in their spacing and the order of their keys. */
+export function comparableJson(json: string): string {
+  const value = parseJson(json);
+  return value === undefined || isDeeperThan(value, 100) ? json : canonicalJson(value);
+}
+
 /** Whether objects and arrays nest more than `depth` deep. Stops there, so a cycle is simply too deep. */
 export function isDeeperThan(value: unknown, depth: number): boolean {
   if (typeof value !== 'object' || value === null) return false;

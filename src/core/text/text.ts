@@ -44,7 +44,7 @@ export function shorten(text: string, chars: number): string {
 
 /** Someone else's text, made short and unambiguous for an error message. */
 export function quote(text: string): string {
-  return JSON.stringify(text.length <= 200 ? text : `${head(text, 199)}…`);
+  return JSON.stringify(shorten(text, 200));
 }
 
 /**

@@ -135,6 +135,9 @@ describe('the pieces of a Chat Completions stream', () => {
       [A],
       'encoded twice',
     ],
+    ['a code fence', [piece(0, 'c', 'ship', `\`\`\`json\n${A}\n\`\`\``)], [A], 'markup'],
+    ["a template's closing token", [piece(0, 'c', 'ship', `${A}<|call|>`)], [A], 'markup'],
+    ['null before the arguments', [piece(0, 'c', 'ship', 'null'), piece(0, none, none, A)], [A], 'replace'],
     ['null for no arguments', [piece(0, 'c', 'ship', 'null')], ['{}'], 'null'],
   ])('%s is repaired, and the repair is named', async (_kind, pieces, expected, repair) => {
     const { parts, repairs } = await attemptOn('openai-compatible', callEvents(pieces), { tools });
@@ -142,9 +145,16 @@ describe('the pieces of a Chat Completions stream', () => {
     expect(repairs).toContainEqual(expect.stringContaining(repair));
   });
 
-  test.each([A + B, `${A}{"crate":`, '{}{"crate":"A"', `${A}]`, '{"crate":"A",}', '"A"'])(
-    '%s has no single reading, and stays as it came',
-    (text) => expect(assemble([piece(0, 'c', 'ship', text)])).toMatchObject([{ json: text }]),
+  test.each([
+    A + B,
+    `${A}{"crate":`,
+    '{}{"crate":"A"',
+    `${A}]`,
+    '{"crate":"A",}',
+    '"A"',
+    '{"crate":"A"</tool_call>',
+  ])('%s has no single reading, and stays as it came', (text) =>
+    expect(assemble([piece(0, 'c', 'ship', text)])).toMatchObject([{ json: text }]),
   );
 
   test('arguments that belong to no named call are a bad generation', async () => {

@@ -3,7 +3,7 @@ import { canonicalJson, type Json, type JsonObject } from '../../../core/text/js
 import { jsonBytes } from '../../../core/text/text.js';
 import { followPointer, isSchema, schemasIn } from '../../../json-schema/subschemas.js';
 
-/** References can multiply a schema's size at each level. Past these limits they stand for any value. */
+/** References can multiply a schema's size at each level. Past these limits, a reference is treated as any value. */
 const INLINED_BYTES = 64 * 1024;
 const INLINED_DEPTH = 32;
 
@@ -74,7 +74,7 @@ function oneOr(variants: Json[], combine: (variants: Json[]) => Json): Json {
   return distinct.length > 1 ? combine(distinct) : (distinct[0] ?? {});
 }
 
-/** The schema with a sentence added to its description, to tell the model what a keyword no longer does. */
+/** Adds a sentence to the schema's description, to tell the model about a constraint that was removed. */
 export function withNote(schema: JsonObject, note: string): JsonObject {
   const { description } = schema;
   return { ...schema, description: typeof description === 'string' ? `${description} ${note}` : note };

@@ -9,7 +9,7 @@ const ANY_VALUE: JsonObject[] = [
   { type: 'object' },
   { type: 'array', items: { anyOf: ANY_SCALAR } },
 ];
-/** Keywords that are worth telling the model in words. */
+/** Keywords that are removed from the schema and mentioned in its description instead. */
 const NOTED = /^(format|pattern|default|multipleOf|uniqueItems|(min|max|exclusiveM)\w+)$/;
 
 /**

@@ -20,7 +20,7 @@ export function schemaFor(api: ProviderApi, schema: JsonObject): JsonObject | un
   }
   const isClaude = api === 'anthropic' || api === 'bedrock';
   const current = rewriteSchema(rooted, toDraft2020);
-  // OpenAI wants `properties` even if there are none. A provider of unknown make gets them only if it refuses.
+  // OpenAI requires `properties` even if it is empty. An unknown provider gets it only after refusing the schema.
   const defaults: JsonObject = api === 'other' ? {} : { properties: {} };
   const adapted = isClaude ? current : { ...defaults, ...rewriteSchema(current, withItems) };
   if (isDeepStrictEqual(adapted, schema)) return schema;
