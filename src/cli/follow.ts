@@ -56,6 +56,11 @@ function isOutage(read: PromiseSettledResult<unknown>): boolean {
   return read.status === 'rejected' && read.reason instanceof DelegateError && read.reason.retryable;
 }
 
-function isLongQueued({ status, created_at }: Delegation): boolean {
-  return status === 'queued' && Date.now() - Date.parse(created_at) > LONG_IN_QUEUE_MS;
+/** A delegation that waits for its tenant's quota is queued too, but a worker has taken it. */
+function isLongQueued({ status, progress, created_at }: Delegation): boolean {
+  return (
+    status === 'queued' &&
+    progress.waiting_for !== 'quota' &&
+    Date.now() - Date.parse(created_at) > LONG_IN_QUEUE_MS
+  );
 }

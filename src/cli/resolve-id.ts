@@ -1,4 +1,3 @@
-import type { ListOptions } from '../client/types.js';
 import { DelegateError } from '../core/errors.js';
 import type { ListRow } from '../core/public-data.js';
 import { quote } from '../core/text/text.js';
@@ -29,11 +28,11 @@ export async function resolveId(chat: Chat, text: string): Promise<string> {
 }
 
 /** Every row of the chat, each once. It fails rather than answer from a part of them. */
-async function allRows(chat: Chat, status?: ListOptions['status']): Promise<ListRow[]> {
+async function allRows(chat: Chat): Promise<ListRow[]> {
   const rows = new Map<string, ListRow>();
   let cursor: string | null = null;
   do {
-    const page = await chat.list({ limit: 100, cursor, status });
+    const page = await chat.list({ limit: 100, cursor });
     for (const row of page.delegations) rows.set(row.delegation_id, row);
     cursor = page.next_cursor;
     if (rows.size > MOST_ROWS) {

@@ -8,7 +8,7 @@ import type { PollBudget, PollOwner } from './poll-budget.js';
 /** At most one of the two is called, once. */
 export interface EndingListener {
   ended(workflowId: string, event: HistoryEvent): void;
-  failed(error: unknown): void;
+  failed: (error: unknown) => void;
 }
 
 interface Watch {
@@ -22,7 +22,7 @@ interface Watch {
 
 /** The server ends a long poll by itself well before this. */
 const POLL_DEADLINE_MS = 70_000;
-/** With the deadline of the probe itself, silence is reported within 10 s. */
+/** Together with the probe's own deadline, this reports an unresponsive server within 10 s. */
 const PROBE_EVERY_MS = 1500;
 const SWEEP_EVERY_MS = 1000;
 /** How many delegations one sweep looks up in the index, and how many it reads one by one without the index. */
@@ -35,7 +35,8 @@ const SWEEP_READ = 20;
  */
 export class EndingWatcher {
   private readonly watches = new Map<string, Watch>();
-  /** Set while anything is watched. It stops the probe and the sweep. */
+  private readonly outageListeners = new Set<EndingListener['failed']>();
+  /** Set while there is any listener. Aborting it stops the probe and the sweep. */
   private active: AbortController | undefined;
 
   constructor(
@@ -53,19 +54,38 @@ export class EndingWatcher {
     };
   }
 
+  /** Calls `failed` if Temporal stops answering, and holds no long poll. Returns the function that stops listening. */
+  listenForOutage(failed: EndingListener['failed']): () => void {
+    this.outageListeners.add(failed);
+    this.activate();
+    return () => {
+      this.outageListeners.delete(failed);
+      this.deactivateIfUnused();
+    };
+  }
+
   private add(workflowId: string, owner: PollOwner): Watch {
     const watch: Watch = { workflowId, owner, listeners: new Set(), checkedAt: performance.now() };
     this.watches.set(workflowId, watch);
     this.poll(watch);
-    if (!this.active) {
-      const { signal } = (this.active = new AbortController());
-      // To a long poll, a server that has stopped answering looks like work that takes its time.
-      const probe = (): Promise<unknown> =>
-        rpc(this.client, () => this.client.workflowService.getSystemInfo({}), { signal });
-      void this.repeat(probe, PROBE_EVERY_MS, signal);
-      void this.repeat(() => this.sweep(signal), SWEEP_EVERY_MS, signal);
-    }
+    this.activate();
     return watch;
+  }
+
+  private activate(): void {
+    if (this.active) return;
+    const { signal } = (this.active = new AbortController());
+    // A long poll cannot tell a server that has stopped answering from a slow delegation, so a short call checks.
+    const probe = (): Promise<unknown> =>
+      rpc(this.client, () => this.client.workflowService.getSystemInfo({}), { signal });
+    void this.repeat(probe, PROBE_EVERY_MS, signal);
+    void this.repeat(() => this.sweep(signal), SWEEP_EVERY_MS, signal);
+  }
+
+  private deactivateIfUnused(): void {
+    if (this.watches.size > 0 || this.outageListeners.size > 0) return;
+    this.active?.abort();
+    this.active = undefined;
   }
 
   private isCurrent(watch: Watch): boolean {
@@ -76,9 +96,7 @@ export class EndingWatcher {
     if (!this.isCurrent(watch)) return;
     this.watches.delete(watch.workflowId);
     watch.poll?.abort();
-    if (this.watches.size > 0) return;
-    this.active?.abort();
-    this.active = undefined;
+    this.deactivateIfUnused();
   }
 
   private end(watch: Watch, event: HistoryEvent): void {
@@ -112,7 +130,10 @@ export class EndingWatcher {
     );
   }
 
-  /** A limit only delays a wait. Any other fault fails all of them. */
+  /**
+   * Repeats `work` until the signal fires. A rate limit only delays the waits, and any other error fails all of
+   * them.
+   */
   private async repeat(work: () => Promise<unknown>, everyMs: number, signal: AbortSignal): Promise<void> {
     for (;;) {
       try {
@@ -120,7 +141,9 @@ export class EndingWatcher {
         await work();
       } catch (error) {
         if (signal.aborted) return;
-        if (!isLimitError(error)) for (const watch of [...this.watches.values()]) this.fail(watch, error);
+        if (isLimitError(error)) continue;
+        for (const watch of [...this.watches.values()]) this.fail(watch, error);
+        for (const failed of this.outageListeners) failed(error);
       }
     }
   }
@@ -148,7 +171,10 @@ export class EndingWatcher {
     }
   }
 
-  /** The IDs that the index shows as running. The index lags, so it only tells which need no read this time. */
+  /**
+   * Returns the IDs that the index shows as running. The index lags, so this is used only to skip reads in this
+   * sweep.
+   */
   private async listRunning(batch: Watch[], signal: AbortSignal): Promise<Set<unknown>> {
     const { client } = this;
     const ids = batch.map(({ workflowId }) => JSON.stringify(workflowId)).join(',');

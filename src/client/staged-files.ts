@@ -36,11 +36,15 @@ export async function withStagedFiles<Result>(
       hashes.set(path, (await writeHashed(join(folder, path), content)).sha256);
     } catch (error) {
       const isTaken = NAME_TAKEN.has(systemCode(error) ?? '');
-      throw isTaken ? refuse(name, 'needs a name that another file has') : asDiskFault(error);
+      throw isTaken ? refuse(name, 'conflicts with a name that another file has') : asDiskFault(error);
     }
   }
 
   try {
+    // TMPDIR may be inside a git repository. An empty .git ends the search for that repository's ignore rules.
+    await mkdir(join(folder, '.git')).catch((error: unknown) => {
+      throw asDiskFault(error);
+    });
     return await use({ folder, hashes, add });
   } finally {
     await rm(folder, { recursive: true, force: true });

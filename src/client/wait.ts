@@ -20,26 +20,30 @@ export interface Wait {
   endsWait?: ((request: OpenRequest) => boolean) | undefined;
 }
 
-interface News {
-  /** The closing events that have come, by delegation. */
-  endings: Map<string, HistoryEvent>;
+interface Changes {
+  /** The delegations that have ended, each with its closing event if that was read. */
+  endings: Map<string, HistoryEvent | undefined>;
+  /** Whether an open request ended the wait. */
   asked: boolean;
 }
 
 const READS_AT_ONCE = 100;
 
-/** Returns the delegations as they stand when enough have ended, one has an open request, the time is up or the signal fires. */
+/**
+ * Waits until enough delegations have ended, one has an open request, the time is up or the signal fires. Returns
+ * the current state of all of them.
+ */
 export async function wait(caller: Caller, options: Wait): Promise<Delegation[]> {
   const limit = pLimit(READS_AT_ONCE);
   const targets =
     options.ids.length > 0
-      ? await limit.map(options.ids, (id) => recall(caller, id))
+      ? await limit.map(options.ids, (id) => findCached(caller, id))
       : (await listChat(caller, { limit: Infinity, status: 'unfinished' })).page;
   const endsAt = performance.now() + options.timeoutSeconds * 1000;
 
   for (;;) {
     const timeoutSeconds = Math.max(endsAt - performance.now(), 0) / 1000;
-    const { endings, asked } = await awaitNews(caller, targets, { ...options, timeoutSeconds });
+    const { endings, asked } = await awaitChanges(caller, targets, { ...options, timeoutSeconds });
     if (caller.closed.aborted) {
       throw new DelegateError('unavailable', 'The connection was closed during the wait.');
     }
@@ -59,20 +63,20 @@ function endsOn(requests: OpenRequest[], { endsWait = () => true }: Wait): boole
 }
 
 /** A delegation's owner never changes, so one that this client has just seen open needs no look-up. */
-async function recall(caller: Caller, sent: string): Promise<Located> {
+async function findCached(caller: Caller, sent: string): Promise<Located> {
   const known = caller.recentRows.trusted(sent);
   return known?.open && inReach(caller, known, 'read') ? known : find(caller, sent, 'read');
 }
 
-async function awaitNews(caller: Caller, targets: Located[], options: Wait): Promise<News> {
-  const endings = new Map<string, HistoryEvent>();
-  const news = { endings, asked: false };
+async function awaitChanges(caller: Caller, targets: Located[], options: Wait): Promise<Changes> {
+  const endings = new Map<string, HistoryEvent | undefined>();
+  const changes = { endings, asked: false };
   const unfinished = targets.filter(({ row }) => !isFinished(row));
   const satisfied = options.until === 'any' && unfinished.length < targets.length;
-  if (satisfied || options.timeoutSeconds === 0 || options.signal?.aborted) return news;
+  if (satisfied || options.timeoutSeconds === 0 || options.signal?.aborted) return changes;
 
   const ids = new Set(unfinished.map(({ row }) => row.delegation_id));
-  if (ids.size === 0 || caller.closed.aborted) return news;
+  if (ids.size === 0 || caller.closed.aborted) return changes;
 
   const cleanUps: (() => void)[] = [];
   try {
@@ -80,42 +84,50 @@ async function awaitNews(caller: Caller, targets: Located[], options: Wait): Pro
       const stop = (): void => resolve();
       const timer = setTimeout(stop, Math.min(options.timeoutSeconds * 1000, LONGEST_TIMER_MS));
       cleanUps.push(() => clearTimeout(timer));
-      // Removed by hand: on Node 20, the `signal` option of addEventListener keeps memory for good.
+      // Listeners are removed explicitly, because on Node 20 the `signal` option of addEventListener leaks memory.
       for (const signal of [options.signal, caller.closed]) {
         signal?.addEventListener('abort', stop);
         cleanUps.push(() => signal?.removeEventListener('abort', stop));
       }
-      const ended = (id: string, event: HistoryEvent): void => {
+      const ended = (id: string, event?: HistoryEvent): void => {
         endings.set(id, event);
         if (options.until === 'any' || endings.size === ids.size) stop();
       };
-      for (const id of ids) cleanUps.push(caller.endings.listen(id, caller.keys, { ended, failed }));
-      for (const { row } of unfinished.filter(({ memo }) => memo.attended)) {
+      for (const { row, memo } of unfinished) {
+        const id = row.delegation_id;
+        if (!memo.attended) {
+          cleanUps.push(caller.endings.listen(id, caller.keys, { ended, failed }));
+          continue;
+        }
+        // The journal feed shows both requests and the ending, but it takes minutes to report an outage.
         const leave = new AbortController();
-        cleanUps.push(() => leave.abort());
-        awaitRequest(caller, row.delegation_id, options, leave.signal).then((asked) => {
-          news.asked ||= asked;
-          if (asked) stop();
+        cleanUps.push(() => leave.abort(), caller.endings.listenForOutage(failed));
+        awaitRequestOrEnding(caller, id, options, leave.signal).then((found) => {
+          if (found === 'ending') ended(id);
+          if (found !== 'request') return;
+          changes.asked = true;
+          stop();
         }, failed);
       }
     });
   } finally {
     for (const cleanUp of cleanUps) cleanUp();
   }
-  return news;
+  return changes;
 }
 
-/** False if the delegation closes, or the signal fires, before it has a request that ends this wait. */
-async function awaitRequest(
+/** Returns `undefined` if the signal fires, or the host closes, first. */
+async function awaitRequestOrEnding(
   caller: Caller,
   id: string,
   options: Wait,
   signal: AbortSignal,
-): Promise<boolean> {
-  for await (const { journal } of caller.journals.follow(id, caller.keys, signal)) {
-    if (endsOn(openRequests(journal), options)) return true;
+): Promise<'request' | 'ending' | undefined> {
+  for await (const { journal, closed } of caller.journals.follow(id, caller.keys, signal)) {
+    if (closed) return 'ending';
+    if (endsOn(openRequests(journal), options)) return 'request';
   }
-  return false;
+  return undefined;
 }
 
 async function fromEnding(

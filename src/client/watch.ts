@@ -13,11 +13,11 @@ import { journalOf } from './read.js';
 import { TextWatcher } from './text-watcher.js';
 
 export interface WatchOptions {
-  /** The `cursor` of the last event that was handled. The watch goes on with the next. */
+  /** The `cursor` of the last event that was handled. The watch continues with the next event. */
   after?: string | null | undefined;
   /** Also yield `subagent_text` while the model writes. */
   text?: boolean | undefined;
-  /** Ends the watch without an error. The delegation goes on. */
+  /** Ends the watch without an error. The delegation keeps running. */
   signal?: AbortSignal | undefined;
 }
 
@@ -26,11 +26,12 @@ export type WatchEvent = DelegateEvent & { cursor?: string };
 
 const CURSOR_LENGTH = 24;
 
+export function isCursor(text: string): boolean {
+  return text.length === CURSOR_LENGTH && /^[0-9a-f]+$/.test(text);
+}
+
 const watchSchema = z.strictObject({
-  after: z
-    .string()
-    .regex(new RegExp(`^[0-9a-f]{${CURSOR_LENGTH}}$`), 'is no cursor. Pass an event’s cursor as it came')
-    .nullish(),
+  after: z.string().refine(isCursor, 'is not a cursor. Pass the cursor of an event, unchanged').nullish(),
   text: z.boolean().default(false),
   signal: z.instanceof(AbortSignal).optional(),
 });
@@ -40,7 +41,7 @@ export async function* watch(caller: Caller, id: string, options: unknown): Asyn
   for await (const { event } of watchJournal(caller, id, options)) yield event;
 }
 
-/** The same, each with the journal as it stood then or later. */
+/** Like `watch`, but each event comes with the journal as of that event or later. */
 export async function* watchJournal(
   caller: Caller,
   id: string,
@@ -110,14 +111,17 @@ function indexAfter(items: StreamItem[], cursor: string | null | undefined): num
   if (!cursor) return 0;
   const index = items.findLastIndex((item) => cursorOf(item) === cursor);
   if (index !== -1) return index + 1;
-  const causes = 'It is of another delegation, or an operator’s reset has removed its event.';
+  const causes = 'It belongs to another delegation, or an operator’s reset has removed its event.';
   throw new DelegateError(
     'invalid_argument',
     `This delegation has no such cursor. ${causes} Watch without one.`,
   );
 }
 
-/** All that was passed, unless a reset has replaced some of it. */
+/**
+ * Returns how many items have already been handled. That is all of `passed`, unless a reset has replaced some of
+ * them.
+ */
 function sharedLength(passed: string[], items: StreamItem[]): number {
   const index = passed.findIndex((key, at) => key !== items[at]?.key);
   return index === -1 ? passed.length : index;

@@ -44,6 +44,18 @@ it('shares one long poll among the waits for a delegation, and keeps it until th
   expect(getEventListeners(signal, 'abort')).toEqual([]);
 });
 
+it('holds one long poll for an attended delegation, and reports an outage as soon as any other wait', async () => {
+  const { host, scope, start, polls, temporal, service } = await countingHost();
+  const [id, other] = await times(2, () => start({}, { attended: true }));
+  const waiting = host.scope(scope).wait([id]);
+  await expect.poll(() => polls).toEqual([id]);
+  await temporal.workflow.getHandle(id).terminate();
+  expect(await waiting).toMatchObject([{ error_code: 'terminated' }]);
+
+  service.getSystemInfo = () => Promise.reject(new Error('The server is gone.'));
+  await expect(host.scope(scope).wait([other])).rejects.toThrow('The server is gone.');
+});
+
 it('bounds a big wait’s long polls, leaves some for others, and sees the endings that have none', async () => {
   const { host, scope, start, polls, temporal } = await countingHost();
   const ids = await times(150, () => start());

@@ -278,7 +278,7 @@ describe('an attended delegation', () => {
       expect((await call(sent)).is_error).toBe(true);
     }
     const [clientSide, serverSide] = InMemoryTransport.createLinkedPair();
-    await createMcpServer(chat, { trustedHost: true }).connect(serverSide);
+    await createMcpServer(chat, { trustedHost: true, logError: console.error }).connect(serverSide);
     const mcp = await connectClient(clientSide);
     for (const action of ['answer', 'approve']) {
       const sent = { action, delegation_id, request_id, message: 'Approved.' };

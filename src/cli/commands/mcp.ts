@@ -67,7 +67,8 @@ async function mcp(flags: McpFlags, command: Command): Promise<void> {
   const { tenant: tenantId, agent: agentId, chat: chatId, trustedHost = false, workspace } = flags;
 
   await withSession(flags, { worker: true, store: workspace !== undefined }, async ({ delegates }) => {
-    const serverFor = (scope: Scope) => createMcpServer(delegates.scope(scope), { trustedHost, workspace });
+    const serverFor = (scope: Scope) =>
+      createMcpServer(delegates.scope(scope), { trustedHost, workspace, logError: reportError });
     const interrupted = whenAborted(interruption());
     if (!flags.http) {
       const { serveOverStdio } = await import('../../frontends/mcp/stdio.js');

@@ -33,7 +33,8 @@ export function createApp(
     if (!validateOriginHeader(incoming.headers.origin, localhostAllowedHostnames()).ok) {
       throw new HttpError(403, 'A web page cannot call /mcp. Leave the Origin header out.');
     }
-    const server = () => createMcpServer(delegates.scope(scope), { trustedHost: false, signal });
+    const server = () =>
+      createMcpServer(delegates.scope(scope), { trustedHost: false, signal, logError: settings.onError });
     await answerMcpRequest(server, incoming, outgoing, settings.onError);
     return RESPONSE_ALREADY_SENT;
   });

@@ -44,6 +44,7 @@ const STATUSES = new Map([
   ['not_found', 404],
   ['already_finished', 409],
   ['conflict', 409],
+  ['limit_exceeded', 409],
   ['not_configured', 501],
   ['unavailable', 503],
 ]);

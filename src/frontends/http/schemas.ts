@@ -30,6 +30,7 @@ const hostOptions = delegateOptionsSchema.omit({ workspace: true }).shape;
 
 export const REQUESTS = {
   StartRequest: wireObject({ ...delegateCallSchema.shape, ...hostOptions }),
+  CancelRequest: wireObject({}),
   SteerRequest: wireObject(steerSchema.shape),
   ApproveRequest: wireObject(approveSchema.shape),
   DenyRequest: wireObject(denySchema.shape),

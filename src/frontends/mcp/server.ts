@@ -8,8 +8,9 @@ import {
 import { isObject } from '../../core/text/json.js';
 import type { Chat } from '../library/api.js';
 import { PURPOSE, SHORT_DESCRIPTION_BYTES } from '../tool/definition.js';
-import { errorResult } from '../tool/error-result.js';
-import type { ToolCallOptions, ToolResult } from '../tool/types.js';
+import type { ServerCallOptions } from '../tool/delegate-tool.js';
+import { errorResult, type LogError, toPublicError } from '../tool/error-result.js';
+import type { ToolResult } from '../tool/types.js';
 import { collectFinished } from './outputs.js';
 import { progressNotifier } from './progress.js';
 
@@ -28,18 +29,25 @@ export interface McpSettings {
   workspace?: string;
   /** Ends a wait early, with the delegations as they stand. */
   signal?: AbortSignal;
+  /** Receives unexpected errors, whose messages the client does not get. */
+  logError: LogError;
 }
 
 /** An MCP server with one tool, which acts in `chat`. */
 export function createMcpServer(chat: Chat, settings: McpSettings): McpServer {
   const mcp = new McpServer({ name: 'durable-delegate', version }, { instructions: INSTRUCTIONS });
   const { server } = mcp;
+  const { logError } = settings;
   server.registerCapabilities({ tools: {} });
 
   server.setRequestHandler('tools/list', async () => {
-    const { name, description, inputSchema } = await chat.tool({
-      maxDescriptionBytes: SHORT_DESCRIPTION_BYTES,
-    });
+    const { name, description, inputSchema } = await chat
+      .tool({
+        maxDescriptionBytes: SHORT_DESCRIPTION_BYTES,
+      })
+      .catch((error: unknown) => {
+        throw toPublicError(error, logError);
+      });
     return { tools: [{ name, description, inputSchema }] };
   });
 
@@ -52,13 +60,15 @@ export function createMcpServer(chat: Chat, settings: McpSettings): McpServer {
     if (params?.name !== 'delegate') {
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, 'Unknown tool. The only one is "delegate".');
     }
-    const options = {
+    const options: ServerCallOptions = {
       toolCallId: toolCallIdOf(params._meta),
       signal: settings.signal ? AbortSignal.any([mcpReq.signal, settings.signal]) : mcpReq.signal,
       onProgress: progressNotifier(mcpReq),
+      logError,
     };
     const turn = { ...settings, turnId: turnIdOf(params._meta) };
-    return toMcpResult(await runTurn(chat, turn, params.arguments ?? {}, options).catch(errorResult));
+    const result = runTurn(chat, turn, params.arguments ?? {}, options);
+    return toMcpResult(await result.catch((error: unknown) => errorResult(error, logError)));
   };
   return mcp;
 }
@@ -68,7 +78,7 @@ async function runTurn(
   chat: Chat,
   { trustedHost, workspace, turnId }: McpSettings & { turnId: string | undefined },
   args: unknown,
-  options: ToolCallOptions,
+  options: ServerCallOptions,
 ): Promise<ToolResult> {
   const tool = await chat.tool({ tainted: !trustedHost, workspace, turnId });
   const result = await tool.call(args, options);

@@ -8,7 +8,7 @@ import { DEFAULT_LIMITS } from '../../core/limits/limits.js';
 import type { Delegation } from '../../core/public-data.js';
 import { canonicalJson, isDeeperThan, type JsonObject } from '../../core/text/json.js';
 import { DEFAULT_WAIT_SECONDS } from './definition.js';
-import { errorResult, failure } from './error-result.js';
+import { errorResult, failure, type LogError } from './error-result.js';
 import { findAgents } from './find-agents.js';
 import { presentMany, presentOne } from './present.js';
 import { endsModelsWait, isFirstPartyWithRequests, markShown } from './requests.js';
@@ -34,6 +34,7 @@ export interface HostCall extends DelegateOptions {
   tainted: boolean;
   signal: AbortSignal | undefined;
   onProgress: ToolCallOptions['onProgress'];
+  logError: LogError | undefined;
 }
 
 /** Does what the model asked for. Throws what the chat throws. */
@@ -68,7 +69,7 @@ export async function act(turn: HostTurn, args: ToolArguments, host: HostCall): 
 }
 
 async function delegate(turn: HostTurn, args: DelegateArguments, host: HostCall): Promise<ToolResult> {
-  const { signal, onProgress, ...options } = host;
+  const { signal, onProgress, logError, ...options } = host;
   const awaited = args.mode === 'sync' && host.notify !== undefined && !signal?.aborted;
   const started = await turn.cap(retryKey(args, host), async () =>
     turn.chat.delegate(args.call, options, {
@@ -95,7 +96,7 @@ async function delegate(turn: HostTurn, args: DelegateArguments, host: HostCall)
     };
   } catch (error) {
     // The work has started, so its ID must reach the model whatever went wrong since.
-    const result = errorResult(error);
+    const result = errorResult(error, logError);
     return { ...result, content: { ...result.content, delegation_id } };
   }
 }

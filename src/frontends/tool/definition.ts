@@ -51,7 +51,7 @@ function withShortDescriptions(agents: RosterAgent[], maxBytes: number): string 
     room,
   );
   if (share < LEAST_USEFUL_BYTES) return undefined;
-  return lead + lines.map(({ label, about }) => label + shorten(about, share)).join('');
+  return lead + lines.map(({ label, about }) => label + cutToBytes(about, share)).join('');
 }
 
 /** The names matter more than the purpose, which gives way to them. */
@@ -62,7 +62,7 @@ function withNamesOnly(agents: RosterAgent[], maxBytes: number): string {
   return lead + listNames(agents, maxBytes - lead.length);
 }
 
-function shorten(text: string, bytes: number): string {
+function cutToBytes(text: string, bytes: number): string {
   if (byteLength(text) <= bytes) return text;
   const { read } = new TextEncoder().encodeInto(text, new Uint8Array(bytes - byteLength('…')));
   return `${text.slice(0, read)}…`;

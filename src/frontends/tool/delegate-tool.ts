@@ -3,15 +3,26 @@ import type { ChatAccess } from '../../client/chat-access.js';
 import { readToolArguments } from '../../core/arguments/tool-arguments.js';
 import { DelegateError } from '../../core/errors.js';
 import { DEFAULT_LIMITS } from '../../core/limits/limits.js';
+import { isObject } from '../../core/text/json.js';
 import { act, type HostTurn } from './actions.js';
 import { describeTool, inputSchema } from './definition.js';
-import { errorResult } from './error-result.js';
+import { errorResult, type LogError } from './error-result.js';
 import { createTurnCap } from './turn-cap.js';
 import { summarize } from './turn-summary.js';
-import type { DelegateTool, ToolOptions } from './types.js';
+import type { DelegateTool, ToolCallOptions, ToolOptions } from './types.js';
+
+/** What the HTTP and MCP servers pass to `call`. It is not part of the public API. */
+export interface ServerCallOptions extends ToolCallOptions {
+  /** Receives unexpected errors. The result then has a generic message in place of the error's own. */
+  logError?: LogError;
+}
 
 /** The `delegate` tool for one host turn. It needs Temporal, and no live worker. */
 export async function createDelegateTool(chat: ChatAccess, options: ToolOptions): Promise<DelegateTool> {
+  // From JavaScript, `chat.tool(true)` would otherwise be read as an untainted turn.
+  if (!isObject(options)) {
+    throw new DelegateError('invalid_argument', 'The options must be an object, such as { tainted: true }.');
+  }
   const { tainted, maxDelegationsPerTurn: hostCap, maxDescriptionBytes, ...known } = options;
   if (hostCap !== undefined && !(Number.isInteger(hostCap) && hostCap >= 0)) {
     throw new DelegateError('invalid_argument', 'maxDelegationsPerTurn must be a whole number, 0 or more.');
@@ -38,9 +49,18 @@ export async function createDelegateTool(chat: ChatAccess, options: ToolOptions)
     name: 'delegate',
     description: describeTool(roster?.agents, maxDescriptionBytes),
     inputSchema: inputSchema(),
-    async call(args, { toolCallId, signal, onProgress } = {}) {
-      const host = { ...known, toolCallId, signal, onProgress, tainted: isTainted(tainted) || !firstParty };
-      const result = await act(turn, readToolArguments(args), host).catch(errorResult);
+    async call(args, { toolCallId, signal, onProgress, logError }: ServerCallOptions = {}) {
+      const host = {
+        ...known,
+        toolCallId,
+        signal,
+        onProgress,
+        logError,
+        tainted: isTainted(tainted) || !firstParty,
+      };
+      const result = await act(turn, readToolArguments(args), host).catch((error: unknown) =>
+        errorResult(error, logError),
+      );
       firstParty &&= result.first_party;
       return result;
     },

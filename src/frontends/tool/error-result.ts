@@ -17,8 +17,22 @@ const NEXT_STEPS = new Map([
   ['internal', HOST_FAULT],
 ]);
 
-/** Anything thrown, as a result for the model. */
-export function errorResult(error: unknown): ToolResult {
+/** Writes an error to a server's log. */
+export type LogError = (error: Error) => void;
+
+/**
+ * An error that is not a `DelegateError` may hold anything, such as a path or a secret. A server therefore logs it,
+ * and gives its client the generic error that this returns. A `DelegateError` is returned unchanged.
+ */
+export function toPublicError(error: unknown, logError: LogError): DelegateError {
+  if (error instanceof DelegateError) return error;
+  logError(error instanceof Error ? error : new Error(messageOf(error)));
+  return new DelegateError('internal', "The call failed. The server's log has the cause.");
+}
+
+/** Turns anything that was thrown into a result for the model. Only servers pass `logError`. */
+export function errorResult(thrown: unknown, logError?: LogError): ToolResult {
+  const error = logError ? toPublicError(thrown, logError) : thrown;
   if (error instanceof NotFoundError) {
     const { code, message, suggestions, tainted } = error;
     return { ...failure({ error_code: code, error: message, suggestions }), first_party: !tainted };

@@ -3,11 +3,17 @@ import { readdirSync, statSync } from 'node:fs';
 import { request } from 'node:http';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
+import { StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { expect, it, onTestFinished, vi } from 'vitest';
 import { EndingWatcher } from '../../../src/client/ending-watcher.js';
 import { PollBudget } from '../../../src/client/poll-budget.js';
+import { RecentRows } from '../../../src/client/recent-rows.js';
+import { DelegateError } from '../../../src/core/errors.js';
 import { MIB } from '../../../src/core/limits/limits.js';
+import { statusOf } from '../../../src/frontends/http/errors.js';
 import { folderWith } from '../../support/folders.js';
+import { agent } from '../../support/harness.js';
+import { connectClient } from '../mcp/clients.js';
 import { CALL, formOf, KEYS, ROUTES, type Sent, setUpWorker, startApi } from './api.js';
 
 type Api = Awaited<ReturnType<typeof startApi>>;
@@ -106,6 +112,12 @@ it('refuses bad input with a 4xx that names the cause, and starts nothing', asyn
     [400, 'wait:', ['GET /v1/delegations/x?wait=3601']],
     [400, 'wait:', ['GET /v1/delegations/x?wait=soon']],
     [400, 'cursor', ['GET /v1/delegations?cursor=x']],
+    [400, '"reason"', ['POST /v1/delegations/x/cancel', { body: { reason: 'Too slow.' } }]],
+    [
+      400,
+      'Last-Event-ID: is not',
+      ['GET /v1/delegations/x/events', { headers: { accept: 'text/event-stream', 'last-event-id': '17' } }],
+    ],
     [404, 'no such route', ['GET /v2/delegations']],
     [405, 'only GET', ['DELETE /v1/delegations/x']],
     [403, 'Origin', ['POST /mcp', { body: {}, headers: { origin: 'https://page.example' } }]],
@@ -140,6 +152,46 @@ it('refuses bad input with a 4xx that names the cause, and starts nothing', asyn
 
   expect((await setting.chat.list()).delegations).toEqual([]);
   expect([temporary.entries(), api.errors]).toEqual([[], []]);
+});
+
+it('applies no ignore rules of a git repository that holds TMPDIR to an upload', async () => {
+  const agents = [agent('researcher', { shareIn: { allow: ['**'], gitignore: true } })];
+  const api = await startApi(await setUpWorker({ agents }));
+  vi.stubEnv('TMPDIR', folderWith({ '.git/HEAD': '', '.gitignore': '*.log\n' }));
+  onTestFinished(() => void vi.unstubAllEnvs());
+
+  const path = await api.start({ share_in: ['.'] }, [['build.log', 'Text.']]);
+  await api.wait(path);
+  expect((await api.get(`${path}/record`)).body).toMatchObject({
+    succeeded: true,
+    seeded_paths: ['build.log'],
+  });
+});
+
+it('answers 409 to a steer that the delegation has no room for', () => {
+  expect(statusOf(new DelegateError('limit_exceeded', 'No room.'))).toBe(409);
+});
+
+it('logs an unexpected error in a tool call, and keeps its message from the client', async () => {
+  const api = await startApi(await setUpWorker({}, { worker: false }));
+  const fault = vi.spyOn(RecentRows.prototype, 'inChat').mockImplementation(() => {
+    throw new TypeError('Cannot read /srv/secret.');
+  });
+  onTestFinished(() => fault.mockRestore());
+  const requestInit = { headers: api.headers };
+  const mcp = await connectClient(
+    new StreamableHTTPClientTransport(new URL(`${api.url}/mcp`), { requestInit }),
+  );
+
+  const args = { action: 'list' };
+  for (const result of [
+    (await api.post('/v1/tool', { arguments: args })).body,
+    await mcp.client.callTool({ name: 'delegate', arguments: args }),
+  ]) {
+    expect(JSON.stringify(result)).toContain("The server's log has the cause.");
+    expect(JSON.stringify(result)).not.toContain('secret');
+  }
+  expect(api.errors).toEqual(['Cannot read /srv/secret.', 'Cannot read /srv/secret.']);
 });
 
 it('opens a stream on a delegation that has no event yet', async () => {

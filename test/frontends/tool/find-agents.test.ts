@@ -7,7 +7,7 @@ import { connectClient } from '../mcp/clients.js';
 
 async function overMcp(chat: Chat) {
   const [near, far] = InMemoryTransport.createLinkedPair();
-  await createMcpServer(chat, { trustedHost: false }).connect(far);
+  await createMcpServer(chat, { trustedHost: false, logError: console.error }).connect(far);
   const { client, call } = await connectClient(near);
   return { client, call, description: (await client.listTools()).tools[0]!.description! };
 }

@@ -36,7 +36,7 @@ it.each(['legacy', 'auto'] as const)(
   'notifies an MCP client (%s) of progress, and marks what is tainted',
   async (mode) => {
     const { chat, heard } = await setUpBrowsing();
-    const mcp = () => createMcpServer(chat, { trustedHost: true });
+    const mcp = () => createMcpServer(chat, { trustedHost: true, logError: console.error });
     const server = createServer((request, response) =>
       answerMcpRequest(mcp, request, response, console.error),
     );

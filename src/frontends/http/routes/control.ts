@@ -3,12 +3,13 @@ import { idParameter, json, jsonBody, operation } from '../operation.js';
 
 const responses = { 200: json('Delegation', 'The delegation as it stands.') };
 
+const cancelBody = jsonBody('CancelRequest');
 const cancel = operation({
   method: 'post',
   path: '/v1/delegations/{id}/cancel',
   operationId: 'cancel',
   summary: 'Stop a delegation and its descendants',
-  request: { params: idParameter },
+  request: { params: idParameter, body: cancelBody.documented },
   responses,
   errors: [404],
 });
@@ -25,9 +26,11 @@ const steer = operation({
 });
 
 export function addControl(api: Api): void {
-  api.openapi(cancel, async (context) =>
-    context.json(await context.var.chat.cancel(context.req.param('id'))),
-  );
+  api.openapi(cancel, async (context) => {
+    // The body has no fields. It is read so that an unknown field is an error, as on every other route.
+    await cancelBody.read(context);
+    return context.json(await context.var.chat.cancel(context.req.param('id')));
+  });
 
   api.openapi(steer, async (context) => {
     const { message, ...options } = await steerBody.read(context);

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { z } from 'zod';
+import { isCursor } from '../../../client/watch.js';
 import { DelegateError } from '../../../core/errors.js';
 import { isFinished } from '../../../core/fold/delegation.js';
 import type { Api, ApiContext } from '../admit.js';
@@ -24,7 +25,14 @@ const route = operation({
         .describe('Whether a stream also previews what the model writes.'),
     }),
     headers: z.object({
-      'Last-Event-ID': z.string().optional().describe('A stream resumes after the event with this id.'),
+      'Last-Event-ID': z
+        .string()
+        .refine(
+          (id) => id === '' || isCursor(id),
+          'is not the id of an event. Send it unchanged, or leave the header out',
+        )
+        .optional()
+        .describe('A stream resumes after the event with this id.'),
     }),
   },
   responses: {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { createDelegateTool } from '../../tool/delegate-tool.js';
+import { createDelegateTool, type ServerCallOptions } from '../../tool/delegate-tool.js';
 import type { ToolOptions } from '../../tool/types.js';
 import type { Api } from '../admit.js';
 import { json, jsonBody, numeric, operation } from '../operation.js';
@@ -44,6 +44,11 @@ export function addTool(api: Api): void {
     const { arguments: args, toolCallId, ...options } = await body.read(context);
     requireWebhook(settings.webhooks, scope.tenantId, options);
     const tool = await createDelegateTool(chat, options as ToolOptions);
-    return context.json(await tool.call(args, { toolCallId: toolCallId ?? undefined, signal }));
+    const callOptions: ServerCallOptions = {
+      toolCallId: toolCallId ?? undefined,
+      signal,
+      logError: settings.onError,
+    };
+    return context.json(await tool.call(args, callOptions));
   });
 }
