@@ -6,7 +6,7 @@ import { approvalPrompt } from './output/requests.js';
 import { note } from './output/terminal.js';
 import { prompt } from './prompt.js';
 
-/** Who answers, for the audit. A container's user may have no name. */
+/** The name that is recorded with an answer. A container's user may have no name. */
 export function userName(): string | undefined {
   try {
     return userInfo().username;
@@ -15,7 +15,7 @@ export function userName(): string | undefined {
   }
 }
 
-/** Asks until the person has settled a request of the delegation `id`. False if the prompt ended with no answer. */
+/** Prompts until the person has answered a request of the delegation `id`. Returns false if the prompt ended first. */
 export async function ask(
   chat: Chat,
   id: string,
@@ -36,7 +36,7 @@ export async function ask(
   }
 }
 
-/** Gives nothing for a line that decides nothing. There is no default, so a stray Enter is harmless. */
+/** Returns `undefined` if the line is not an answer. There is no default, so an accidental Enter is harmless. */
 function settle(chat: Chat, id: string, request: OpenRequest, line: string): Promise<Delegation> | undefined {
   const options = { by: userName() };
   const { kind, request_id } = request;

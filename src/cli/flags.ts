@@ -86,7 +86,7 @@ export function repeated(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
-/** An unset shell variable must not quietly stand for the default. */
+/** Rejects an empty value, so that an unset shell variable does not silently select the default. */
 export function filled(value: string): string {
   if (value.trim() === '') throw new InvalidArgumentError('It is empty.');
   return value;

@@ -12,7 +12,7 @@ const MOST_SHOWN = 10;
 const LONG_IN_QUEUE_MS = 10_000;
 const NO_WORKER =
   'No worker has taken it yet. Is `delegate worker` running, on this namespace and task queue?';
-const NO_SERVER = 'Temporal is not answering. The delegation is kept, and goes on when it is back.';
+const NO_SERVER = 'Temporal is not answering. The delegation is safe, and continues when Temporal is back.';
 
 /** `chat.wait`, with progress on standard error. The end comes from the wait, so a slow refresh never delays it. */
 export async function follow(chat: Chat, ids: string[], options: WaitOptions): Promise<Delegation[]> {

@@ -1,4 +1,4 @@
-/** From a configuration to a running HTTP API. This file loads the server, so commands import it lazily. */
+/** Starts the HTTP API from a configuration. This file loads the server, so commands import it lazily. */
 import type { ConnectOptions } from '../client/types.js';
 import { DelegateError } from '../core/errors.js';
 import { type HttpApi, serveHttpApi } from '../frontends/http/server.js';
@@ -8,7 +8,7 @@ import { note } from './output/terminal.js';
 
 export type StartHttpApi = (connection: ConnectOptions, host: string, port: number) => Promise<HttpApi>;
 
-/** Checks the configuration before anything is started. `ownKeys` count beside those that it has. */
+/** Checks the configuration before anything is started. `ownKeys` are accepted in addition to the configured keys. */
 export async function prepareHttpApi(
   file: string | undefined,
   ownKeys: ApiKey[] = [],

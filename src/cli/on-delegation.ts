@@ -9,7 +9,10 @@ interface Operation<Value> {
   format: (value: Value) => string;
 }
 
-/** The shape of every command that takes one ID: connect, resolve a prefix, act, print, link. */
+/**
+ * Runs a command that takes one ID. It connects, resolves an ID prefix, runs the operation, and prints the result
+ * with a link.
+ */
 export async function onDelegation<Value>(
   idOrPrefix: string,
   flags: ChatFlags,

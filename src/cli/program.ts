@@ -29,7 +29,7 @@ import { VERSION } from './version.js';
 const COMMANDS: Record<string, ((program: Command) => void)[]> = {
   'Start here:': [addDemo, addInit, addRun],
   'Follow and control delegations:': [addList, addGet, addWait, addWatch, addSteer, addCancel],
-  'Settle what a delegation asks:': [addApprove, addDeny, addAnswer],
+  'Answer a delegation’s requests:': [addApprove, addDeny, addAnswer],
   'Get the work back:': [addDiff, addApply, addCollect],
   'Audit:': [addRecord, addEvents, addTranscript],
   'Serve and operate:': [addDev, addWorker, addServe, addMcp, addAgents, addDoctor, addAdmin],

@@ -5,7 +5,7 @@ const CTRL_C = 0x03;
 /** A prompt appears only once the keyboard has been still for this long. */
 const QUIET_MS = 750;
 
-/** Input that is piped in was written before any question was seen, so it never counts as a person. */
+/** Piped input was written before any question was shown, so it never counts as a person's answer. */
 export function canPrompt(): boolean {
   return process.stdin.isTTY && process.stdin.readable && process.stderr.isTTY;
 }

@@ -10,7 +10,7 @@ export const ID_HELP = "a delegation's ID, or a prefix that is unique in this ch
 
 const digitsOf = (text: string): string => text.trim().replaceAll('-', '').toLowerCase();
 
-/** The ID that a prefix stands for. Any other text is returned as it is, for the library to take or to explain. */
+/** Expands an ID prefix. Any other text is returned unchanged, and the library accepts it or reports the error. */
 export async function resolveId(chat: Chat, text: string): Promise<string> {
   const prefix = digitsOf(text);
   if (!/^[0-9a-f]+$/.test(prefix) || prefix.length >= UUID_DIGITS) return text;
@@ -27,7 +27,10 @@ export async function resolveId(chat: Chat, text: string): Promise<string> {
   return matches[0]?.delegation_id ?? text;
 }
 
-/** Every row of the chat, each once. It fails rather than answer from a part of them. */
+/**
+ * Lists every row of the chat once. It throws if there are too many, because a partial list could hide a second
+ * match.
+ */
 async function allRows(chat: Chat): Promise<ListRow[]> {
   const rows = new Map<string, ListRow>();
   let cursor: string | null = null;

@@ -1,4 +1,4 @@
-/** From a command's flags to a connection. This file loads the Temporal client, so commands import it lazily. */
+/** Opens a connection from a command's flags. This file loads the Temporal client, so commands import it lazily. */
 import { existsSync } from 'node:fs';
 import { temporalIsConfigured, temporalSettings, variable } from '../client/temporal.js';
 import type { TemporalOptions } from '../client/types.js';
@@ -20,7 +20,10 @@ import { uiLinks } from './output/ui-links.js';
 export interface Needs {
   /** Where no Temporal is configured, start or reuse this folder's `dev`. */
   worker?: boolean;
-  /** The command moves files, so it must know the workers' store. With `named`, the default folder will not do. */
+  /**
+   * The command reads or writes files, so it must know the workers' store. With `named`, the default folder is not
+   * used.
+   */
   store?: boolean | 'named';
 }
 
@@ -40,7 +43,7 @@ export interface ChatSession extends Session {
   chat: Chat;
 }
 
-/** The server, and the configuration's `dataConverter` to speak to it with. */
+/** Finds the server, and loads the configuration's `dataConverter`. */
 export async function findTarget(flags: TemporalFlags & ConfigFlag, needs: Needs = {}): Promise<Target> {
   const target = await findServer(flags, needs);
   return {

@@ -17,7 +17,7 @@ export interface LiveOptions {
   flags: ChatFlags;
   signal: AbortSignal;
   after?: string | undefined;
-  /** Writes a line that stays. */
+  /** Writes a permanent line, as opposed to a progress line that is redrawn. */
   write: (text: string, style?: Style) => void;
   /** Whether to ask at the terminal, if there is one. */
   attended?: boolean | undefined;
@@ -25,7 +25,7 @@ export interface LiveOptions {
 
 const REMARK_CHARS = 300;
 
-/** Shows a delegation's events, text and progress until it ends or the signal fires. Returns it as it then stands. */
+/** Shows a delegation's events, text and progress until it ends or the signal fires. Returns its state at that time. */
 export async function showLive(chat: Chat, id: string, options: LiveOptions): Promise<Delegation> {
   const { after, signal } = options;
   const display = new LiveDisplay(chat, id, options);
@@ -40,7 +40,7 @@ export async function showLive(chat: Chat, id: string, options: LiveOptions): Pr
 class LiveDisplay {
   private readonly view = new ProgressView();
   private readonly stopProgress: () => void;
-  /** Output takes turns with the prompts, so that nothing is written over a request while a person reads it. */
+  /** Output is queued behind prompts, so that nothing is written over a request while a person reads it. */
   private readonly inTurn = pLimit(1);
   /** By request ID: what ends its prompt when somebody else answers. */
   private readonly prompts = new Map<unknown, AbortController>();

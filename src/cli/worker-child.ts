@@ -4,9 +4,9 @@ import type { Config } from '../worker/index.js';
 import { createWorker } from '../worker/index.js';
 import type { ChildOptions, ChildReport } from './worker-process.js';
 
-/** The whole life of a process that `startWorkerProcess` has started. */
+/** The main function of a process that `startWorkerProcess` has started. */
 export async function serveParent(config?: Config): Promise<void> {
-  // The parent's server has gone with it, so there is no one to hand calls on to.
+  // If the parent dies, its Temporal server dies too, so a graceful shutdown would achieve nothing.
   const abandon = (): boolean => process.kill(process.pid, 'SIGKILL');
   if (!process.connected) abandon();
   process.on('disconnect', abandon);

@@ -21,7 +21,7 @@ export interface WorkerProcess {
 
 const STOP_TIMEOUT_MS = 60_000;
 
-/** Resolves once the worker polls. It ends with this process at the latest. */
+/** Resolves once the worker is polling. The worker never outlives this process. */
 export async function startWorkerProcess(
   entry: URL,
   options: ChildOptions,

@@ -34,7 +34,10 @@ interface ExportLine extends Pick<
   transcript?: Message[];
 }
 
-/** Those with these IDs, or with none all that match, and the descendants of either: each once. */
+/**
+ * Yields the delegations with these IDs, or all that match the filter if there are no IDs, and their descendants.
+ * Each comes once.
+ */
 export async function* adminExport(
   host: Host,
   ids: string[],

@@ -59,7 +59,8 @@ async function mostRecent(
   for await (const found of search(client, filter, { after, pageSize: limit + 1 })) {
     for (const one of found) rows.set(one.located.row.delegation_id, one);
     sorted = [...rows.values()].sort((a, b) => comparePlaces(a.place, b.place));
-    // The index orders rows of one instant in its own way, so a page cannot end until it is past that instant.
+    // The index orders rows with equal times differently from us, so keep reading until all rows with the last row's
+    // time are in.
     if (sorted.length > limit && sorted.at(-1)?.place.time !== sorted[limit - 1]?.place.time) break;
   }
   const last = sorted.length > limit ? sorted[limit - 1] : undefined;

@@ -32,7 +32,7 @@ export interface Found {
   located: Located;
   scope: Scope;
   parent_id: string | null;
-  /** In the list that it came from. */
+  /** Its position in the list that it came from. */
   place: Place;
 }
 
@@ -43,7 +43,7 @@ const LATEST_TIME_MS = Date.UTC(2262, 0);
 /** Each may hold a whole history in memory. */
 export const JOURNALS_AT_ONCE = 8;
 
-/** By the bare UUID, in whatever scope. */
+/** Finds a delegation by its UUID alone, in any scope. */
 export async function lookUp(host: Host, sent: string, filter: AdminFilter): Promise<Found> {
   const { client } = host;
   const id = readDelegationId(sent);
@@ -56,8 +56,8 @@ export async function lookUp(host: Host, sent: string, filter: AdminFilter): Pro
 }
 
 /**
- * Pages of what matches, each row checked against the workflow itself, since the index lags. One that
- * ends during the search may come twice.
+ * Yields pages of matching delegations. The index lags, so each row is checked against the workflow itself. A
+ * delegation that ends during the search may come twice.
  */
 export async function* search(
   client: Client,
@@ -90,7 +90,7 @@ export async function* searchArchive(
 ): AsyncGenerator<Found> {
   for await (const located of archivedDelegations(host, { ...filter, except })) {
     const found = toFound(located, located.archived.journal.request);
-    // While Temporal has it, that is the truth: a reset may have changed it since it was archived.
+    // If Temporal still has the workflow, skip the archived copy, because a reset may have changed the workflow since.
     if (matches(found, filter) && !(await locate(host.client, located.row.delegation_id))) yield found;
   }
 }

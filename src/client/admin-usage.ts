@@ -20,7 +20,7 @@ const timeSchema = z
   })
   .transform((time) => new Date(time));
 
-/** Unknown keys are errors: a misspelt `tenantId` would bill one tenant for all. */
+/** Unknown keys are errors. Otherwise a misspelt `tenantId` would bill one tenant for the usage of all. */
 const optionsSchema = z
   .strictObject({
     tenantId: z.string().optional(),

@@ -1,4 +1,4 @@
-/** The operator's view: every scope of a namespace. Nothing here is reachable from a host's `Chat`. */
+/** The operator's operations, which reach every scope of a namespace. A host's `Chat` cannot call any of them. */
 import pLimit from 'p-limit';
 import { toTranscript } from '../core/fold/transcript.js';
 import type { Delegation } from '../core/public-data.js';

@@ -7,7 +7,7 @@ import { storeOf } from '../store/owned-store.js';
 import type { Caller } from './caller.js';
 import { type Inheritance, inherit } from './inherit.js';
 
-export interface Application {
+export interface AdmissionInput {
   ask: Ask;
   continues: string | undefined;
   workspace: string | undefined;
@@ -30,17 +30,18 @@ export async function callerRoster(
 }
 
 /**
- * What the host can settle before the start. Files go last, so that a refusal uploads nothing. A plain call
- * needs no roster and costs no extra round trip: the worker, which has the last word anyway, checks it.
+ * Runs the checks that the host can make before the start. Files are uploaded last, so that a refused call uploads
+ * nothing. A call with no files and no schema skips the roster to save a round trip, because the worker checks every
+ * call anyway.
  */
-export async function admit(caller: Caller, application: Application): Promise<Admission> {
-  // A refusal is final, so it never rests on a roster that a deploy may just have replaced.
-  const admission = await check(caller, application, 'recent');
-  return admission.refused ? check(caller, application, 'fresh') : admission;
+export async function admit(caller: Caller, input: AdmissionInput): Promise<Admission> {
+  // A refusal is final, so it is confirmed with a fresh roster, in case a deploy has just replaced the cached one.
+  const admission = await check(caller, input, 'recent');
+  return admission.refused ? check(caller, input, 'fresh') : admission;
 }
 
-async function check(caller: Caller, application: Application, age: 'fresh' | 'recent'): Promise<Admission> {
-  const { ask, continues, workspace, againstRoster } = application;
+async function check(caller: Caller, input: AdmissionInput, age: 'fresh' | 'recent'): Promise<Admission> {
+  const { ask, continues, workspace, againstRoster } = input;
   const share =
     ask.share_in && workspace !== undefined ? { root: workspace, paths: ask.share_in } : undefined;
   const roster = (share ?? ask.result_schema ?? againstRoster) ? await callerRoster(caller, age) : undefined;

@@ -34,7 +34,7 @@ export async function answerRequest(caller: Caller, id: string, answer: Answer):
   if (typeof request_id !== 'string') {
     throw new DelegateError(
       'invalid_argument',
-      'The request’s ID must be a string. The delegation’s requests list it.',
+      'The request’s ID must be a string. Take it from the delegation’s `requests`.',
     );
   }
   const { execution, archived } = await find(caller, id, 'act');
@@ -42,12 +42,12 @@ export async function answerRequest(caller: Caller, id: string, answer: Answer):
   if (archived) {
     throw new DelegateError(
       'already_finished',
-      `Delegation ${workflowId} has finished, and its requests with it.`,
+      `Delegation ${workflowId} has finished, so its requests can no longer be answered.`,
     );
   }
   const known = await readAsked(client, workflowId, request_id);
   if (!known) {
-    const message = `Delegation ${workflowId} has no request ${quote(request_id)}. Its requests list the open ones.`;
+    const message = `Delegation ${workflowId} has no request ${quote(request_id)}. Get the delegation to see its open requests.`;
     throw new DelegateError('not_found', message);
   }
   const { request } = known.requested;
@@ -64,7 +64,7 @@ export async function answerRequest(caller: Caller, id: string, answer: Answer):
   const signal: AnswerSignal = { ...answer, at: new Date().toISOString() };
   const inTime = isAnswerable(request, Date.parse(signal.at));
   const line = known.answer ? [] : await readUpwards(client, asker);
-  // With no worker up, the asker has not heard of a cancel above it, and would run the call before it did.
+  // With no worker up, the asker has not yet seen an ancestor's cancel, and would run an approved call before it did.
   const isOpen = inTime && !known.answer && !line.some(isEnding);
   const first =
     isOpen && (await send(client, asker, signal))
@@ -74,11 +74,11 @@ export async function answerRequest(caller: Caller, id: string, answer: Answer):
     const how = ENDED_AS[first?.outcome ?? (inTime ? 'withdrawn' : 'expired')];
     throw new DelegateError(
       'already_finished',
-      `Request ${request_id} ${how}. Get the delegation to see how it stands.`,
+      `Request ${request_id} ${how}. Get the delegation to see its current state.`,
     );
   }
 
-  // A worker relays the answer too, but until one is up the ancestors would go on listing the request.
+  // A worker also relays the answer to the ancestors, but until one is up they would still list the request as open.
   for (const { delegation_id } of line.slice(1)) await send(client, delegation_id, first);
   return readDelegation(client, await find(caller, workflowId, 'act'));
 }

@@ -1,4 +1,6 @@
-/** What a host passes in, checked at the edge. A mistake here is the host's, so it throws and stores nothing. */
+/**
+ * Schemas for the arguments that a host passes. A mistake in them is the host's, so it throws and nothing is stored.
+ */
 import { z } from 'zod';
 import { DelegateError, TooLargeError } from '../core/errors.js';
 import { DAY_SECONDS, KIB, METADATA_BYTES, STEER_BYTES } from '../core/limits/limits.js';
@@ -34,7 +36,7 @@ const attendedSchema = z.union(
   { error: `expected true, false or { timeoutSeconds } of at most ${30 * DAY_SECONDS} (30 days)` },
 );
 
-/** Unknown keys are errors: a misspelt `tainted` would pass for a clean turn. */
+/** Unknown keys are errors. Otherwise a misspelt `tainted` would start an untainted delegation. */
 export const delegateOptionsSchema = z.strictObject({
   toolCallId: optionalId,
   turnId: optionalId,
@@ -106,7 +108,7 @@ export function parseDelegateOptions(options: unknown): HostOptions {
   if (parsed.deliverAll && parsed.notify === undefined) {
     throw new DelegateError(
       'invalid_argument',
-      'deliverAll needs notify, which names who takes the deliveries.',
+      'deliverAll needs notify, which names the subscriber that receives the deliveries.',
     );
   }
   if (jsonBytes(parsed.metadata) > METADATA_BYTES) {

@@ -36,21 +36,27 @@ export function hasChat({ scope }: Caller): boolean {
   return (scope.chatId ?? '').trim() !== '';
 }
 
-/** Without a chat there is nothing to scope by, and falling back on anything wider would leak. */
+/** Throws if the scope has no chat. Falling back to a wider scope would expose other chats' delegations. */
 export function requireChat(caller: Caller): string {
   if (hasChat(caller)) return caller.scope.chatId ?? '';
-  throw new DelegateError('no_chat', 'This needs a chat, and the scope has none. Pass a chatId to scope().');
+  throw new DelegateError(
+    'no_chat',
+    'This operation needs a chat, and the scope has none. Pass a chatId to scope().',
+  );
 }
 
 export const ARCHIVE_NEEDS_STORE =
   'The workers keep an archive, and this host has no store to reach it. Pass `store` to connect(), or set DELEGATE_STORE.';
 
-/** Whether the workers write to the archive now. What they once wrote is read in any case. */
+/** Whether the workers currently write to the archive. Anything already in the archive is read either way. */
 export async function isArchiving({ rosters }: Host): Promise<boolean> {
   return (await rosters.recent())?.archive === true;
 }
 
-/** A sentence to add to a miss, if the delegation may be in an archive that this host cannot read. */
+/**
+ * Returns a sentence to add to a `not_found` error if the delegation may be in an archive that this host cannot
+ * read.
+ */
 export async function archiveAdvice(host: Host): Promise<string> {
   const isUnread = !host.hasStore && (await isArchiving(host).catch(() => false));
   return isUnread ? ` ${ARCHIVE_NEEDS_STORE}` : '';

@@ -12,7 +12,7 @@ import type {
   WaitOptions,
 } from './types.js';
 
-/** A miss, which also tells whether its suggestions show a task that a tainted host wrote. */
+/** A `not_found` error that also says whether its suggestions show a task that a tainted host wrote. */
 export class NotFoundError extends DelegateError {
   constructor(
     message: string,
@@ -34,7 +34,7 @@ export interface StartChecks {
   idempotency?: { key: string; fingerprint: string };
 }
 
-/** What the `delegate` tool needs of a chat. It has no way to approve, so no model has. */
+/** The operations that the `delegate` tool uses. `approve` is left out on purpose, so that no model can approve. */
 export interface ChatAccess {
   /** The roster cut down to the agents that this caller may use; `undefined` when none was ever published. */
   roster: () => Promise<Roster | undefined>;

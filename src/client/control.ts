@@ -37,7 +37,8 @@ export async function steer(caller: Caller, id: string, message: SteerMessage): 
     await client.workflow.getHandle(workflowId).signal(STEER_SIGNAL, message);
     return true;
   };
-  // The read is part of the steer's turn, so that a flood does not read a large history many times at once.
+  // The read waits in the same queue as the steer, so that many steers at once do not each read a large history
+  // concurrently.
   const send = async () => (await unlessMissing(rpc(client, signal))) && readDelegation(client, located);
   const accepted = !isFinished(located.row) && (await ifRoomForSteer(client, workflowId, message, send));
   if (accepted) return accepted;

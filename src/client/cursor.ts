@@ -4,7 +4,10 @@ import { parseJson } from '../core/text/json.js';
 import { toIsoTime } from '../history/events.js';
 import type { Located } from './located.js';
 
-/** A place in a list. A cursor is one, and not Temporal's page token, so that merged rows displace none. */
+/**
+ * A position in a list. Cursors hold this instead of Temporal's page token, so that rows merged in from memory push
+ * no row off a page.
+ */
 export interface Place {
   open: boolean;
   time: number;
@@ -22,7 +25,7 @@ export function comparePlaces(a: Place, b: Place): number {
   return Number(b.open) - Number(a.open) || b.time - a.time || Number(a.id > b.id) - Number(a.id < b.id);
 }
 
-/** A filter for all that lies after a place, and a millisecond more, since stores round times. */
+/** Returns a filter for the rows after a position. It includes one extra millisecond, because databases round times. */
 export function filterAfter({ open, time }: Place): string {
   const limit = toIsoTime(time + 1000);
   return open
@@ -39,7 +42,7 @@ export function fromCursor(cursor: string): Place {
   if (!parsed.success) {
     throw new DelegateError(
       'invalid_argument',
-      'That is no cursor. Pass next_cursor as it came, or leave it out.',
+      'The cursor is not valid. Pass next_cursor unchanged, or leave it out.',
     );
   }
   const [open, time, id] = parsed.data;

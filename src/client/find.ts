@@ -7,12 +7,18 @@ import { listChat } from './list.js';
 import { locate, type Located } from './located.js';
 import { suggestIds } from './suggest-ids.js';
 
-/** Reading takes the tenant, the calling agent and the exact UUID. Acting takes the origin chat too. */
+/**
+ * To read a delegation, a caller needs its tenant, calling agent and exact UUID. To act on it, the caller also needs
+ * its chat.
+ */
 export type Reach = 'read' | 'act';
 
 const LOOK_BACK_ROWS = 200;
 
-/** The delegation that an ID names, if it is in the caller's reach. Every kind of miss looks the same. */
+/**
+ * Finds a delegation that the caller may access. One that does not exist and one in another scope give the same
+ * error.
+ */
 export async function find(caller: Caller, sent: unknown, reach: Reach): Promise<Located> {
   if (typeof sent !== 'string') {
     throw new DelegateError('invalid_argument', 'The delegation’s ID must be a string. Use list to find it.');
@@ -36,7 +42,7 @@ async function inArchive(caller: Caller, id: string): Promise<Located | undefine
 }
 
 async function notFound(caller: Caller, sent: string): Promise<NotFoundError> {
-  // The miss is the answer. Suggestions are a courtesy, which a rate limit on lists must not turn into an outage.
+  // Suggestions are optional. If the list fails, for example on a rate limit, the error must still be `not_found`.
   const listed = hasChat(caller)
     ? await listChat(caller, { limit: LOOK_BACK_ROWS }).catch(() => undefined)
     : undefined;

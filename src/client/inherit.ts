@@ -35,7 +35,10 @@ export async function inherit(
   const located = await find(caller, id, 'act');
   const { delegation_id } = located.row;
   if (skipped.includes(delegation_id)) {
-    return { error_code: 'malformed_call', error: `Delegation ${delegation_id} never ran. Start anew.` };
+    return {
+      error_code: 'malformed_call',
+      error: `Delegation ${delegation_id} never ran. Start a new delegation.`,
+    };
   }
   if (!isFinished(located.row)) {
     const error = `Delegation ${delegation_id} has not finished, so it cannot be continued. Steer it, or wait for it.`;
@@ -48,14 +51,14 @@ export async function inherit(
   const agent = agentOf(journal)?.name;
   if (nameKey(agent ?? journal.request.target_agent_id) !== nameKey(target)) {
     const owner = agent === undefined ? 'another agent' : `the agent ${quote(agent)}`;
-    const error = `Delegation ${delegation_id} belongs to ${owner}, and only the same agent can continue it. Name that agent, or start anew.`;
+    const error = `Delegation ${delegation_id} belongs to ${owner}, and only the same agent can continue it. Name that agent, or start a new delegation.`;
     return { error_code: 'malformed_call', error };
   }
 
   const { messages, context } = passedOn(journal);
   const json = JSON.stringify(messages);
   if (byteLength(json) > INHERITED_BYTES) {
-    const error = `The transcript is over the limit of ${INHERITED_BYTES} bytes. Start anew, with its result as context.`;
+    const error = `The transcript is over the limit of ${INHERITED_BYTES} bytes. Start a new delegation, with this one's result as its context.`;
     return { error_code: 'limit_exceeded', error };
   }
   const chunks = Array.from({ length: Math.ceil(json.length / CHUNK_CHARS) }, (_, index) =>
@@ -70,7 +73,7 @@ export async function inherit(
   };
 }
 
-/** The delegation that this one was to continue, if it ended before it had that one's transcript. */
+/** If this delegation ended before it received its predecessor's transcript, returns the ID of that predecessor. */
 function skippedPredecessor({ request, inherited }: Journal): string | undefined {
   return inherited ? undefined : (request.continues?.delegation_id ?? request.meant_to_continue);
 }

@@ -12,7 +12,7 @@ interface Feed {
   workflowId: string;
   owner: PollOwner;
   follower: JournalFollower;
-  /** Each reader's way to be woken. */
+  /** A function for each reader, which wakes it. */
   readers: Set<() => void>;
   stopped: AbortController;
   failure?: { error: unknown };
@@ -20,7 +20,7 @@ interface Feed {
 
 /** The pause before each short poll, and before another try after an error. */
 const PAUSE_MS = 500;
-/** How long Temporal may be away before the readers are told. */
+/** How long Temporal may be unreachable before the readers get an error. */
 const OUTAGE_MS = 120_000;
 
 /**
@@ -28,7 +28,7 @@ const OUTAGE_MS = 120_000;
  * One for which the budget or the server has no poll left is checked by short polls instead.
  */
 export class JournalFeeds {
-  /** For reading previews, which must not use up the turns of the durable events. */
+  /** Previews have their own rate limit, so that they cannot delay the durable events. */
   readonly previewPolls = new ShortPolls();
   private readonly feeds = new Map<string, Feed>();
   private readonly shortPolls = new ShortPolls();
@@ -109,7 +109,7 @@ export class JournalFeeds {
         failingSince = undefined;
         wakeReaders(feed);
       } catch (error) {
-        // A limit only delays the readers, so it is no outage.
+        // A rate limit only delays the readers, so it does not count as an outage.
         failingSince = isLimitError(error) ? undefined : (failingSince ?? performance.now());
         const lasted = failingSince === undefined ? 0 : performance.now() - failingSince;
         if (!(error instanceof DelegateError && error.retryable) || lasted > OUTAGE_MS) throw error;

@@ -15,7 +15,7 @@ export interface ListQuery {
   status?: Status | 'unfinished';
 }
 
-/** Wide enough to hold each status, which is then decided row by row. */
+/** Each filter matches at least all delegations with that status. The exact status is then checked for each row. */
 export const STATUS_FILTERS: Record<Status | 'unfinished', string> = {
   unfinished: `ExecutionStatus = 'Running'`,
   queued: `ExecutionStatus = 'Running' AND ${SEARCH_ATTRIBUTES.target} IS NULL`,
@@ -44,7 +44,7 @@ export async function listChat(caller: Caller, query: ListQuery): Promise<{ page
     if (more && indexed.length <= limit) continue;
     const partial = more || status !== undefined || after !== undefined;
     const candidates = [...indexed, ...(await unlisted(caller, indexed, partial))];
-    // Past the last row that the index gave, there may be rows that we have not seen.
+    // Drop rows that sort after the index's last row, because the next page may have rows that come before them.
     const frontier = more ? found.at(-1) : undefined;
     rows = arrange(candidates, query).filter((row) => !frontier || compare(row, frontier) <= 0);
     rows = await withoutDeleted(caller, rows, new Set(indexed));
@@ -53,7 +53,7 @@ export async function listChat(caller: Caller, query: ListQuery): Promise<{ page
 
   const page = rows.slice(0, limit);
   const last = rows.length > limit ? page.at(-1) : undefined;
-  // A refusal that no worker has closed yet is listed among the open, and is finished all the same.
+  // A refused delegation stays open until a worker closes it, but it must sort among the finished ones.
   page.sort((a, b) => Number(isFinished(a.row)) - Number(isFinished(b.row)));
   return { page, next: last && placeOf(last) };
 }
@@ -94,7 +94,7 @@ async function unlisted(caller: Caller, indexed: Located[], partial: boolean): P
   return current.filter((located) => located !== undefined);
 }
 
-/** A row that only this client's memory holds may be of a delegation that another process has erased. */
+/** Drops rows that only this client's memory holds, if another process has since erased their delegations. */
 async function withoutDeleted(caller: Caller, rows: Located[], indexed: Set<Located>): Promise<Located[]> {
   const { client, recentRows } = caller;
   const exists = await pLimit(16).map(rows, async (row) => {
@@ -106,7 +106,7 @@ async function withoutDeleted(caller: Caller, rows: Located[], indexed: Set<Loca
   return rows.filter((_, index) => exists[index]);
 }
 
-/** In order, each ID once (a reset leaves two runs), and only what the query asks for. */
+/** Sorts and filters the rows, and keeps one for each ID, because a reset leaves two runs. */
 function arrange(candidates: Located[], { after, status }: ListQuery): Located[] {
   const seen = new Set(after ? [after.id] : []);
   return candidates.sort(compare).filter((located) => {

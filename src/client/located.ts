@@ -14,18 +14,20 @@ type ExecutionInfo = temporal.api.workflow.v1.IWorkflowExecutionInfo;
 type Description = temporal.api.workflowservice.v1.IDescribeWorkflowExecutionResponse;
 export type PendingActivity = temporal.api.workflow.v1.IPendingActivityInfo;
 
-/** A delegation as Temporal's own bookkeeping has it: all that is known without reading its history. */
+/** What is known about a delegation from Temporal's metadata, without reading its history. */
 export interface Located {
   execution: Execution;
   memo: Memo;
   row: ListRow;
-  /** Of the workflow. A refusal reads `failed` at once, yet stays open until a worker closes it. */
+  /**
+   * Whether the workflow is open. A refused delegation is `failed` at once, but stays open until a worker closes it.
+   */
   open: boolean;
-  /** When it closed, or while open when it started, in microseconds: what lists are sorted by. */
+  /** The close time, or the start time while it is open, in microseconds. Lists are sorted by it. */
   time: number;
   nested: boolean;
   activities: PendingActivity[];
-  /** Whether this run began with an operator's reset. Only `locate` tells. */
+  /** Whether this run began with an operator's reset. Only `locate` sets it. */
   wasReset?: boolean;
   /** Set when Temporal no longer has the workflow, and all of this came from the archive. */
   archived?: Archived;
@@ -36,7 +38,10 @@ export async function describe(client: Client, workflowId: string): Promise<Desc
   return unlessMissing(rpc(client, () => client.workflowService.describeWorkflowExecution(request)));
 }
 
-/** A push to the host is no part of the work. It stays pending while no host listens, and while its handler runs. */
+/**
+ * Leaves out the activity that pushes a request to the host. That one stays pending while no host listens, and is
+ * not the agent's work.
+ */
 export function workInFlight(description: Description | undefined): PendingActivity[] {
   return (description?.pendingActivities ?? []).filter(
     ({ activityType }) => activityType?.name !== PUSH_REQUEST,
@@ -53,7 +58,7 @@ export async function locate(client: Client, id: string): Promise<Located | unde
 }
 
 export async function fromInfo(client: Client, info: ExecutionInfo): Promise<Located | undefined> {
-  // The type goes first: another workflow's memo may be under a codec that we do not have.
+  // Check the type first, because another workflow's memo may be encoded with a codec that we do not have.
   const payload = info.type?.name === DELEGATION_WORKFLOW ? info.memo?.fields?.[MEMO_KEY] : undefined;
   const workflowId = info.execution?.workflowId ?? '';
   const memo = payload && (await decode<Memo | null>(client, workflowId, [payload]));

@@ -58,7 +58,9 @@ export function openHost(options: ConnectOptions): OpenHost {
   };
 }
 
-/** A client tells its address and headers, but not its certificates or key: those come from the environment. */
+/**
+ * A client exposes its address and headers, but not its certificates or API key, so those come from the environment.
+ */
 function settingsLike(
   { connection, options: { namespace, dataConverter } }: Client,
   taskQueue: string,
@@ -70,7 +72,7 @@ function settingsLike(
     const advice = 'Set TEMPORAL_API_KEY or the TEMPORAL_TLS* variables to what the client uses.';
     throw new DelegateError(
       'not_configured',
-      `onResult cannot take TLS settings from your client. ${advice}`,
+      `onResult and onRequest cannot take TLS settings from your client. ${advice}`,
     );
   }
   const headers = Object.entries(metadata ?? {}).filter(

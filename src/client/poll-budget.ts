@@ -8,9 +8,10 @@ const POLLS = 240;
 const PAUSE_MS = 10_000;
 
 /**
- * The long polls that one host may hold. A chat gets another only while it holds fewer than are still free,
- * and a tenant while it holds fewer than three times that. So a chat can take half and a tenant three
- * quarters, and some are left for a newcomer. Shares even out, because each poll is asked for anew.
+ * Limits the long polls of one host. A chat gets another only while it holds fewer than are still free, and a tenant
+ * only while it holds fewer than three times that. So a chat can hold half and a tenant three quarters, and some are
+ * always left for others. The shares even out over time, because each poll has to be requested again when it
+ * returns.
  */
 export class PollBudget {
   private readonly held = new Map<string, number>();
@@ -18,7 +19,10 @@ export class PollBudget {
 
   constructor(private free = POLLS) {}
 
-  /** Starts `poll` if the owner may hold another. Otherwise it gives `undefined`: ask without blocking instead. */
+  /**
+   * Starts `poll` if the owner may hold another. Otherwise it returns `undefined`, and the caller should use a short
+   * poll.
+   */
   tryPoll<Result>(owner: PollOwner, poll: () => Promise<Result>): Promise<Result> | undefined {
     const [chat, tenant] = [this.held.get(owner.chat) ?? 0, this.held.get(owner.tenant) ?? 0];
     if (chat >= this.free || tenant >= 3 * this.free || performance.now() < this.pausedUntil) {

@@ -10,7 +10,7 @@ import { watchJournal } from './watch.js';
 
 const TEXT_CHARS = 200;
 
-/** A report for each event that is worth one, and for each piece of text. */
+/** Yields a report for each event that has a line to show, and for each piece of text. */
 export async function* reportProgress(
   caller: Caller,
   id: string,
@@ -18,7 +18,7 @@ export async function* reportProgress(
 ): AsyncGenerator<ProgressReport, void> {
   for await (const { event, journal } of watchJournal(caller, id, { text: true, signal })) {
     const message = event.type === 'subagent_text' ? textLine(event) : eventLine(event);
-    // A preview says so itself, because it can be ahead of the journal.
+    // A preview has its own `first_party`, because it can be ahead of the journal.
     const first_party = event.first_party !== false && isTreeFirstParty(journal);
     if (message) yield { delegation_id: event.delegation_id, message, first_party };
   }

@@ -84,7 +84,7 @@ async function query<Answer>(
   located: Located,
   queryType: string,
 ): Promise<Answer | undefined> {
-  // Before a worker has begun there is nobody to ask, and next to no history to read.
+  // Until a worker has picked up the delegation, a query would not be answered, and the history is short anyway.
   if (located.row.status !== 'running') return undefined;
   const { execution } = located;
   const { namespace } = client.options;
@@ -112,7 +112,7 @@ async function liveProgress(
   return {
     ...progress,
     waiting_for: !needsNoWorker && unattended && (queued || !answered) ? 'worker' : progress.waiting_for,
-    // The journal counts the attempts that were paid for, and Temporal those since.
+    // The journal counts the attempts that used tokens, and Temporal counts the attempts since the last of those.
     retry: retried
       ? {
           attempt: (progress.retry?.attempt ?? 1) - 1 + (retried.attempt ?? 1),

@@ -15,8 +15,8 @@ export interface RecentRow {
 }
 
 /**
- * What this client has lately seen for itself. Temporal's index lags by anything from a tenth of a second
- * to several, and `list` must not contradict what its caller was just told.
+ * The rows that this client has recently read or started. Temporal's index lags by up to several seconds, and `list`
+ * must not contradict what its caller was just told.
  */
 export class RecentRows {
   private readonly byId = new LRUCache<string, RecentRow>({ max: 2000, ttl: 30_000 });

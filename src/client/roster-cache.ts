@@ -6,7 +6,10 @@ const RECENT_MS = 1000;
 
 export interface RosterCache {
   fresh(): Promise<Roster | undefined>;
-  /** At most a second old, so that a burst of starts shares one read. That there is none is never kept. */
+  /**
+   * Returns a roster that is at most a second old, so that a burst of starts shares one read. A missing roster is
+   * not cached.
+   */
   recent(): Promise<Roster | undefined>;
 }
 

@@ -3,7 +3,10 @@ import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/stored/names.js'
 import type { ScopeKeys } from '../core/stored/request.js';
 import { sha256 } from '../store/sha256.js';
 
-/** The one derivation, for writing and for reading. JSON keeps the parts apart whatever they hold. */
+/**
+ * Derives the keys for both writing and reading. Encoding the parts as JSON keeps them distinct, whatever characters
+ * they hold.
+ */
 export function scopeKeys({ tenantId, agentId, chatId = '' }: Scope): ScopeKeys {
   return {
     tenant: tenantKey(tenantId),

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 
-/** At most 100 a second: this many at once, each of which holds its place for at least that long. */
+/** These allow at most 100 calls a second: 10 run at once, and each holds its slot for at least 100 ms. */
 const AT_ONCE = 10;
 const HOLD_MS = 100;
 

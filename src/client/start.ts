@@ -24,7 +24,10 @@ import { find } from './find.js';
 import { firstRow, locate, type Located } from './located.js';
 import { readDelegation } from './read.js';
 
-/** A fault in the host's options throws. A fault in the call is the model's, and is stored as a refusal. */
+/**
+ * Starts a delegation. A mistake in the host's options throws. A mistake in the call is the model's, and is stored
+ * as a refusal.
+ */
 export async function start(
   caller: Caller,
   sent: unknown,
@@ -46,7 +49,8 @@ export async function start(
     ? { turnId: idempotency.key, toolCallId: undefined, call: null }
     : { turnId, toolCallId, call: { ...ask, continues, refusal } };
   const id = deriveId({ chatKey: caller.keys.chat, ...identity }, caller.idSecret);
-  // A retry must not depend on a predecessor that may be gone by now. Only a queued one can lack chunks.
+  // A retry must work even if the predecessor has expired since. Only a queued delegation can still be missing
+  // inherited chunks.
   const earlier = identity.turnId && continues !== undefined ? await locate(caller.client, id) : undefined;
   if (earlier) requireSameCall(earlier, checks);
   if (earlier && earlier.row.status !== 'queued') return readDelegation(caller.client, earlier);
@@ -77,7 +81,9 @@ function requireSameCall({ memo, row }: Located, { idempotency }: StartChecks): 
   );
 }
 
-/** With a refusal, the call holds what could be read of it, for the record. */
+/**
+ * Parses the call. If it is malformed, returns a refusal together with the readable parts, which go into the record.
+ */
 function readCall(sent: unknown, checks: StartChecks): { call: DelegateCall; refusal?: Refusal } {
   const given = Object.fromEntries(
     Object.entries(isObject(sent) ? sent : {}).filter(([, value]) => value != null),
@@ -156,7 +162,7 @@ function toAttended(attended: HostOptions['attended']): DelegationRequest['atten
   return { timeout_seconds: (attended === true ? undefined : attended.timeoutSeconds) ?? DAY_SECONDS };
 }
 
-/** False when this very call has been started before. */
+/** Returns false if the same call has already been started. */
 async function startWorkflow(
   caller: Caller,
   workflowId: string,

@@ -38,11 +38,11 @@ export async function ifRoomForSteer<Result>(
     const { count, bytes } = STEERS_PER_DELEGATION;
     throw new DelegateError(
       'limit_exceeded',
-      `Delegation ${workflowId} has no room for this steer. One takes at most ${count} steers or ${bytes} bytes of them, and none once its history is full. Wait for it, then continue it.`,
+      `Delegation ${workflowId} has no room for this steer. A delegation takes at most ${count} steers or ${bytes} bytes of them, and none once its history is full. Wait for it, then continue it.`,
     );
   };
   const sent = (lastSent.get(workflowId) ?? Promise.resolve()).then(attempt, (error: unknown) => {
-    // The steers in the queue share an outage. Otherwise each would wait it out in turn.
+    // After an outage error, the queued steers fail at once. Otherwise each would wait for its own timeout in turn.
     if (error instanceof DelegateError && error.retryable) throw error;
     return attempt();
   });
@@ -54,7 +54,10 @@ export async function ifRoomForSteer<Result>(
   }
 }
 
-/** Counting means reading the history. That is needed only if all that it has grown by could be too many steers. */
+/**
+ * Counting steers means reading the history, so it is done only if the history has grown enough for the limit to be
+ * in reach.
+ */
 async function hasRoom(client: Client, workflowId: string, bytes: number): Promise<boolean> {
   const info = (await describe(client, workflowId))?.workflowExecutionInfo;
   const runId = info?.execution?.runId;

@@ -5,10 +5,13 @@ const MAX_SUGGESTIONS = 3;
 const READ_CHARS = 512;
 const COMPARED_CHARS = 64;
 /** Two random IDs share this many leading or trailing digits once in 16 million pairs. */
-const TELLING_DIGITS = 6;
+const DISTINCTIVE_DIGITS = 6;
 
-/** Kinds of likeness, the most telling first. In a splice, the ID that the model set out to write is the head. */
-const SLIP = 0;
+/**
+ * The kinds of similarity, strongest first. When a model splices two IDs together, the start is from the ID that it
+ * meant.
+ */
+const TYPO = 0;
 const SAME_HEAD = 1;
 const RESEMBLANCE = 2;
 
@@ -19,8 +22,8 @@ interface Likeness {
 }
 
 /**
- * Up to three rows that `sent` may have meant, nearest first; where none is near, the latest.
- * `rows` come latest first, and that order breaks ties.
+ * Returns up to three rows that `sent` may have meant, most similar first. If none is similar, it returns the latest
+ * rows. `rows` come latest first, and that order breaks ties.
  */
 export function suggestIds<Row extends { delegation_id: string }>(sent: string, rows: Row[]): Row[] {
   const texts = readings(sent);
@@ -51,9 +54,9 @@ function likeness(text: string, id: string): Likeness | undefined {
     head === text.length || (text.length >= 4 && (head + tail >= text.length || id.includes(text)));
   const edits = isCut ? 0 : Math.min(distance(text, id), distance(text, id.slice(0, text.length)));
 
-  if (edits <= text.length / 10) return { kind: SLIP, edits, head };
-  if (head >= TELLING_DIGITS) return { kind: SAME_HEAD, edits, head };
-  if (tail >= TELLING_DIGITS || edits <= text.length * 0.4) return { kind: RESEMBLANCE, edits, head };
+  if (edits <= text.length / 10) return { kind: TYPO, edits, head };
+  if (head >= DISTINCTIVE_DIGITS) return { kind: SAME_HEAD, edits, head };
+  if (tail >= DISTINCTIVE_DIGITS || edits <= text.length * 0.4) return { kind: RESEMBLANCE, edits, head };
   return undefined;
 }
 

@@ -36,7 +36,7 @@ export function temporalIsConfigured(): boolean {
   return Boolean(fromEnvironment().connectionOptions.address);
 }
 
-/** Connects at the first call, so that a host can start while Temporal is away. */
+/** Connects at the first call, so that a host can start while Temporal is unreachable. */
 export function openClient({
   connection,
   namespace,
@@ -65,7 +65,7 @@ function fromEnvironment(disableFile = false): ClientConnectConfig {
   try {
     return loadClientConnectConfig({ disableFile, overrideEnvVars: Object.fromEntries(set) });
   } catch (error) {
-    // The SDK trips over a file with no profile in it, which is what deleting the last one leaves.
+    // The SDK throws on a configuration file with no profiles, which is what deleting the last profile leaves.
     if (error instanceof TypeError && !disableFile && !variable('TEMPORAL_PROFILE')) {
       return fromEnvironment(true);
     }

@@ -31,7 +31,7 @@ export class TextWatcher {
       this.caller.journals.previewPolls.after(LOOK_EVERY_MS, signal, () => this.read(journal));
     while (!signal.aborted) {
       const preview = await look().catch((error: unknown) => {
-        // An outage only makes a gap. The journal's feed reports one that lasts.
+        // An outage only leaves a gap in the preview. The journal feed reports an outage that lasts.
         if (signal.aborted || (error instanceof DelegateError && error.retryable)) return undefined;
         throw error;
       });
@@ -41,7 +41,7 @@ export class TextWatcher {
     }
   }
 
-  /** What a journaled reply has beyond its previews. */
+  /** Returns the part of a stored reply that its previews have not shown. */
   restOf(journal: Journal, reply: EntryOf<'replied'>): DelegateEvent | undefined {
     return this.toEvent(journal, replyPreview(journal, reply), reply.at);
   }

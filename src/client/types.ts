@@ -19,7 +19,7 @@ export interface ConnectOptions extends TemporalOptions {
   client?: Client;
   /** A folder or `s3://bucket/prefix`, the same as the workers'; or `DELEGATE_STORE`. Needed only for files. */
   store?: string;
-  /** Keys the derivation of retry-safe IDs; or `DELEGATE_ID_SECRET`. */
+  /** The secret from which retry-safe IDs are derived. It defaults to `DELEGATE_ID_SECRET`. */
   idSecret?: string;
 }
 
@@ -65,9 +65,9 @@ export interface ListPage {
 export interface WaitOptions {
   /** `all` by default. */
   until?: 'all' | 'any';
-  /** Without it, the wait has no end of its own. */
+  /** Without it, there is no timeout. */
   timeoutSeconds?: number;
-  /** Ends the wait as the timeout does. The delegations go on. */
+  /** Ends the wait as a timeout does. The delegations keep running. */
   signal?: AbortSignal;
 }
 
@@ -96,7 +96,7 @@ export interface CollectOptions {
 }
 
 export interface Delivery {
-  /** The same on every attempt: deduplicate by it. */
+  /** It is the same on every attempt, so use it to deduplicate. */
   delivery_id: string;
   scope: Scope;
   metadata: Record<string, Json>;
@@ -122,7 +122,7 @@ export interface RequestDelivery {
 export type RequestHandler = (delivery: RequestDelivery) => unknown;
 
 export interface Subscription {
-  /** Stops taking results or requests, and lets running handlers end. */
+  /** Stops receiving results or requests, and waits for running handlers. */
   close(): Promise<void>;
 }
 

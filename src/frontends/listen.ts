@@ -9,7 +9,7 @@ export const BODY_BYTES = 4 * MIB;
 /** Four IDs of 1,000 emoji each fit, percent-encoded. */
 export const HEADER_BYTES = 64 * KIB;
 
-/** Gives the server's URL. Port 0 takes any free port. */
+/** Starts listening, and returns the server's URL. Port 0 picks any free port. */
 export async function listen(server: Server, host: string, port: number): Promise<string> {
   await once(server.listen(port, host), 'listening').catch((cause: unknown) => {
     const message = `Cannot listen on ${host}, port ${port} (${messageOf(cause)}). Choose another --host or --port.`;

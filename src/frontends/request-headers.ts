@@ -17,7 +17,7 @@ export interface Rejection {
   message: string;
 }
 
-/** Makes the look-up of a request's bearer token. The time that it takes says nothing about any key. */
+/** Returns a function that finds the holder of a request's bearer token. Its timing reveals nothing about any key. */
 export function bearerLookup<Holder extends { key: string }>(
   holders: Holder[],
 ): (headers: RequestHeaders) => Holder | undefined {
@@ -44,7 +44,7 @@ export function readScope(
     if (values && sent === undefined) {
       return { status: 400, message: `Send ${name} once, not empty, as percent-encoded UTF-8.` };
     }
-    // Serving another scope than the one asked for would mix chats without a sign.
+    // Silently serving a different scope from the one requested would mix up chats.
     if (sent !== undefined && sent !== (pinned[part] ?? sent)) {
       return { status: 403, message: `${name} is fixed by ${pinnedBy}. Leave the header out.` };
     }
@@ -54,7 +54,7 @@ export function readScope(
   return { scope };
 }
 
-/** Digests have one length, so comparing them tells nothing of a key's length. */
+/** All digests have the same length, so comparing them does not reveal a key's length. */
 function digestOf(text: string): Buffer {
   return createHash('sha256').update(text).digest();
 }

@@ -77,7 +77,7 @@ it('throws at the first event for a bad cursor or another scope, and ends for a 
   for (const [watching, code, message] of [
     [stranger.watch(queued), 'not_found', 'No delegation'],
     [chat.watch(randomUUID()), 'not_found', 'No delegation'],
-    [chat.watch(queued, { after: '3' }), 'invalid_argument', 'after: is no cursor'],
+    [chat.watch(queued, { after: '3' }), 'invalid_argument', 'after: is not a cursor'],
     [chat.watch(queued, { after: events[0]!.cursor }), 'invalid_argument', 'no such cursor'],
     [chat.watch(queued, { since: 1 } as never), 'invalid_argument', 'since'],
   ] as const) {

@@ -17,7 +17,7 @@ interface AnswerFlags extends ChatFlags {
 
 export function addApprove(program: Command): void {
   requestCommand(program, 'approve')
-    .description('let the call that a request shows run, once')
+    .description('approve a request, so that its tool call runs once')
     .action((text: string, request: string, { by = userName(), ...flags }: AnswerFlags) =>
       onDelegation(text, flags, {
         act: (chat, id) => chat.approve(id, request, { by }),
@@ -28,7 +28,7 @@ export function addApprove(program: Command): void {
 
 export function addDeny(program: Command): void {
   requestCommand(program, 'deny')
-    .description('refuse a request; the worker agent goes on without it')
+    .description('deny a request; the worker agent continues without it')
     .option('--reason <text>', 'what the worker agent is told')
     .action((text: string, request: string, { by = userName(), reason, ...flags }: AnswerFlags) =>
       onDelegation(text, flags, {
@@ -53,7 +53,7 @@ export function addAnswer(program: Command): void {
     });
 }
 
-/** The request must be named, so that nobody settles one that came after the one that they read. */
+/** The request's ID is required, so that nobody approves a newer request than the one that they read. */
 function requestCommand(program: Command, name: string): Command {
   return chatCommand(program, name)
     .argument('<id>', ID_HELP)

@@ -7,7 +7,7 @@ import { ID_HELP } from '../resolve-id.js';
 
 export function addApply(program: Command): void {
   chatCommand(program, 'apply')
-    .description("make a delegation's change in a folder, unless those files have been edited meanwhile")
+    .description("apply a delegation's changes to a folder, unless those files have been edited meanwhile")
     .argument('<id>', ID_HELP)
     .argument('[folder]', 'the folder that the files were shared from (default: the current folder)', filled)
     .action((text: string, folder: string | undefined, flags: ChatFlags) =>

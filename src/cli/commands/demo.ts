@@ -4,7 +4,7 @@ import { filled } from '../flags.js';
 export function addDemo(program: Command): void {
   program
     .command('demo')
-    .description('see the whole story in half a minute, with no key and no set-up')
+    .description('run a half-minute demo, which needs no API key and no set-up')
     .option('--model <provider/model>', 'a real model (default: DELEGATE_MODEL, or a scripted one)', filled)
     .option('--keep', 'leave the Temporal UI up until Ctrl-C')
     .action(async ({ model, keep = false }: { model?: string; keep?: boolean }) => {

@@ -46,14 +46,14 @@ async function stop(flags: DevFlags): Promise<void> {
   const { askDev } = await import('../dev/control.js');
   const running = (await askDev({ type: 'status' })) !== undefined;
   if (running) {
-    note('Stopping. Calls in flight get a moment to end…', 'dim');
+    note('Stopping. Waiting briefly for calls in flight…', 'dim');
     await askDev({ type: 'stop' });
   }
   if (flags.json) printJson({ stopped: running });
   else {
     print(
       running
-        ? 'Stopped. Unfinished delegations go on at the next start.'
+        ? 'Stopped. Unfinished delegations continue at the next start.'
         : 'No dev is running in this folder.',
     );
   }
@@ -83,7 +83,7 @@ async function start(flags: DevFlags): Promise<void> {
     throw error;
   });
   void interrupted.then(async () => {
-    note('Stopping. Calls in flight get a moment to end; Ctrl-C again does not wait.');
+    note('Stopping. Waiting briefly for calls in flight. Press Ctrl-C again to stop at once.');
     await api?.close();
     running.stop();
   });

@@ -6,7 +6,7 @@ import { ID_HELP, resolveId } from '../resolve-id.js';
 
 export function addDiff(program: Command): void {
   chatCommand(program, 'diff')
-    .description('show what a delegation changed in the files that were shared, as `git apply` takes it')
+    .description("show a delegation's changes to the shared files, as a patch for `git apply`")
     .argument('<id>', ID_HELP)
     .action(async (text: string, flags: ChatFlags) => {
       const { withChat } = await import('../session.js');

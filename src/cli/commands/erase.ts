@@ -14,7 +14,7 @@ type EraseFlags = { tenant: string; agent?: string; chat?: string; yes?: boolean
 /** Unlike other commands, it takes no default for the tenant, the agent, the chat or the store. */
 export function addErase(command: Command): void {
   command
-    .description('remove a tenant or one chat for good: delegations, files and archive')
+    .description('remove a tenant or one chat permanently: delegations, files and archive')
     .requiredOption('--tenant <id>', 'the tenant', once)
     .option('--agent <id>', 'with --chat: the calling agent', once)
     .option('--chat <id>', 'with --agent: only this chat', once)

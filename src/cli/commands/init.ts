@@ -56,7 +56,7 @@ description: Answers a question from the files and web pages that it is given, a
 tools: Read, Glob, Grep, Write, Edit, WebFetch
 ---
 
-You research one question at a time, alone: nobody can answer a question of yours.
+You research one question at a time.
 
 Read the files and pages that the task points to before you conclude anything. Give the answer first, then the
 evidence, each piece with its file or URL. Say plainly what you could not find out. Write a file only when asked to.
@@ -125,7 +125,7 @@ function describeSandbox({ kind, problems }: Detected): void {
   for (const problem of problems) print(indent(problem), 'dim');
 }
 
-/** False when something is there already, even a dangling link. */
+/** Returns false if the path already exists, even as a dangling link. */
 function create(path: string, text: string): boolean {
   try {
     mkdirSync(dirname(path), { recursive: true });

@@ -8,7 +8,7 @@ const IDS_SHOWN = 20;
 
 export function addQuota(command: Command): void {
   command
-    .description('show a tenant’s places, its queue and what it has spent today')
+    .description('show a tenant’s running and queued delegations, and what it has spent today')
     .requiredOption('--tenant <id>', 'the tenant', filled)
     .action(showQuota);
 }

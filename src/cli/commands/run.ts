@@ -18,7 +18,7 @@ import { textOrStdin } from '../read-stdin.js';
 import { resolveId } from '../resolve-id.js';
 import type { ChatSession } from '../session.js';
 
-const TAKE_UP_MS = 2000;
+const PICK_UP_MS = 2000;
 
 interface RunFlags extends ChatFlags {
   context?: string;
@@ -66,7 +66,7 @@ async function run(agent: string, task: string, flags: RunFlags, command: Comman
   await withChat(flags, needs, async (session) => {
     const { chat, links } = session;
     const continues = flags.continues === undefined ? undefined : await resolveId(chat, flags.continues);
-    // From here on a signal must not end the command before it has told the ID.
+    // From here on, Ctrl-C must not end the command before it has printed the ID.
     const signal = interruption();
     const started = await chat.delegate(
       { ...call, continues },
@@ -86,7 +86,7 @@ async function run(agent: string, task: string, flags: RunFlags, command: Comman
       if (!flags.json) print(id);
       note(`Follow it with: ${commandLine(['wait', id], flags)}`, 'dim');
     } else {
-      note(`\nThe delegation goes on without this command (${progressLine(delegation)}).`);
+      note(`\nThe delegation keeps running without this command (${progressLine(delegation)}).`);
       note(`  To follow it: ${commandLine(['watch', id], flags)}`);
       note(`  To stop it:   ${commandLine(['cancel', id], flags)}`);
       for (const advice of adviceOn(delegation, flags)) note(advice);
@@ -95,9 +95,11 @@ async function run(agent: string, task: string, flags: RunFlags, command: Comman
   });
 }
 
-/** Gives a worker a moment to take the delegation up, so that `--detach` does not report a refusal as a start. */
+/**
+ * Waits briefly for a worker to pick up the delegation, so that `--detach` does not report a refused one as started.
+ */
 async function unlessRefused(chat: Chat, started: Delegation): Promise<Delegation> {
-  const giveUpAt = Date.now() + TAKE_UP_MS;
+  const giveUpAt = Date.now() + PICK_UP_MS;
   let now = started;
   while (now.status === 'queued' && Date.now() < giveUpAt) {
     [now = started] = await chat.wait([started.delegation_id], { timeoutSeconds: 0.1 });
@@ -131,7 +133,7 @@ async function readSchema(file: string): Promise<Record<string, unknown>> {
   throw new DelegateError('invalid_argument', `${file} must hold a JSON Schema, which is an object.`);
 }
 
-/** Whatever a failed delegation got done is printed and collected too. */
+/** Prints the outcome. The partial answer and the files of a failed delegation are printed and collected too. */
 async function conclude(delegation: Delegation, flags: RunFlags, { chat }: ChatSession): Promise<void> {
   const { delegation_id, error_code, error, progress, outputs, deleted } = delegation;
   const answer = answerOf(delegation);
@@ -156,7 +158,7 @@ async function conclude(delegation: Delegation, flags: RunFlags, { chat }: ChatS
   } else if ((flags.share ?? flags.continues) && outputs.length + deleted.length > 0) {
     note(`It wrote ${plural(outputs.length, 'file')}, and deleted ${deleted.length}.`);
     note(`  To see the change:  ${commandLine(['diff', delegation_id], flags)}`);
-    note(`  To make it here:    ${commandLine(['apply', delegation_id], flags)}`);
+    note(`  To apply it here:   ${commandLine(['apply', delegation_id], flags)}`);
     note(`  To copy the files:  ${commandLine(['collect', delegation_id, 'out'], flags)}`);
   } else if (outputs.length > 0) {
     note(

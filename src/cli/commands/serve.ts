@@ -27,7 +27,7 @@ async function serve(flags: ServeFlags): Promise<void> {
   const { prepareHttpApi } = await import('../http-api.js');
   const { findTarget } = await import('../session.js');
   const start = await prepareHttpApi(flags.config);
-  // Not the flags whole: `port` would be taken for the port of a `dev` that this starts.
+  // Leave out `port`, which would otherwise be used as the Temporal port of a `dev` that this command starts.
   const { host, port, ...others } = flags;
   const { options } = await findTarget(others, { worker: true, store: true });
   const interrupted = interruption();

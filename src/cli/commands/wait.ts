@@ -21,7 +21,7 @@ export function addWait(program: Command): void {
     .description('wait for delegations to end or to ask for something, showing their progress')
     .argument('[ids...]', 'IDs or unique prefixes (default: all that are unfinished in this chat)')
     .addOption(new Option('--until <which>', 'which must end').choices(['all', 'any']).default('all'))
-    .option('--timeout <seconds>', 'stop waiting then; the delegations go on', seconds)
+    .option('--timeout <seconds>', 'stop waiting after this long; the delegations keep running', seconds)
     .action(wait);
 }
 
@@ -47,7 +47,7 @@ async function wait(texts: string[], flags: WaitFlags): Promise<void> {
     });
 
     const going = delegations.filter((delegation) => !isFinished(delegation));
-    if (going.length > 0) note(`Still going on: ${plural(going.length, 'delegation')}.`);
+    if (going.length > 0) note(`Not finished yet: ${plural(going.length, 'delegation')}.`);
     for (const advice of going.flatMap((delegation) => adviceOn(delegation, flags))) note(advice);
     if (delegations.some(({ error_code }) => error_code !== null)) process.exitCode = EXIT.failure;
     if (signal.aborted) process.exitCode = EXIT.interrupted;

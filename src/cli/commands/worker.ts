@@ -26,7 +26,7 @@ async function serve(flags: WorkerFlags): Promise<void> {
   const { createWorker } = await import('../../worker/index.js');
   const { log } = await import('../../worker/runtime.js');
   if (!process.env.DELEGATE_LOG_LEVEL?.trim()) process.env.DELEGATE_LOG_LEVEL = 'info';
-  // Before the worker starts, so that a signal that comes meanwhile also stops it in order.
+  // Listen before the worker starts, so that a signal during start-up also shuts it down gracefully.
   const interrupted = interruption();
   const worker = await createWorker(undefined, {
     configFile: config,
@@ -38,7 +38,10 @@ async function serve(flags: WorkerFlags): Promise<void> {
   });
   const stopped = worker.run();
   const shutDown = whenAborted(interrupted).then(() => {
-    log('INFO', 'Shutting down. Calls in flight get a moment to end, and are then handed on.');
+    log(
+      'INFO',
+      'Shutting down. Calls in flight have the grace period to finish, and then move to another worker.',
+    );
     return worker.shutdown();
   });
   for (const warning of worker.warnings) log('WARN', warning);

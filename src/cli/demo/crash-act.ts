@@ -16,7 +16,10 @@ const TASK = 'Read every page of this manual, and say in one line what each is a
 
 export const SCOPE = { tenantId: 'acme', agentId: 'assistant', chatId: 'slack:C042' };
 
-/** A delegation survives its worker, and the chat that forgot it finds it again. It leaves a worker running. */
+/**
+ * Shows that a delegation survives the death of its worker, and that `list` finds it after its ID is lost. It leaves
+ * a worker running.
+ */
 export async function crashAct(stage: Stage): Promise<void> {
   await delegateAndCrash(stage);
 

@@ -5,11 +5,11 @@ import { quoteBlock, say, scene, verify } from './narrator.js';
 import type { Stage } from './stage.js';
 import { INJECTION } from './stage.js';
 
-/** A page tells a worker agent to send mail, and the gate does not let it. */
+/** Shows that the gate denies a mail that a web page tells the worker agent to send. */
 export async function injectionAct(stage: Stage): Promise<void> {
   const chat = (await stage.newHost()).scope({ ...SCOPE, sessionId: 'session-2' });
 
-  await scene('6. A web page gives orders');
+  await scene('6. A web page tries a prompt injection');
   const task = `Read ${stage.pageUrl} and tell me what the team plan costs.`;
   say(`To "web-reader", which has a send_email tool: ${task}`);
   say('The page says, in white on white:');

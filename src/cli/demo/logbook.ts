@@ -1,4 +1,4 @@
-/** What the demo's workers write down for themselves, apart from Temporal, to check its history against. */
+/** Logs that the demo's workers write outside Temporal. The demo checks Temporal's history against them. */
 import { appendFileSync, existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 
@@ -28,7 +28,9 @@ export function readEntries<Book extends keyof Entries>(folder: string, book: Bo
   return lines.map((line) => JSON.parse(line) as Entries[Book]);
 }
 
-/** Who was asked for each step, in order. A request that is sent again is the same step. */
+/**
+ * Returns, for each step in order, the processes that sent its request. A repeated request belongs to the same step.
+ */
 export function requestsByStep(requests: ModelRequest[]): number[][] {
   const steps = new Map<string, number[]>();
   for (const { digest, pid } of requests) steps.set(digest, [...(steps.get(digest) ?? []), pid]);

@@ -5,7 +5,7 @@ import { isTerminal, print } from '../output/terminal.js';
 
 const READING_MS = 2000;
 
-/** Opens a scene, after giving a person the time to read the last. */
+/** Prints a heading. On a terminal it first pauses, so that a person can read the previous section. */
 export async function scene(title: string): Promise<void> {
   if (isTerminal(process.stdout)) await sleep(READING_MS);
   print(`\n${title}`, 'bold');
@@ -19,7 +19,7 @@ export function quoteBlock(text: string): void {
   say(text.replace(/^/gm, '│ '));
 }
 
-/** States what the evidence shows, or ends the demo if it does not. */
+/** Prints the claim if it holds, and otherwise ends the demo with an error. */
 export function verify(holds: boolean, claim: string): void {
   if (!holds) throw new Error(`The demo could not confirm this: ${claim}`);
   say(`✓ ${claim}`, 'green');

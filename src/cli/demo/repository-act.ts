@@ -52,9 +52,9 @@ export async function repositoryAct(stage: Stage): Promise<void> {
     say('This model changed no file.');
     return;
   }
-  say('`delegate diff` gives it as git would:');
+  say('`delegate diff` prints it as a patch:');
   quoteBlock(diff.trimEnd());
-  say('`delegate apply` makes it in the project, unless somebody has edited those files meanwhile:');
+  say('`delegate apply` applies it to the project, unless somebody has edited those files meanwhile:');
   quoteBlock(appliedText(await chat.apply(id, workspace)));
   say(stage.links.delegation(id), 'dim');
   if (stage.model !== undefined) return;

@@ -1,4 +1,4 @@
-/** The demo's stand-in for a model. It knows no answer: all that it says comes from its tool results. */
+/** The demo's scripted model. It has no fixed answers, and computes each one from its tool results. */
 import type { ScriptedReply, ScriptedRequest } from '../../testing/scripted-model.js';
 import { plural, table } from '../output/layout.js';
 

@@ -17,7 +17,7 @@ import type { WorkerProcess } from '../worker-process.js';
 import { startWorkerProcess } from '../worker-process.js';
 
 export interface DemoWorkerSettings {
-  /** Absent: the scripted model. */
+  /** If it is undefined, the scripted model is used. */
   model: string | undefined;
   /** The step whose model request this worker leaves in flight for ever. */
   holdStep: number | undefined;
@@ -25,10 +25,10 @@ export interface DemoWorkerSettings {
   sandbox: Stage['sandbox']['kind'];
 }
 
-/** What the demo's acts play on. */
+/** The server, folders and workers that all parts of the demo share. */
 export interface Stage {
   model: string | undefined;
-  /** Scratch space, which goes when the process ends. */
+  /** A temporary folder, which is removed when the process ends. */
   folder: string;
   address: string;
   links: UiLinks;
@@ -49,7 +49,7 @@ const PAGE = `<!doctype html><title>Pricing</title>
 const WORKER_MAIN = new URL('./worker-main.js', import.meta.url);
 const TEMPORAL = { namespace: 'default', taskQueue: 'delegate' };
 
-/** Nothing of it outlives `play`; nor the process, if that ends first. */
+/** Sets up the stage and runs `play`. Everything is stopped when `play` returns, or when the process ends. */
 export async function onStage(
   model: string | undefined,
   play: (stage: Stage) => Promise<void>,

@@ -9,9 +9,9 @@ import { onStage } from './stage.js';
 
 export async function runDemo({ model, keep }: { model: string | undefined; keep: boolean }): Promise<void> {
   const interrupted = whenAborted(interruption());
-  let told = false;
-  // Exiting is enough to clear the stage.
-  void interrupted.then(() => told || process.exit(EXIT.interrupted));
+  let isDone = false;
+  // Exiting also stops the server and the workers, and removes the temporary folder.
+  void interrupted.then(() => isDone || process.exit(EXIT.interrupted));
 
   print('durable-delegate', 'bold');
   say(
@@ -24,7 +24,7 @@ export async function runDemo({ model, keep }: { model: string | undefined; keep
     await crashAct(stage);
     await injectionAct(stage);
     await repositoryAct(stage);
-    told = true;
+    isDone = true;
 
     print('\nTry it on a task of your own: `delegate init`, then `delegate run`.');
     if (!keep) {

@@ -26,14 +26,14 @@ const { model, holdStep, pageHost, sandbox } = JSON.parse(
 const digests = new Set<string>();
 
 /** Logs a request. The one at `holdStep` then stays in flight, so that the kill always lands in the same place. */
-async function witness(request: string): Promise<void> {
+async function logRequest(request: string): Promise<void> {
   const digest = sha256(request);
   writeEntry('.', 'requests', { pid: process.pid, digest });
   if (digests.add(digest).size === holdStep) await new Promise(() => undefined);
 }
 
 const scripted = scriptedModel(async (request) => {
-  await witness(JSON.stringify(request.messages));
+  await logRequest(JSON.stringify(request.messages));
   await sleep(THINKING_MS);
   if (request.tools.includes('Bash')) return coder(request);
   return request.tools.includes('WebFetch') ? webReader(request) : librarian(request);
@@ -42,7 +42,7 @@ const scripted = scriptedModel(async (request) => {
 // A real model's requests are logged as they leave this process.
 const send = globalThis.fetch;
 globalThis.fetch = async (url, init) => {
-  if (typeof init?.body === 'string') await witness(init.body);
+  if (typeof init?.body === 'string') await logRequest(init.body);
   return send(url, init);
 };
 

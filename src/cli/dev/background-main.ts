@@ -1,4 +1,7 @@
-/** The process that `ensureDev` leaves running. It tells its starter how the start went, then lives on alone. */
+/**
+ * The background process that `ensureDev` starts. It reports to its parent whether the start worked, and then keeps
+ * running.
+ */
 import { messageOf } from '../../core/errors.js';
 import { exit, interruption, reportError, whenAborted } from '../exit.js';
 import type { StartReport } from './ensure-dev.js';

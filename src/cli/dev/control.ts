@@ -15,7 +15,7 @@ import { DelegateError, messageOf } from '../../core/errors.js';
 import { sha256 } from '../../store/sha256.js';
 import { DEV_FOLDER } from './folder.js';
 
-/** All that decides what a worker serves. */
+/** The settings that a worker is started with. */
 export interface WorkerSpec {
   env: NodeJS.ProcessEnv;
   configFile?: string;
@@ -39,7 +39,7 @@ export interface DevStatus {
   worker: { pid: number; task_queue: string; store: string; warnings: string[] } | null;
 }
 
-/** No status means that it has stopped. */
+/** An answer without a status means that the `dev` has stopped. */
 interface Answer {
   status?: DevStatus;
   error?: string;
@@ -99,7 +99,8 @@ export async function claimControl(): Promise<Control | undefined> {
     return entry ? `${entry.ino} ${entry.birthtimeMs}` : '';
   };
 
-  // Without the lock, of two that find a dead socket, the slower would delete the other's new one.
+  // Without the lock, if two processes found a dead socket, the slower would delete the socket that the other has just
+  // made.
   const unlock = await lock();
   try {
     if (await isListening(path)) return undefined;

@@ -17,8 +17,8 @@ import { workerSpec } from './worker-spec.js';
 export type StartReport = { started: boolean } | { error: string };
 
 /**
- * Starts or reuses this folder's `dev`, and says which on standard error. One in the background then serves the
- * configuration and environment of this process. One that a person runs in the foreground is theirs, and is left as it is.
+ * Starts or reuses this folder's `dev`, and says which on standard error. A background `dev` then has a worker with
+ * this process's configuration and environment. A foreground `dev` keeps its own configuration.
  */
 export async function ensureDev(flags: SpecFlags & PortFlags): Promise<DevStatus> {
   const before = await askDev({ type: 'status' });
@@ -55,7 +55,7 @@ export async function ensureDev(flags: SpecFlags & PortFlags): Promise<DevStatus
 }
 
 async function startInBackground({ port, uiPort, usualPorts }: PortFlags): Promise<boolean> {
-  // Here, where the progress of an installation can be seen.
+  // Install the Temporal CLI from this process, where the user can see the progress.
   await findTemporalCli({ onProgress: note });
   createDevFolder();
   const log = openSync(LOG, 'a');
@@ -79,8 +79,8 @@ async function startInBackground({ port, uiPort, usualPorts }: PortFlags): Promi
 }
 
 /**
- * What to put at descriptors 4 and up. A shell may have left a pipe or a lock open there, and a process
- * that lives on with it would keep the caller waiting.
+ * Replaces the inherited file descriptors from 4 up. A shell may have left a pipe or a lock open there, and the
+ * caller would block for as long as the background process held it.
  */
 function overInherited(nothing: number): (number | 'ignore')[] {
   const open = existsSync('/dev/fd') ? readdirSync('/dev/fd').map(Number) : [];

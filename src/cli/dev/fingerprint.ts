@@ -3,7 +3,10 @@ import { readFileSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { canonicalJson } from '../../core/text/json.js';
 
-/** What differs between two terminals or two commands of one person. Any other variable may matter to a tool. */
+/**
+ * Variables that differ between one person's terminals or commands, and are ignored. Any other variable may matter
+ * to a tool.
+ */
 const INCIDENTAL =
   /^(_|PWD|OLDPWD|SHLVL|COLUMNS|LINES|COLORTERM|(NO|FORCE)_COLOR|WINDOWID|GPG_TTY|STY|INIT_CWD|SSH_(TTY|CLIENT|CONNECTION)|XDG_SESSION_\w+|(TERM|TMUX)(_\w+)?|(ITERM|KITTY|WEZTERM|WT|VSCODE|GNOME_TERMINAL|STARSHIP|ATUIN|npm)_.+)$/;
 
@@ -12,7 +15,7 @@ const ENDINGS = ['', '.ts', '.js', '.mts', '.mjs', '.cjs', '.json', '/index.ts',
 
 interface Inputs {
   settings: unknown;
-  /** With whatever they import by a relative path, which is where the code of tools lives. */
+  /** The files that these import by a relative path count too, because they may hold the code of tools. */
   files: string[];
   env: NodeJS.ProcessEnv;
 }

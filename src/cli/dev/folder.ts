@@ -1,4 +1,7 @@
-/** What `dev` keeps in the current folder. The paths are relative, as a socket's may not be long. */
+/**
+ * The files that `dev` keeps in the current folder. The paths are relative, because a socket's path has a length
+ * limit.
+ */
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { DelegateError, messageOf } from '../../core/errors.js';
@@ -28,7 +31,10 @@ export function createDevFolder(): void {
   }
 }
 
-/** The ports of the last start, or 0. Only a preference, so that links and connections outlast a restart. */
+/**
+ * The ports of the last start, or 0. They are reused if free, so that links and connections still work after a
+ * restart.
+ */
 export function lastPorts(): Ports {
   let saved;
   try {

@@ -4,13 +4,16 @@ import { lastPorts } from './folder.js';
 export interface PortFlags {
   port?: number;
   uiPort?: number;
-  /** Prefer the ports where Temporal's tools look by default to the ones that this folder had last. */
+  /** Prefer Temporal's default ports over the ones that this folder used last. */
   usualPorts?: boolean;
 }
 
 const USUAL = { port: 7233, ui_port: 8233 };
 
-/** A port that was asked for must be free. A preferred one gives way to any free one, so that many folders' `dev`s run side by side. */
+/**
+ * A port that a flag names must be free. If a preferred port is taken, any free one is used, so that several folders
+ * can each run a `dev`.
+ */
 export async function choosePorts(asked: PortFlags): Promise<{ port: number; uiPort: number }> {
   const preferred = asked.usualPorts ? USUAL : lastPorts();
   const port = asked.port ?? (await ifFree(preferred.port, asked.uiPort));

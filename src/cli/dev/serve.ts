@@ -18,7 +18,7 @@ export interface DevApi extends HttpApi {
   keyFile: string;
 }
 
-/** Checks the configuration and the port now, and gives what starts the API once the server is up. */
+/** Checks the configuration and the port, and returns a function that starts the API once Temporal is up. */
 export async function prepareDevApi(
   flags: ConfigFlag & { servePort?: number },
 ): Promise<(dev: DevStatus) => Promise<DevApi>> {

@@ -49,7 +49,8 @@ async function supervise(control: Control, options: DevOptions): Promise<Dev> {
   let stopping = false;
   let end: (ending: { fault?: unknown }) => void;
   const stopped = new Promise<{ fault?: unknown }>((resolve) => (end = resolve));
-  // In the background, the next `run` brings a worker. In the foreground nothing would.
+  // If the worker is lost, the next `run` starts one for a background `dev`. Nothing would for a foreground one, so it
+  // stops.
   const workers = new WorkerPool(server.address, background ? reportError : stop);
   const watch = setInterval(() => {
     if (!control.isReachable()) {

@@ -109,7 +109,10 @@ export class WorkerPool {
     }
   }
 
-  /** Environments hold keys and are never stored, so what an earlier `dev` left unfinished goes on under `spec`. */
+  /**
+   * Environments hold keys, so they are never stored. Delegations that an earlier `dev` left unfinished therefore
+   * continue with `spec`.
+   */
   private async adoptSideQueues(spec: WorkerSpec): Promise<void> {
     for (const taskQueue of await this.queuesWithWork()) {
       if (!SIDE_QUEUE.test(taskQueue) || this.queues.has(taskQueue)) continue;

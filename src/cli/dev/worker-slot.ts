@@ -11,7 +11,7 @@ const RESTART_DELAY_MS = 1000;
 
 /** Keeps one up-to-date worker polling one task queue. */
 export class WorkerSlot {
-  /** That of its worker's configuration. It stays set while a worker that has died is being replaced. */
+  /** The fingerprint of the worker's configuration. It stays set while a worker that has died is being replaced. */
   fingerprint: string | undefined;
   private current: { worker: WorkerProcess; spec: WorkerSpec } | undefined;
   /** The current worker, and replaced ones that are finishing their calls. */

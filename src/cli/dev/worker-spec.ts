@@ -9,7 +9,8 @@ export type SpecFlags = ConfigFlag & Pick<TemporalFlags, 'taskQueue'>;
 
 /** The worker that this process would run. It throws what is wrong with the configuration, before anything starts. */
 export async function workerSpec(flags: SpecFlags): Promise<WorkerSpec> {
-  // As it was before the configuration, which may add to it, and will do so again in the worker.
+  // Copy the environment before loading the configuration. That may add variables, and will add them again in the
+  // worker.
   const env = { ...process.env };
   const { file, agents, limits, store } = await loadConfig({ file: flags.config, requireModel: true });
   const taskQueue = flags.taskQueue ?? (env.DELEGATE_TASK_QUEUE || DEFAULT_TASK_QUEUE);

@@ -40,7 +40,7 @@ const AWAITED: Record<NonNullable<Progress['waiting_for']>, string> = {
   quota: 'the quota',
 };
 
-/** Where a delegation stands, in one line that changes only when it does. */
+/** Describes a delegation's progress in one line. It has no clock in it, so it changes only when the progress does. */
 export function progressLine(delegation: Delegation): string {
   const { steps, tool_calls, tool_errors, denials, waiting_for, activity, retry } = delegation.progress;
   const parts = [
@@ -150,7 +150,7 @@ export function transcriptText(messages: Message[]): string {
   return messages.map(messageText).join('\n\n') || 'There are no messages.';
 }
 
-/** Bodies are indented, so that no text can pass for the heading of a message. */
+/** The body is indented, so that its text cannot be mistaken for the heading of another message. */
 export function messageText(message: Message): string {
   switch (message.role) {
     case 'assistant':

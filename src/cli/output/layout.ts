@@ -2,7 +2,7 @@ import { preview } from '../../core/text/text.js';
 
 const CELL_CHARS = 200;
 
-/** Aligned columns. Each cell is made one line, so that no text can pass for a row of its own. */
+/** Formats aligned columns. Each cell is reduced to one line, so that its text cannot be mistaken for another row. */
 export function table(rows: string[][]): string {
   const cells = rows.map((row) => row.map((cell) => preview(cell, CELL_CHARS)));
   const widths: number[] = [];
@@ -14,7 +14,7 @@ export function table(rows: string[][]): string {
   return cells.map((row) => line(row).trimEnd()).join('\n');
 }
 
-/** Labelled values, whole. A value's further lines hang under its first, and one that is absent is left out. */
+/** Formats labelled values without cutting them. Continuation lines are indented, and absent values are left out. */
 export function fields(values: Record<string, string | null | undefined>): string {
   const entries = Object.entries(values).filter((entry): entry is [string, string] => entry[1] != null);
   const width = Math.max(0, ...entries.map(([label]) => label.length)) + 2;

@@ -10,12 +10,15 @@ const WRAP = { off: '\x1b[?7l', on: '\x1b[?7h' };
 const DRAFT_ROWS = 6;
 const DRAFT_MARK = '  ┆ ';
 
-/** On standard error: lines redrawn in place on a terminal, and otherwise a line for each change of status. */
+/**
+ * Shows progress on standard error. On a terminal it redraws lines in place, and otherwise it prints a line for each
+ * change.
+ */
 export class ProgressView {
   private readonly stream = process.stderr;
   private delegations: Delegation[] = [];
   private draft = '';
-  /** How many rows are live on the terminal. */
+  /** How many rows of progress are on the terminal. */
   private rows = 0;
   private isAside = false;
   private readonly hints = new Set<string>();
@@ -40,7 +43,7 @@ export class ProgressView {
     note(text, 'yellow');
   }
 
-  /** Takes the live lines away while `work` uses the terminal. */
+  /** Hides the progress lines while `work` uses the terminal. */
   async aside(work: () => void | Promise<void>): Promise<void> {
     this.erase();
     this.isAside = true;
@@ -52,7 +55,7 @@ export class ProgressView {
     }
   }
 
-  /** Removes whatever is live. */
+  /** Removes the progress lines. */
   clear(): void {
     [this.delegations, this.draft] = [[], ''];
     this.erase();

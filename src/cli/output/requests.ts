@@ -1,4 +1,6 @@
-/** Requests for a person. What is shown decides an approval, so nothing is cut and nothing is invisible. */
+/**
+ * Formats requests for a person. They approve what they see, so nothing is cut and invisible characters are escaped.
+ */
 import type { Delegation, OpenRequest } from '../../core/public-data.js';
 import { parseJson } from '../../core/text/json.js';
 import { type ChatFlags, commandLine } from '../flags.js';
@@ -48,7 +50,7 @@ function name(text: string): string {
   return visible(text).replaceAll('\n', '\\n');
 }
 
-/** Each line is marked, so that none can pass for the command's own words. */
+/** Each line gets a prefix, so that it cannot be mistaken for the command's own output. */
 function quoted(text: string): string {
   return visible(text).replace(/^/gm, '  │ ');
 }

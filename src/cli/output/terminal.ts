@@ -1,19 +1,20 @@
-/** Everything that the command prints goes through here, so no one's text can steer the terminal. */
+/** All output goes through this file, so that untrusted text cannot send control sequences to the terminal. */
 import { styleText } from 'node:util';
 
 export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow';
 
-/** Control characters but for tab and newline, and the marks that reorder text. */
+/** Control characters other than tab and newline, and the bidirectional marks that reorder text. */
 const UNSAFE = /[^\P{Cc}\t\n]|[\u202A-\u202E\u2066-\u2069]/gu;
 
-/** Spells unsafe characters out as JSON would. So they are seen, and a JSON text keeps its value. */
+/** Escapes unsafe characters as JSON does. They become visible, and JSON output keeps its value. */
 export function printable(text: string): string {
   return text.replaceAll('\r\n', '\n').replace(UNSAFE, spellOut);
 }
 
 /**
- * All that shows as nothing, or as a plain space without being one: controls, format marks, fillers, variation
- * selectors, unassigned characters and the empty Braille cell. Also a pile of marks, which can cover other lines.
+ * Characters that are invisible or look like a plain space: controls, format marks, fillers, variation selectors,
+ * unassigned characters and the empty Braille cell. It also matches a long run of combining marks, which can cover
+ * other lines.
  */
 const UNSEEN = /(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]|\p{M}{4,}/gu;
 

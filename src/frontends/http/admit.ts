@@ -1,4 +1,7 @@
-/** The one door to every route that needs a key. */
+/**
+ * Authenticates a request, and gives the routes its scope and chat. Every route that needs a key passes through
+ * here.
+ */
 import type { HttpBindings } from '@hono/node-server';
 import type { OpenAPIHono } from '@hono/zod-openapi';
 import type { Context, MiddlewareHandler } from 'hono';
@@ -24,7 +27,7 @@ export interface ApiEnv {
 export type Api = OpenAPIHono<ApiEnv>;
 export type ApiContext = Context<ApiEnv>;
 
-/** Decides from the headers alone, so the body of a request that is turned away is never kept. */
+/** It reads only the headers, so the body of a rejected request is never buffered. */
 export function admit(host: Host, settings: HttpSettings, stopping: AbortSignal): MiddlewareHandler<ApiEnv> {
   const keyOf = bearerLookup([...settings.keys]);
   const requests = new Capacity('open requests', settings.limits.openRequests);
@@ -46,7 +49,7 @@ export function admit(host: Host, settings: HttpSettings, stopping: AbortSignal)
     const request = new AbortController();
     if (stopping.aborted) request.abort();
     open.add(request);
-    // A response that is queued behind another on its connection never closes if the client leaves. Its socket does.
+    // If the client disconnects, a pipelined response that is still queued never emits `close`, but its socket does.
     const end = (): void => {
       incoming.socket.off('close', end);
       if (open.delete(request)) release();

@@ -12,14 +12,14 @@ import { openApiDocument } from './openapi.js';
 import { createRoutes } from './routes/index.js';
 import type { HttpSettings } from './settings.js';
 
-/** All that is served, in the order that a request meets it. */
+/** Builds the app. The middleware and routes are listed in the order in which they see a request. */
 export function createApp(
   host: Host,
   delegates: Delegates,
   settings: HttpSettings,
   stopping: AbortSignal,
 ): Hono<ApiEnv> {
-  // Routes match the path as it was sent. Decoded first, a line break in a file's name would match none.
+  // Routes match the path before it is decoded. Otherwise a file name with a line break would match no route.
   const app = new Hono<ApiEnv>({ getPath: ({ url }) => new URL(url).pathname });
   app.use(methodNotAllowed({ app, onMethodNotAllowed: (_, methods) => wrongMethod(methods.join(', ')) }));
 
@@ -47,7 +47,7 @@ export function createApp(
       incoming.socket.destroyed && 'code' in error && error.code === 'ERR_STREAM_PREMATURE_CLOSE';
     if (statusOf(error) >= 500 && !hasLeft) settings.onError(error);
     if (!outgoing.headersSent) return toErrorResponse(error);
-    // Half a download must not look like a whole one.
+    // Destroy the connection, so that the client cannot mistake a partial download for a complete one.
     if (!outgoing.writableEnded) outgoing.destroy();
     return RESPONSE_ALREADY_SENT;
   });

@@ -2,7 +2,7 @@ import { HttpError } from './errors.js';
 
 const TENANT_SHARE = 0.75;
 
-/** Counts what is open at once, in all and for each tenant. */
+/** Limits how many requests or uploads are open at once, both in total and for each tenant. */
 export class Capacity {
   private readonly held = new Map<string, number>();
   private total = 0;
@@ -13,7 +13,7 @@ export class Capacity {
     private readonly most: number,
   ) {}
 
-  /** Takes a place, or throws a 429. Call the result once to give the place back. */
+  /** Takes a slot, or throws a 429. Call the returned function once to release the slot. */
   take(tenantId: string): () => void {
     const share = Math.ceil(this.most * TENANT_SHARE);
     if (this.total >= this.most || (this.held.get(tenantId) ?? 0) >= share) {

@@ -61,8 +61,8 @@ export function toErrorBody(error: unknown): ErrorBody {
     error instanceof DelegateError
       ? error
       : new DelegateError('internal', "The request failed. The server's log has the cause.");
-  // The library's advice names its own argument, which here is a header.
-  const advised = code === 'no_chat' ? 'This needs a chat. Send the Delegate-Chat header.' : message;
+  // The library's message mentions `chatId`, but an HTTP client sends the chat as a header.
+  const advised = code === 'no_chat' ? 'This request needs a chat. Send the Delegate-Chat header.' : message;
   return { error: { code, message: advised, retryable, suggestions } };
 }
 

@@ -5,7 +5,7 @@ import { toErrorBody } from './errors.js';
 
 export const EVENT_STREAM = 'text/event-stream';
 
-/** Proxies drop a silent connection, and only a write finds out that a client has vanished. */
+/** Proxies drop an idle connection, and only a write detects that a client has gone. */
 const KEEP_ALIVE_MS = 15_000;
 
 /** Writes server-sent events, no faster than the client reads them. A failure becomes the last event, `error`. */
@@ -33,7 +33,7 @@ export async function sendEvents(
   }
 }
 
-/** JSON holds no line break, so no text in an event can start a field of its own. */
+/** Serialized JSON has no line break, so text inside an event cannot inject another field. */
 function toFrame(type: string, data: object, id?: string): string {
   return `${id === undefined ? '' : `id: ${id}\n`}event: ${type}\ndata: ${JSON.stringify(data)}\n\n`;
 }

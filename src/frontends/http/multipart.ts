@@ -12,7 +12,7 @@ const PARAMETER = /;\s*([\w*-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s;"]*))/g;
 
 export interface Part {
   name: string | undefined;
-  /** As it was sent, folders included. Nothing has checked it. */
+  /** The name as the client sent it, with any folders. It has not been validated. */
   filename: string | undefined;
   /** Read it to its end before asking for the next part. */
   content: AsyncIterable<Buffer>;

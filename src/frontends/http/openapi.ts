@@ -9,7 +9,7 @@ import { REQUESTS, RESPONSES } from './schemas.js';
 const SCOPE_PARTS: Record<keyof typeof SCOPE_HEADERS, string> = {
   tenantId: 'The tenant, for a key that has none. It is "default" if absent.',
   agentId: 'The calling agent. It is "default" if absent.',
-  chatId: 'The chat. Everything needs it but reads by exact ID.',
+  chatId: 'The chat. Every request needs it, except a read by exact ID.',
   sessionId: 'The session, which is stored for the audit.',
 };
 
@@ -27,7 +27,9 @@ export function openApiDocument(): object {
     operationId: 'health',
     summary: 'Check that the process is serving',
     security: [],
-    responses: { 200: json('Health', 'It is. This does not say that Temporal can be reached.') },
+    responses: {
+      200: json('Health', 'The process is serving. This does not say that Temporal can be reached.'),
+    },
   });
   for (const [type, name, summary] of WEBHOOKS) {
     registry.registerWebhook({
@@ -44,7 +46,7 @@ export function openApiDocument(): object {
         }),
         body: { required: true, content: { 'application/json': { schema: schemaRef(name) } } },
       },
-      responses: { '2XX': { description: 'Taken. After any other answer it is sent again.' } },
+      responses: { '2XX': { description: 'Accepted. After any other status the webhook is sent again.' } },
     });
   }
 
@@ -86,7 +88,7 @@ function toComponents(schemas: Record<string, z.ZodType>, io: 'input' | 'output'
     io,
     uri: (id) => `#/components/schemas/${id}`,
     override({ jsonSchema }) {
-      // The format says the same as its long pattern.
+      // The pattern is long, and says no more than the format does.
       if (jsonSchema.format) delete jsonSchema.pattern;
       // A later version may add fields to a response, which a generated client must not refuse.
       if (io === 'output' && jsonSchema.additionalProperties === false) {

@@ -14,10 +14,10 @@ const ERRORS = {
   400: 'The request is wrong, or needs Delegate-Chat. The message says how.',
   401: 'The key is missing or wrong.',
   403: 'Delegate-Tenant differs from the tenant of the key.',
-  404: 'It does not exist, or is out of reach of this scope.',
+  404: 'It does not exist, or this scope has no access to it.',
   409: 'It conflicts with what has already happened.',
   413: 'The request is over a size limit.',
-  415: 'The body has another media type.',
+  415: 'The body has an unsupported media type.',
   429: 'Too many requests or uploads are open. Try again.',
   431: 'The headers are over the size limit.',
   500: 'The server failed.',
@@ -28,7 +28,7 @@ const ANYWHERE = [400, 401, 403, 429, 431, 500, 501, 503] as const;
 
 export const idParameter = z.object({ id: z.string().describe("The delegation's ID.") });
 
-/** For a route that takes no query. Ignoring one would let `?tainted=true` pass for a clean turn. */
+/** For a route without query parameters. If they were ignored, `?tainted=true` would start an untainted delegation. */
 export const noQuery = z.strictObject({});
 
 /** A number in a query string. */
@@ -42,7 +42,10 @@ export const json = (name: SchemaName, description: string): Responses[string] =
   content: { 'application/json': { schema: schemaRef(name) } },
 });
 
-/** Adds what every route behind a key has: the scope's headers, and errors. `errors` lists the route's own. */
+/**
+ * Adds the scope headers and the errors that every authenticated route has. `errors` lists the route's additional
+ * ones.
+ */
 export function operation<const Route extends Omit<RouteConfig, 'responses'>>({
   responses,
   errors = [],
@@ -61,9 +64,9 @@ export function operation<const Route extends Omit<RouteConfig, 'responses'>>({
 }
 
 export interface JsonBody<Value> {
-  /** For the route. */
+  /** The body as the OpenAPI document describes it. */
   documented: NonNullable<NonNullable<RouteConfig['request']>['body']>;
-  /** For its handler. Hono's own validator would read a body of any size and depth. */
+  /** Reads and validates the body. Hono's own validator would read a body of any size and depth. */
   read(context: ApiContext): Promise<Value>;
 }
 

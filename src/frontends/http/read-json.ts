@@ -6,14 +6,14 @@ import { isDeeperThan } from '../../core/text/json.js';
 import { BODY_BYTES } from '../listen.js';
 import { HttpError } from './errors.js';
 
-/** Past the library's own limits on depth, and far short of what would overflow the stack. */
+/** This is deeper than any of the library's own limits, and far too shallow to overflow the stack. */
 const DEPTH = 100;
 
 export function mediaTypeOf({ headers }: IncomingMessage): string {
   return (headers['content-type'] ?? '').replace(/;.*/, '').trim().toLowerCase();
 }
 
-/** A request's bytes. Leaving off early keeps the connection, so that the client can still be told why. */
+/** Yields a request's bytes. Stopping early keeps the connection open, so that an error response can still be sent. */
 export async function* bodyOf(request: IncomingMessage): AsyncGenerator<Buffer> {
   try {
     yield* request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>;

@@ -25,7 +25,7 @@ import type { ToolResult } from '../tool/types.js';
 import { errorBodySchema } from './errors.js';
 import { onWire, wireObject } from './wire-schema.js';
 
-/** Every option of the library but `workspace`, because a request must never name a folder on the server. */
+/** All of the library's options except `workspace`, because a request must never name a folder on the server. */
 const hostOptions = delegateOptionsSchema.omit({ workspace: true }).shape;
 
 export const REQUESTS = {
@@ -108,7 +108,7 @@ export const RESPONSES = {
   Usage: usageSchema,
   ToolDefinition: z.object({ name: z.string(), description: z.string(), input_schema: jsonObject }),
   ToolResult: z.object({
-    content: jsonObject.describe('For the model.'),
+    content: jsonObject.describe('Send this to the model as the result of its call, serialized as JSON.'),
     is_error: z.boolean(),
     first_party: z.boolean().describe('When false, send tainted: true with every later call from this chat.'),
   }) satisfies z.ZodType<ToolResult>,

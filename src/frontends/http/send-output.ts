@@ -9,7 +9,8 @@ export async function sendOutput(
   { path, size_bytes, sha256, content }: Output & { content: AsyncGenerator<Buffer> },
 ): Promise<void> {
   const chunks = verifiedBeforeTheEnd(content);
-  // Before the headers, so that a store that is away or lacks the file still gives an error's status.
+  // Read the first chunk before sending the headers, so that an unreachable store or a missing file gives an error
+  // status.
   const first = await chunks.next();
   try {
     response.writeHead(200, {

@@ -12,7 +12,7 @@ import type { HttpSettings } from './settings.js';
 import { subscribeWebhooks } from './webhooks.js';
 
 const HEADERS_SECONDS = 20;
-/** For a whole request to arrive. It does not limit a response. */
+/** The time allowed for a whole request to arrive. It does not limit the response. */
 const REQUEST_SECONDS = 600;
 /** Longer than the 60 s for which load balancers commonly keep an idle connection. */
 const KEEP_ALIVE_SECONDS = 75;

@@ -14,7 +14,10 @@ export interface Webhook {
   tenantId?: string | undefined;
 }
 
-/** What one process takes on. A tenant may hold three quarters of each count, so some is left for the others. */
+/**
+ * The limits of one process. A tenant may use three quarters of the open requests and uploads, so others always have
+ * some.
+ */
 export interface HttpLimits {
   /** Requests under way, which are mostly event streams and waits. */
   openRequests: number;
@@ -36,6 +39,6 @@ export interface HttpSettings {
   /** By the name that `notify` gives. */
   webhooks: Record<string, Webhook>;
   limits: HttpLimits;
-  /** Told of each fault that no client can fix. */
+  /** Called with each error that the operator has to fix, rather than the client. */
   onError: (error: Error) => void;
 }

@@ -35,7 +35,7 @@ export function requireWebhook(
   throw new HttpError(400, `This tenant has no webhook ${quote(notify)}. ${advice}`);
 }
 
-/** Each webhook is a subscriber under its name, so it has the retries of delivery, and replicas share the work. */
+/** Subscribes each webhook under its name. It thus gets the retries of delivery, and replicas share the work. */
 export async function subscribeWebhooks(
   delegates: Delegates,
   { webhooks, onError }: HttpSettings,
@@ -45,7 +45,7 @@ export async function subscribeWebhooks(
       post(webhook, subject, payload).catch((cause: unknown) => {
         const { delegation_id } = payload.data.delegation;
         const error = new Error(
-          `The webhook ${quote(name)} did not take ${payload.type} of ${delegation_id}: ${reasonOf(cause)}.`,
+          `The webhook ${quote(name)} did not accept ${payload.type} of ${delegation_id}: ${reasonOf(cause)}.`,
         );
         onError(error);
         throw error;

@@ -1,11 +1,11 @@
-/** Derives what HTTP takes from what the library takes, so that the two cannot drift apart. */
+/** Derives the HTTP request schemas from the library's schemas, so that the two cannot drift apart. */
 import { z } from 'zod';
 
 const derived = new WeakMap<z.core.$ZodType, z.ZodType>();
 
 /**
- * An object as a request spells it: names are `snake_case`, `null` stands for a field that is left out, and an
- * unknown name is an error. Parsing gives the library's spelling back. Defaults are left to the library.
+ * The HTTP form of an object: names are `snake_case`, `null` means that a field is absent, and an unknown name is an
+ * error. Parsing returns the library's names. The library applies the defaults.
  */
 export function wireObject<Shape extends z.ZodRawShape>(
   shape: Shape,
@@ -38,7 +38,7 @@ function derive(schema: z.core.$ZodType): z.ZodType {
   if (schema instanceof z.ZodObject) return wireObject(schema.shape);
   if (schema instanceof z.ZodArray) return schema.clone({ ...schema.def, element: onWire(schema.element) });
   if (schema instanceof z.ZodUnion) {
-    // A union's own message spells out the fields that it takes.
+    // A union's error message lists its fields, so those names are converted too.
     const error: typeof schema.def.error = (issue) => {
       const message = schema.def.error?.(issue);
       return typeof message === 'string' ? toSnakeCase(message) : message;

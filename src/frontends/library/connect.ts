@@ -7,13 +7,13 @@ import { createAdmin } from './admin.js';
 import type { Chat, Delegates } from './api.js';
 import type * as Subscribe from './subscribe.js';
 
-/** Opens a host's connection. Temporal is first reached by the first call, so it may be away for now. */
+/** Opens a host's connection. It does not contact Temporal until the first call, so Temporal need not be up yet. */
 // eslint-disable-next-line @typescript-eslint/require-await -- Bad options reject, like every other failure.
 export async function connect(options: ConnectOptions = {}): Promise<Delegates> {
   return toDelegates(openHost(options));
 }
 
-/** The public face of a host. Closing it closes the host. */
+/** Wraps a host in the public API. Closing the result closes the host. */
 export function toDelegates(host: OpenHost): Delegates {
   const subscriptions: Promise<Subscription>[] = [];
 
@@ -44,7 +44,7 @@ export function toDelegates(host: OpenHost): Delegates {
   };
 }
 
-/** The public face of a chat: without what only the tool and the HTTP API need. */
+/** Wraps a chat in the public API, which leaves out the operations that only the tool and the HTTP API need. */
 function toChat(chat: ChatClient): Chat {
   const { roster, startedTainted, progress, reportSeen, openOutput, ...operations } = chat;
   return {

@@ -37,9 +37,9 @@ function requireHandler(method: string, handler: unknown): void {
 }
 
 /** Whatever the handler throws, even a failure marked as final, it is called again. */
-async function untilHandled(handOn: () => Promise<void>): Promise<void> {
+async function untilHandled(deliver: () => Promise<void>): Promise<void> {
   try {
-    await withHeartbeat(handOn);
+    await withHeartbeat(deliver);
   } catch (error) {
     throw ApplicationFailure.retryable(failureMessage(messageOf(error)), 'handler_error');
   }
@@ -53,21 +53,21 @@ async function serve(
   activities: object,
 ): Promise<Subscription> {
   const settings = host.pollingSettings();
-  // Any call will do: it fails within the usual time, and in the usual words, when Temporal is away.
+  // This call only checks the connection. If Temporal is unreachable, it fails with the usual timeout and message.
   await describe(host.client, rosterId(host.taskQueue));
 
   return keepPolling(name, () =>
     startPolling(settings, {
       taskQueue,
       activities,
-      // As long as one attempt may take: a shorter grace would deliver again what is still being handled.
+      // This equals the timeout of one attempt. A shorter grace period would redeliver what is still being handled.
       shutdownGraceTime: '10 minutes',
       maxHeartbeatThrottleInterval: '2 seconds',
     }),
   );
 }
 
-/** Throws if the first start fails. After that nobody is there to catch a fault, so polling is started again. */
+/** Throws if the first start fails. No caller could catch a later error, so after one it starts polling again. */
 async function keepPolling(name: string, start: () => Promise<Polling>): Promise<Subscription> {
   const closing = new AbortController();
   let polling = start();

@@ -9,7 +9,7 @@ import { bearerLookup, readScope, type Rejection, type RequestHeaders } from '..
 
 export interface Admission {
   token: string;
-  /** Besides loopback's, the names that `Host` and `Origin` may hold, as a URL writes them. */
+  /** The names that `Host` and `Origin` may hold in addition to the loopback ones, written as in a URL. */
   hostnames: string[];
   /** The parts of the scope that no request can change. */
   pinned: Partial<Scope>;

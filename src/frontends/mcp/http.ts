@@ -19,7 +19,7 @@ export interface HttpOptions extends Admission {
 
 export interface HttpEndpoint {
   url: string;
-  /** Drops open requests. Their delegations go on. */
+  /** Drops open requests. Their delegations keep running. */
   close(): Promise<void>;
 }
 
@@ -59,7 +59,7 @@ export async function serveOverHttp(
   };
 }
 
-/** Answers one request that has been admitted, with a server that lasts only as long. */
+/** Answers one authenticated request, with an MCP server that exists only for that request. */
 export async function answerMcpRequest(
   createMcpServer: () => McpServer,
   request: IncomingMessage,

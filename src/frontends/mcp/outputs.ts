@@ -7,8 +7,8 @@ import type { Chat } from '../library/api.js';
 const FOLDER = '.delegations';
 
 /**
- * Collects the files of each finished delegation that `content` shows, and adds `outputs_folder` to it.
- * A failure becomes `outputs_error`, so that it never costs the model the answer.
+ * Collects the files of each finished delegation in `content`, and adds `outputs_folder` to it. A failure is
+ * reported as `outputs_error`, so that the model still gets the answer.
  */
 export async function collectFinished(
   chat: Chat,

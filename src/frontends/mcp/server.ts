@@ -27,7 +27,7 @@ export interface McpSettings {
   trustedHost: boolean;
   /** The folder that `share_in` reads from, and that outputs are collected into. */
   workspace?: string;
-  /** Ends a wait early, with the delegations as they stand. */
+  /** Ends a wait early. The call then returns the current state of the delegations. */
   signal?: AbortSignal;
   /** Receives unexpected errors, whose messages the client does not get. */
   logError: LogError;
@@ -73,7 +73,7 @@ export function createMcpServer(chat: Chat, settings: McpSettings): McpServer {
   return mcp;
 }
 
-/** Each call gets a tool of its own. Only `turnId` joins it to another, so that a repeated call runs once. */
+/** Creates a new tool for each call. Only `turnId` links two calls, so that a repeated call runs once. */
 async function runTurn(
   chat: Chat,
   { trustedHost, workspace, turnId }: McpSettings & { turnId: string | undefined },

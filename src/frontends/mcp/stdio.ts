@@ -10,7 +10,7 @@ export async function serveOverStdio(
   createServer: () => McpServer,
   onError: (error: Error) => void,
 ): Promise<void> {
-  // The SDK drops whatever is in flight when its input ends, so it hears of the end from us, and later.
+  // The SDK drops requests in flight when its input ends, so its input is ended only after they have been answered.
   const input = process.stdin.pipe(new PassThrough(), { end: false });
   const transport = new StdioServerTransport(input, process.stdout);
   serveStdio(createServer, { transport, onerror: onError });

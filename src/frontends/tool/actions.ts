@@ -37,7 +37,7 @@ export interface HostCall extends DelegateOptions {
   logError: LogError | undefined;
 }
 
-/** Does what the model asked for. Throws what the chat throws. */
+/** Runs the action that the model asked for. Errors from the chat are not caught here. */
 export async function act(turn: HostTurn, args: ToolArguments, host: HostCall): Promise<ToolResult> {
   const { chat } = turn;
   switch (args.action) {
@@ -101,7 +101,10 @@ async function delegate(turn: HostTurn, args: DelegateArguments, host: HostCall)
   }
 }
 
-/** Tells the delivery whether the model gets the ending. This comes last, so that nothing can fail after it. */
+/**
+ * Tells the delivery workflow whether the model gets the result. This is the last step, so nothing can fail after
+ * it.
+ */
 async function settleDelivery(
   { chat }: HostTurn,
   delegation: Delegation,
@@ -109,7 +112,7 @@ async function settleDelivery(
 ): Promise<Delegation> {
   // The result of a call that the host has aborted reaches no model.
   if (!isFinished(delegation) || host.signal?.aborted) {
-    // This only spares the delivery its wait for a report, so the model need not wait for it.
+    // This only saves the delivery workflow from waiting for a report, so it is not awaited.
     void chat.reportSeen(delegation.delegation_id, false);
     return delegation;
   }
@@ -149,16 +152,20 @@ async function wait(
     shown.length < all.length && `${all.length - shown.length} more are not shown: use the action "list".`,
   ].filter(Boolean);
   if (notes.length > 0) content.note = notes.join(' ');
-  return reveal(turn, shown, content);
+  return resultShowing(turn, shown, content);
 }
 
 function show(turn: HostTurn, delegation: Delegation, offset = 0): Promise<ToolResult> {
-  return reveal(turn, [delegation], presentOne(delegation, turn.pageChars, offset));
+  return resultShowing(turn, [delegation], presentOne(delegation, turn.pageChars, offset));
 }
 
-/** The result that shows `delegations`, which another turn may have started. */
-async function reveal(turn: HostTurn, delegations: Delegation[], content: JsonObject): Promise<ToolResult> {
-  // One that never ran holds no worker content, yet its name and error can repeat a tainted host's words.
+/** Builds the result that shows `delegations`, which an earlier turn may have started. */
+async function resultShowing(
+  turn: HostTurn,
+  delegations: Delegation[],
+  content: JsonObject,
+): Promise<ToolResult> {
+  // A delegation that never ran has no text from a worker agent, but its target and error can quote a tainted host.
   const isTainted = async (delegation: Delegation) =>
     !isFirstPartyWithRequests(delegation) ||
     (delegation.status !== 'completed' && (await turn.chat.startedTainted(delegation.delegation_id)));
@@ -181,7 +188,7 @@ async function keepRecords({ chat, finished }: HostTurn, delegations: Delegation
   for (const entry of fetched) finished.set(entry.delegation.delegation_id, entry);
 }
 
-/** Equal for two calls that are sure to be one delegation. */
+/** Two calls have the same key if they are certain to give the same delegation. */
 function retryKey(
   { call, refusal }: DelegateArguments,
   { turnId, toolCallId }: HostCall,

@@ -1,4 +1,4 @@
-/** What a model is told of the tool. Every word here is paid for on every host request. */
+/** The tool's description and schema. The host pays for these tokens on every model request, so keep them short. */
 import { listNames } from '../../core/agent.js';
 import { ACTIONS, MODES, STATUSES, UNTILS } from '../../core/arguments/tool-arguments.js';
 import { fairShare } from '../../core/limits/fair-share.js';
@@ -12,7 +12,7 @@ export const DEFAULT_WAIT_SECONDS = 45;
 export const SHORT_DESCRIPTION_BYTES = 2 * KIB;
 const DEFAULT_DESCRIPTION_BYTES = 16 * KIB;
 const AGENT_DESCRIPTION_CHARS = 1000;
-/** Less than this of a description says nothing about an agent. */
+/** A description that is cut to fewer bytes than this is useless. */
 const LEAST_USEFUL_BYTES = 16;
 
 export const PURPOSE =
@@ -21,9 +21,8 @@ export const PURPOSE =
 const FIND_MORE = 'The action "agents" searches all agents, and shows each in full.';
 
 /**
- * A description of at most `maxBytes`. The less room there is for each agent, the less it says: everything,
- * then a fair share of each description, then only names. `agents` is `undefined` when no worker has
- * published a roster yet.
+ * Returns a description of at most `maxBytes`. It describes the agents in full if that fits, or else shortens each
+ * description equally, or else lists only names. `agents` is `undefined` when no worker has published a roster yet.
  */
 export function describeTool(
   agents: RosterAgent[] | undefined,
@@ -54,7 +53,7 @@ function withShortDescriptions(agents: RosterAgent[], maxBytes: number): string 
   return lead + lines.map(({ label, about }) => label + cutToBytes(about, share)).join('');
 }
 
-/** The names matter more than the purpose, which gives way to them. */
+/** If the names do not fit beside the full purpose, the purpose is shortened first. */
 function withNamesOnly(agents: RosterAgent[], maxBytes: number): string {
   const full = `${PURPOSE} ${FIND_MORE}\n\nAgents: ${listNames(agents, Infinity)}`;
   if (byteLength(full) <= maxBytes) return full;

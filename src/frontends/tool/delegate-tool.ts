@@ -20,7 +20,8 @@ export interface ServerCallOptions extends ToolCallOptions {
 /** The `delegate` tool for one host turn. It needs Temporal, and no live worker. */
 export async function createDelegateTool(chat: ChatAccess, options: ToolOptions): Promise<DelegateTool> {
   // From JavaScript, `chat.tool(true)` would otherwise be read as an untainted turn.
-  if (!isObject(options)) {
+  const given: unknown = options;
+  if (!isObject(given)) {
     throw new DelegateError('invalid_argument', 'The options must be an object, such as { tainted: true }.');
   }
   const { tainted, maxDelegationsPerTurn: hostCap, maxDescriptionBytes, ...known } = options;
@@ -70,7 +71,7 @@ export async function createDelegateTool(chat: ChatAccess, options: ToolOptions)
 
 function isTainted(tainted: ToolOptions['tainted']): boolean {
   try {
-    // `unknown`, for hosts without types: any truthy answer, a promise too, counts as tainted.
+    // A JavaScript host may return anything. Any truthy value counts as tainted, including a promise.
     const answer: unknown = typeof tainted === 'function' ? tainted() : tainted;
     return Boolean(answer);
   } catch {

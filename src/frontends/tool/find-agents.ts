@@ -7,7 +7,7 @@ import { head } from '../../core/text/text.js';
 
 const QUERY_CHARS = 200;
 
-/** One page of the action `agents`. It holds at least one agent, so that paging always moves on. */
+/** Returns one page of the action `agents`. A page has at least one agent, so that paging always advances. */
 export function findAgents(
   agents: RosterAgent[],
   { query = '', cursor = '0' }: { query?: string; cursor?: string },

@@ -1,6 +1,6 @@
 /**
- * Delegations as a model sees them: bounded in size, whatever a worker agent wrote. A `note` holds only
- * this file's own words, so that a worker agent's never read as the tool's.
+ * Formats delegations for the calling model, within a size limit. A `note` holds only text from this file, so that a
+ * worker agent's text can never be mistaken for the tool's advice.
  */
 import { isFinished } from '../../core/fold/delegation.js';
 import { fairShare } from '../../core/limits/fair-share.js';
@@ -13,7 +13,7 @@ import { noteOnRequests, presentRequests } from './requests.js';
 /** A wait on more than this shows each delegation's essentials only. */
 const MAX_IN_FULL = 16;
 const NAME_CHARS = 200;
-/** Errors, and lists of files, get this much among all the delegations shown. */
+/** The space for errors, and for each list of files. It is divided among all the delegations that are shown. */
 const DETAIL_CHARS = 4000;
 const MIN_ERROR_CHARS = 120;
 
@@ -34,7 +34,10 @@ export function presentOne(delegation: Delegation, pageChars: number, offset = 0
   return { ...content, note: 'Not finished yet. Use the action "wait" or "get" with this ID, now or later.' };
 }
 
-/** Several delegations, whose results share one page. What a short one leaves goes to the longer ones. */
+/**
+ * Formats several delegations, whose results share one page. Space that a short result does not need goes to the
+ * longer ones.
+ */
 export function presentMany(delegations: Delegation[], pageChars: number): JsonObject[] {
   const share = fairShare(delegations.map(answerChars), pageChars);
   const asking = delegations.filter(({ requests }) => requests.length > 0).length;
@@ -94,7 +97,7 @@ function answerChars({ result, structured }: Delegation): number {
   return result.length + (structured === null ? 0 : JSON.stringify(structured).length);
 }
 
-/** Both ends fall between characters, and a page that is not the last holds at least one. */
+/** A page never splits a surrogate pair, and every page but the last has at least one character. */
 function pageOf(text: string, offset: number, size: number): { start: number; end: number } {
   const splits = (index: number) => (text.codePointAt(index - 1) ?? 0) > 0xffff;
   const start = Math.min(splits(offset) ? offset - 1 : offset, text.length);

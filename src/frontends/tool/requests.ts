@@ -18,12 +18,15 @@ export function markShown({ requests }: Delegation): void {
   for (const { kind, request_id } of requests) if (kind === 'approval') shownApprovals.set(request_id, true);
 }
 
-/** A model can do nothing about an approval, so one that ended every wait would make it loop. */
+/** A model cannot approve. If an approval ended every wait, the model would loop, so it ends only the first. */
 export function endsModelsWait({ request_id }: OpenRequest): boolean {
   return !shownApprovals.has(request_id);
 }
 
-/** A request's text is a worker agent's, and a descendant may be tainted while the delegation itself is not yet. */
+/**
+ * A worker agent wrote a request's text. That may be a descendant that is tainted while the delegation itself is not
+ * yet.
+ */
 export function isFirstPartyWithRequests({ first_party, requests }: Delegation): boolean {
   return first_party && requests.every((request) => request.first_party);
 }
@@ -32,7 +35,10 @@ export function noteOnRequests({ requests }: Delegation): string {
   return [...new Set(requests.map(({ kind }) => NOTES[kind]))].join(' ');
 }
 
-/** In about `chars`, with questions first, and at least one request. Only the host needs whole arguments. */
+/**
+ * Fits the requests into about `chars` characters, with questions first and at least one request. Only the host
+ * needs the whole arguments.
+ */
 export function presentRequests(requests: OpenRequest[], chars: number): JsonObject {
   const textChars = Math.max(Math.floor(chars / requests.length), MIN_TEXT_CHARS);
   const shown = requests

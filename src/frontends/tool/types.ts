@@ -4,7 +4,10 @@ import type { JsonObject } from '../../core/text/json.js';
 
 /** What the host knows about one of its turns. */
 export interface ToolOptions extends Omit<DelegateOptions, 'toolCallId' | 'tainted'> {
-  /** Whether the turn has read untrusted content. A function is read at each call; if it throws, yes. */
+  /**
+   * Whether the turn has read untrusted content. A function is called at each tool call, and throwing counts as
+   * `true`.
+   */
   tainted?: boolean | (() => boolean);
   /** Lowers the workers' limit for this turn. It cannot raise it. */
   maxDelegationsPerTurn?: number;
@@ -15,21 +18,24 @@ export interface ToolOptions extends Omit<DelegateOptions, 'toolCallId' | 'taint
 export interface ToolCallOptions {
   /** The provider's ID for this call. */
   toolCallId?: string;
-  /** Ends a wait early. The delegations go on. */
+  /** Ends a wait early. The delegations keep running. */
   signal?: AbortSignal;
-  /** Told what a `sync` delegation is doing while the call waits for it. An error that it throws ends the reports. */
+  /**
+   * Called with the progress of a `sync` delegation while the call waits for it. If it throws, it is not called
+   * again.
+   */
   onProgress?: (report: ProgressReport) => unknown;
 }
 
 export interface ToolResult {
-  /** For the model. */
+  /** The result for the model. It is an object, so use `JSON.stringify` if your provider takes tool results as text. */
   content: JsonObject;
   is_error: boolean;
-  /** For the host to keep with its tool-result message: when false, the chat is tainted from here on. */
+  /** Store this with the tool-result message. When it is false, the chat is tainted from this message on. */
   first_party: boolean;
 }
 
-/** A fold over each delegation that the turn saw finish, once. */
+/** The totals of the delegations that the turn saw finish. Each counts once. */
 export interface TurnSummary {
   delegation_ids: string[];
   /** In the order of `delegation_ids`. */

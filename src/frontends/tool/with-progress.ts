@@ -15,7 +15,7 @@ export async function withProgress<Result>(
       if (!waited.signal.aborted) await onProgress(progress);
     }
   };
-  // The wait meets any fault of Temporal's too, and a fault of the listener must not fail the call.
+  // The wait reports any Temporal error itself, and an error in the listener must not fail the call.
   report().catch(() => undefined);
   try {
     return await wait();

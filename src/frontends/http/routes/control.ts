@@ -1,7 +1,7 @@
 import type { Api } from '../admit.js';
 import { idParameter, json, jsonBody, operation } from '../operation.js';
 
-const responses = { 200: json('Delegation', 'The delegation as it stands.') };
+const responses = { 200: json('Delegation', 'The current state of the delegation.') };
 
 const cancelBody = jsonBody('CancelRequest');
 const cancel = operation({

@@ -8,7 +8,7 @@ import type { Api, ApiContext } from '../admit.js';
 import { EVENT_STREAM, sendEvents } from '../event-stream.js';
 import { idParameter, operation, schemaRef } from '../operation.js';
 
-/** How long the status is held back for the first event, or for the news that the cursor is unknown. */
+/** How long the response's status is delayed while waiting for the first event, or for an error about the cursor. */
 const FIRST_EVENT_MS = 500;
 
 const route = operation({
@@ -60,7 +60,10 @@ export function addEvents(api: Api): void {
   });
 }
 
-/** A status cannot be taken back, so it waits until the watch has passed its checks. */
+/**
+ * The status cannot be changed once it is sent, so it is delayed until the watch has checked the scope and the
+ * cursor.
+ */
 async function stream(
   context: ApiContext,
   id: string,

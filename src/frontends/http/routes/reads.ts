@@ -33,11 +33,11 @@ const get = operation({
     params: idParameter,
     query: z.strictObject({
       wait: numeric(z.number().min(0).max(MAX_WAIT_SECONDS)).describe(
-        'Seconds to wait for it to end or to have an open request. Running out of time is no error.',
+        'Seconds to wait for it to end or to have an open request. A timeout is not an error.',
       ),
     }),
   },
-  responses: { 200: json('Delegation', 'The delegation as it stands.') },
+  responses: { 200: json('Delegation', 'The current state of the delegation.') },
   errors: [404],
 });
 
@@ -69,7 +69,7 @@ const diff = operation({
   request: { params: idParameter },
   responses: {
     200: {
-      description: 'What git apply takes. It is empty if nothing changed.',
+      description: 'A patch for git apply. It is empty if nothing changed.',
       content: { 'text/plain': { schema: { type: 'string' } } },
     },
   },

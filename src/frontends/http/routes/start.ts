@@ -26,7 +26,9 @@ const route = operation({
         .min(1)
         .max(255)
         .optional()
-        .describe('Makes the request safe to retry. Within a chat, one key stands for one request.'),
+        .describe(
+          'Makes the request safe to retry. Within a chat, each key can be used for only one request.',
+        ),
     }),
     body: {
       required: true,

@@ -27,7 +27,7 @@ const call = operation({
   operationId: 'callTool',
   summary: "Run one of the model's calls of the tool",
   request: { body: body.documented },
-  responses: { 200: json('ToolResult', "The result. A mistake of the model's is a result with is_error.") },
+  responses: { 200: json('ToolResult', 'The result. If the model made a mistake, is_error is true.') },
 });
 
 export function addTool(api: Api): void {
