@@ -17,7 +17,7 @@ RUN npm run build \
  && ln -s ../durable-delegate/dist/cli/main.js node_modules/.bin/delegate
 
 FROM base
-# Temporal's native module verifies a server against the system's authorities, which a slim image lacks.
+# Temporal's native module verifies a server against the system's CA certificates, which a slim image lacks.
 # Bubblewrap is the sandbox of `Bash`. It needs the options in deploy/compose.sandbox.yml.
 RUN apt-get update \
  && apt-get install -y --no-install-recommends bubblewrap ca-certificates \

@@ -18,7 +18,7 @@ services:
     build: .
     restart: unless-stopped
     init: true
-    # Calls in flight get 20 s to end, and are then handed on.
+    # Calls in flight get 20 s to end, and are then left to another worker.
     stop_grace_period: 40s
     read_only: true
     cap_drop: [ALL]
@@ -92,7 +92,7 @@ services:
       POSTGRES_USER: temporal
       POSTGRES_PWD: ${POSTGRES_PASSWORD:-temporal}
       BIND_ON_IP: 0.0.0.0
-      # All of Temporal's services are in this container, whose own address changes when it is made anew.
+      # All of Temporal's services are in this container, whose own address changes when it is recreated.
       TEMPORAL_BROADCAST_ADDRESS: 127.0.0.1
       DYNAMIC_CONFIG_FILE_PATH: /etc/temporal/dynamic-config.yaml
     healthcheck:

@@ -141,8 +141,9 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
         await import('../files/collect.js'),
         await filesOf(source),
       ];
-      await collectOutputs(store, await outputFilesOf(store, source), folder, { overwrite });
-      return outputs;
+      const files = await outputFilesOf(store, source);
+      await collectOutputs(store, files, folder, { overwrite });
+      return files.map(({ executable, ...output }) => output);
     },
 
     async openOutput(id, path) {

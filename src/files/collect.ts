@@ -22,16 +22,17 @@ export interface OutputFile extends Output {
 
 interface Placement {
   output: OutputFile;
-  /** Where it goes, through no link. */
+  /** The destination on disk, with all links resolved. */
   target: string;
   replaces: Stats | undefined;
 }
 
-/** A delegation's outputs with their executable bits, which only its workspaces hold. */
+/** The outputs to collect, with their executable bits from the manifests. Paths in a `.git` are left out. */
 export async function outputFilesOf(store: Store, journal: Journal): Promise<OutputFile[]> {
   const atStart = await loadManifest(store, first(journal, 'resolved')?.workspace ?? null);
   const atEnd = await loadManifest(store, workspaceOf(journal));
-  return toFileChanges(journal).outputs.map((output) => {
+  const outputs = toFileChanges(journal).outputs.filter(({ path }) => !isInGitFolder(path));
+  return outputs.map((output) => {
     const [was, is] = [atStart.get(output.path)?.executable, atEnd.get(output.path)?.executable];
     return { ...output, executable: is ?? (was ? false : undefined) };
   });
@@ -39,7 +40,8 @@ export async function outputFilesOf(store: Store, journal: Journal): Promise<Out
 
 /**
  * Writes outputs below `folder`. Every path is checked, and every blob fetched and verified, before the
- * first file is put in place.
+ * first file is put in place. Nothing is written into a `.git`, not even a new one, because git runs programs
+ * that its hooks and settings name.
  */
 export async function collectOutputs(
   store: Store,
@@ -68,10 +70,9 @@ async function plan(root: string, outputs: OutputFile[], overwrite: boolean): Pr
     const real = await locate(root, path);
     const parents = parentsOf(real);
     if (files.has(real) || folders.has(real) || parents.some((parent) => files.has(parent))) {
-      throw refuse(path, 'needs a name that another output has');
+      throw refuse(path, 'clashes with the path of another output');
     }
-    const gitFolder = [...parents, real].find(isInGitFolder);
-    if (gitFolder !== undefined && (await statsOf(join(root, gitFolder)))) {
+    if (isInGitFolder(path) || isInGitFolder(real)) {
       throw refuse(path, "would change a repository's .git, whose hooks and settings run programs");
     }
     files.add(real);

@@ -1,4 +1,4 @@
-/** What `collect` and `apply` both do in a host's folder. */
+/** File system helpers for `collect`, `apply` and the sandbox. */
 import { createHash } from 'node:crypto';
 import { createReadStream, type Stats } from 'node:fs';
 import { chmod, lstat, realpath, writeFile } from 'node:fs/promises';
@@ -8,7 +8,7 @@ import { systemCode } from '../store/error-code.js';
 import type { Store } from '../store/store.js';
 
 /** `undefined` when nothing is there. A link is not followed. */
-export async function statsOf(path: string): Promise<Stats | undefined> {
+export async function statsOf(path: string | Buffer): Promise<Stats | undefined> {
   try {
     return await lstat(path);
   } catch (error) {
@@ -35,7 +35,7 @@ export function isExecutable(mode: number): boolean {
   return (mode & 0o100) !== 0;
 }
 
-/** Permissions that let whoever may read a file run it, or let nobody. `undefined` keeps them as they are. */
+/** Sets the execute bit for everyone who may read the file, or clears it for all. `undefined` changes nothing. */
 function permissions(mode: number, executable: boolean | undefined): number {
   const kept = mode & 0o777;
   if (executable === undefined || executable === isExecutable(mode)) return kept;

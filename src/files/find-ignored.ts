@@ -5,7 +5,7 @@ import { KIB } from '../core/limits/limits.js';
 import { OUT_OF_TIME, withTimeLimit } from '../json-schema/time-limit.js';
 import { GITIGNORE, type IgnoreOptions, IgnoreRules } from './ignore.js';
 
-/** For all the `.gitignore` files of one workspace. Those past it are not applied. */
+/** The total size of one workspace's `.gitignore` files. Files past this limit are not applied. */
 const GITIGNORE_BYTES = 512 * KIB;
 const SLICE_MS = 10;
 /** A worker agent or a host can write a pattern that takes exponential time to match. */
@@ -18,7 +18,7 @@ export interface IgnoreSources extends IgnoreOptions {
 }
 
 /**
- * The entries that are ignored, each with what ignores it. It never holds a worker's event loop for long, and
+ * The entries that are ignored, each with what ignores it. It never blocks a worker's event loop for long, and
  * gives `undefined` when the patterns take too long to match.
  */
 export async function findIgnored<Entry extends { path: string; isFolder?: boolean }>(

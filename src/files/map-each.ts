@@ -3,8 +3,8 @@ import pLimit from 'p-limit';
 const AT_ONCE = 8;
 
 /**
- * Maps a few items at a time. After a failure no more are started, and it is thrown only when those under
- * way have ended, so that the caller can clean up after them.
+ * Maps a few items at a time. After a failure no more are started. The error is thrown only when the running
+ * ones have ended, so that the caller can clean up after them.
  */
 export async function mapEach<Item, Result>(
   items: Item[],

@@ -25,7 +25,7 @@ export interface Program {
 }
 
 export interface FindOptions {
-  /** Hears of an installation, which takes a while. By default it is told on standard error. */
+  /** Receives progress messages during an installation. By default they go to standard error. */
   onProgress?: OnProgress;
   env?: NodeJS.ProcessEnv;
   /** With `false`, a program that the machine lacks is not installed. */
@@ -89,7 +89,7 @@ export async function findProgram(
   );
 }
 
-/** The XDG specification has a relative `XDG_CACHE_HOME` ignored. */
+/** The XDG specification says to ignore a relative `XDG_CACHE_HOME`. */
 function cacheFolder({ XDG_CACHE_HOME = '' }: NodeJS.ProcessEnv): string {
   return isAbsolute(XDG_CACHE_HOME) ? XDG_CACHE_HOME : join(homedir(), '.cache');
 }

@@ -15,7 +15,7 @@ export function executableName(command: string): string {
 
 /**
  * Has `fill` install beside `prefix`, then moves the result into place in one step. So an interrupted
- * installation is never taken for a whole one, and of two at once the first to finish stays.
+ * installation is never mistaken for a complete one. If two run at once, the first to finish is kept.
  */
 export async function installInto(prefix: string, command: string, fill: Installer): Promise<void> {
   await mkdir(dirname(prefix), { recursive: true });

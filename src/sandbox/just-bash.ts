@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createRequire } from 'node:module';
 import { homedir, tmpdir } from 'node:os';
+import type { HeapInfo } from 'node:v8';
 import { Worker as Thread } from 'node:worker_threads';
 import { DelegateError } from '../core/errors.js';
 import { MIB } from '../core/limits/limits.js';
@@ -8,13 +9,14 @@ import { realFolder } from '../files/disk.js';
 import { pathWithin } from '../files/paths.js';
 import { localSandbox } from './local/local-sandbox.js';
 import type { LocalCommand } from './local/local-session.js';
-import { type Sandbox, type SandboxResult, WORKSPACE } from './sandbox.js';
+import { KILLED_EXIT_CODE, type Sandbox, type SandboxResult, WORKSPACE } from './sandbox.js';
 import type { SandboxSettings } from './settings.js';
 
-const KILLED = 137;
+/** The heap's size includes short-lived garbage, which V8's own limit does not count either. */
+const YOUNG_GARBAGE_BYTES = 64 * MIB;
 
 /**
- * Inline, so that it runs the same from TypeScript source as from the build. SQLite is left out because its
+ * The thread's code is inline, so that it runs the same from TypeScript source as from the build. SQLite is left out because its
  * WebAssembly memory is outside every limit.
  */
 const MAIN = `
@@ -38,7 +40,7 @@ const MAIN = `
     .catch((error) => ({ stdout: '', stderr: 'bash: ' + error.message + '\\n', exitCode: 1 }))
     .then(({ stdout, stderr, exitCode }) => parentPort.postMessage({ output: stdout + stderr, exitCode }));`;
 
-/** A bash interpreter in JavaScript. It can block its event loop and ignore a signal, so it gets a thread. */
+/** A bash interpreter in JavaScript. It can block the event loop and ignore an abort, so it runs on a thread. */
 export async function justBash(settings: SandboxSettings): Promise<Sandbox> {
   const library = findLibrary();
   await checkMounts(settings);
@@ -54,7 +56,7 @@ export async function justBash(settings: SandboxSettings): Promise<Sandbox> {
   });
 }
 
-/** just-bash shows all of a mount, so none may hold the worker's own files or the other sessions. */
+/** just-bash cannot hide part of a mount, so a mount must not contain the worker's files or other sessions. */
 async function checkMounts({ mounts, hidden }: SandboxSettings): Promise<void> {
   for (const source of Object.values(mounts)) {
     for (const own of [...hidden, homedir(), tmpdir()]) {
@@ -82,7 +84,7 @@ function findLibrary(): string {
 async function runOnThread(
   library: string,
   { env, memoryBytes }: SandboxSettings,
-  { command, folder, mounts, signal, onOutput }: LocalCommand,
+  { command, folder, mounts, signal, onOutput, watch }: LocalCommand,
 ): Promise<SandboxResult> {
   // The heap limit does not cover buffers, and one huge string can overshoot it, so each is bounded too.
   const heldBytes = Math.floor(Math.min(64 * MIB, memoryBytes / 16));
@@ -114,6 +116,7 @@ async function runOnThread(
       heldBytes,
     },
   });
+  watch.add('memory', () => isHeapOver(thread, memoryBytes));
   // With no listener, a failure that came after the reply would end the process.
   thread.on('error', () => undefined);
   const exited = once(thread, 'exit', { signal }).then(() => {
@@ -126,12 +129,24 @@ async function runOnThread(
     onOutput(Buffer.from(reply.output));
     return { exitCode: reply.exitCode };
   } catch (error) {
-    if (signal.aborted) return { exitCode: KILLED };
+    if (signal.aborted) return { exitCode: KILLED_EXIT_CODE };
     if ((error as NodeJS.ErrnoException).code === 'ERR_WORKER_OUT_OF_MEMORY') {
-      return { exitCode: KILLED, exceeded: 'memory' };
+      return { exitCode: KILLED_EXIT_CODE, exceeded: 'memory' };
     }
     throw error;
   } finally {
     await thread.terminate();
   }
+}
+
+/**
+ * V8 ignores a thread's heap limit in a process that was started with `--max-old-space-size`. So the heap's size is
+ * polled too. Only Node 22.16 and later can read it from another thread.
+ */
+async function isHeapOver(
+  thread: Thread & { getHeapStatistics?(): Promise<HeapInfo> },
+  limitBytes: number,
+): Promise<boolean> {
+  const heap = await thread.getHeapStatistics?.();
+  return heap !== undefined && heap.used_heap_size > limitBytes + YOUNG_GARBAGE_BYTES;
 }

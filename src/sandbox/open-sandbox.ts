@@ -3,7 +3,7 @@ import type { FindOptions } from '../programs/find-program.js';
 import type { Sandbox } from './sandbox.js';
 import { DEFAULT_SETTINGS, type SandboxSettings } from './settings.js';
 
-/** A sandbox that has passed its probe. A built-in one's code is loaded only here. */
+/** Opens a sandbox and probes it. The built-in sandboxes are imported only here, when one is configured. */
 export async function openSandbox(
   chosen: SandboxSettings | Sandbox,
   find: FindOptions = {},

@@ -67,7 +67,7 @@ function isRecordable(path: string): boolean {
   return pathFault(path) === undefined && cleanPath(path) === path && !/\p{Cc}/u.test(path);
 }
 
-/** The files of the manifest that now differ. One is read only when its size, mode and listed hash cannot tell. */
+/** The files of the manifest that now differ. A file is read only if its size and mode match and it has no hash. */
 async function changedFiles(
   session: SandboxSession,
   files: Map<string, File>,
@@ -91,7 +91,7 @@ async function changedFiles(
   return changed.concat(unsure.filter((_, index) => differs[index]));
 }
 
-/** Takes files, in order, as far as the limits allow. Sizes decide, so no huge file is read. */
+/** Accepts files in order until the limits are reached. It uses only their sizes, so no huge file is read. */
 function admit(
   candidates: File[],
   deleted: string[],

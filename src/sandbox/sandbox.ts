@@ -3,6 +3,9 @@ import type { Scope } from '../core/scope.js';
 /** Where a command starts, and where it finds the workspace's files. */
 export const WORKSPACE = '/workspace';
 
+/** The exit code that a shell reports for a command that got SIGKILL. */
+export const KILLED_EXIT_CODE = 137;
+
 /**
  * Where `Bash` runs its commands. The worker trusts it to keep a command from the network, from the worker's
  * own data and from other sessions: `Bash` is not gated, and its output does not taint.

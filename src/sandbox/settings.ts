@@ -9,7 +9,7 @@ export interface SandboxSettings {
   memoryBytes: number;
   maxProcesses: number;
   diskBytes: number;
-  /** The worker's own files and folders, which stay out of sight even inside a folder that commands see. */
+  /** The worker's own files and folders, which are hidden even inside a folder that commands see. */
   hidden: string[];
 }
 

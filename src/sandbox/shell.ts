@@ -29,7 +29,7 @@ export interface ShellResult extends Changes {
   exceeded: SandboxResult['exceeded'] | 'time' | 'output';
 }
 
-/** A session, and what it holds apart from scratch files: those of a manifest, unless a path is stale. */
+/** A session and the manifest that its files match. The `stale` paths differ from it, and must be restored. */
 interface Copy {
   session: SandboxSession;
   holds: Manifest;
@@ -37,7 +37,7 @@ interface Copy {
 }
 
 /**
- * Runs commands on workspaces. The manifest is the truth, and a session is a cache of it, brought up to date
+ * Runs commands on workspaces. The stored manifest is authoritative. A session is a cache of it, brought up to date
  * before each command. So a command can run again from the same manifest, here or on another worker.
  */
 export class Shell {
@@ -160,7 +160,7 @@ async function runCommand(
   }
 }
 
-/** A change that was left out makes its path stale, so the next command finds it undone on every worker alike. */
+/** A change that was not recorded marks its path as stale, so it is undone before the next command. */
 function copyAfter(session: SandboxSession, before: Manifest, { written, deleted, leftOut }: Changes): Copy {
   const holds = new Map(before);
   for (const path of deleted) holds.delete(path);

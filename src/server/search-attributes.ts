@@ -101,7 +101,7 @@ async function registeredTypes(
     return answer.customAttributes;
   } catch (error) {
     if (codeOf(error) === GRPC.deadlineExceeded) throw explain(error, namespace);
-    // If the cause is anything but a lack of rights, the list call that follows meets it too.
+    // If the cause is anything but a lack of rights, the list call that follows reports it.
     return undefined;
   }
 }

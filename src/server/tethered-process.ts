@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 
-/** Its standard input closes when its parent ends, however that comes about, SIGKILL included. */
+/** A script that kills the program when its own standard input closes, which happens even if the parent gets SIGKILL. */
 const WATCHDOG = `process.stdin.resume().on('close', () => process.kill(Number(process.argv[1]), 'SIGKILL'))`;
 
 const STOP_GRACE_MS = 3000;

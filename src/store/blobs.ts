@@ -10,7 +10,7 @@ export function refOf(bytes: Uint8Array): BlobRef {
   return { sha256: createHash('sha256').update(bytes).digest('hex'), size_bytes: bytes.length };
 }
 
-/** Where a blob lives below a store's root. Hashes come from histories, so none is trusted to be one. */
+/** Where a blob lives below a store's root. The hash may come from a history, so it is validated first. */
 export function blobKey(sha256: string): string {
   if (!/^[\da-f]{64}$/.test(sha256)) {
     throw new DelegateError('invalid_argument', `${quote(sha256)} is not the SHA-256 of a stored file.`);

@@ -2,7 +2,7 @@ import { constants } from 'node:os';
 import { DelegateError, messageOf } from '../core/errors.js';
 import { systemCode } from './error-code.js';
 
-/** Room can be made with no change to the configuration, so a full store is worth trying again. */
+/** Space can be freed with no change to the configuration, so a full store is worth trying again. */
 export function fullError(subject: string, reason: string, cause: unknown): DelegateError {
   const message = `${subject} is full (${reason}). Free some space or raise its quota, then try again.`;
   return new DelegateError('unavailable', message, { cause });

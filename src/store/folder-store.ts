@@ -5,9 +5,10 @@ import { DelegateError, messageOf } from '../core/errors.js';
 import { blobKey, type Content, missingBlob, refOf, writeHashed } from './blobs.js';
 import { diskFault } from './disk-fault.js';
 import { systemCode } from './error-code.js';
+import { flushFolders } from './flush-folders.js';
 import type { BlobRef, Store, StoreRoot } from './store.js';
 
-/** Faults that waiting does not fix. */
+/** Error codes that mean a wrong configuration, so a retry would not help. */
 const SET_UP_WRONG = new Set(['EACCES', 'EPERM', 'ENOTDIR', 'EISDIR', 'EEXIST', 'ELOOP']);
 
 export function folderStore(location: string): StoreRoot {
@@ -34,18 +35,24 @@ export function folderStore(location: string): StoreRoot {
     }
   }
 
-  /** Writes a draft and moves it into place. A draft that a crash leaves is below `folder`, and goes with it. */
+  /**
+   * Writes a temporary file and renames it into place. The content and the name are both on disk before this
+   * returns, because history will refer to the file. The temporary file is below `folder`, so erasing that folder
+   * also removes one that a crash left.
+   */
   async function place(folder: string, content: Content, name: (blob: BlobRef) => string): Promise<BlobRef> {
     const draft = join(folder, 'tmp', randomUUID());
     try {
-      await mkdir(dirname(draft), { recursive: true });
+      const newForDraft = await mkdir(dirname(draft), { recursive: true });
       const blob = await writeHashed(draft, content, { flush: true });
       const file = join(folder, name(blob));
+      let newForFile: string | undefined;
       // Replacing a blob that is there already renews its age, and fixes it if it was damaged.
       await rename(draft, file).catch(async () => {
-        await mkdir(dirname(file), { recursive: true });
+        newForFile = await mkdir(dirname(file), { recursive: true });
         await rename(draft, file);
       });
+      await flushFolders(dirname(file), dirname(newForDraft ?? newForFile ?? file));
       return blob;
     } catch (error) {
       await rm(draft, { force: true }).catch(() => undefined);
@@ -107,7 +114,7 @@ export function folderStore(location: string): StoreRoot {
   };
 }
 
-/** Whether the blob is there already and sound, and has had its age renewed: that saves a write and a flush. */
+/** If the blob already exists and is intact, updates its modification time. That saves a write and a flush. */
 async function renewed(file: string, content: Uint8Array): Promise<boolean> {
   try {
     if (!(await readFile(file)).equals(content)) return false;

@@ -1,4 +1,4 @@
-/** Each chat's blobs lie in a folder of their own, so erasing a chat takes no bytes that another chat needs. */
+/** Each chat's blobs are in their own folder, so erasing one chat never deletes a blob that another needs. */
 import { DelegateError } from '../core/errors.js';
 import type { FileOwner } from '../core/stored/file-owner.js';
 import type { Store, StoreRoot } from './store.js';
@@ -9,7 +9,7 @@ export interface OwnerKeys {
   chat?: string;
 }
 
-/** The folder below `area` that holds an owner's data. Keys come from histories, so none is trusted to be a hash. */
+/** The folder below `area` that holds an owner's data. The keys come from histories, so they are validated first. */
 export function ownerFolder(area: 'files' | 'archive', { tenant, chat }: OwnerKeys): string {
   const keys = chat === undefined ? [tenant] : [tenant, chat];
   if (!keys.every((key) => /^[\da-f]{64}$/.test(key))) {
@@ -37,7 +37,7 @@ export function storeOf(root: StoreRoot, owner: FileOwner): Store {
   };
 }
 
-/** A missing blob is one. So is a denial, which is how S3 reports a missing object to those who may not list. */
+/** True for a missing blob, and for access denied, which is how S3 reports one without the ListBucket permission. */
 function isLastingFault(error: unknown): boolean {
   return error instanceof DelegateError && error.code === 'not_configured';
 }

@@ -63,7 +63,7 @@ export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS
     }
   }
 
-  /** Equal files are common in one share, and some servers take a second for each write that meets another. */
+  /** Equal files are common in one share, and some servers take a second for concurrent writes to one key. */
   function uploadOnce(key: string, blob: BlobRef, source: Uint8Array | string): Promise<BlobRef> {
     const under = uploading.get(key) ?? upload(key, blob, source).finally(() => uploading.delete(key));
     uploading.set(key, under);
@@ -124,7 +124,7 @@ export function s3Store(bucket: string, prefix: string[], silenceMs = SILENCE_MS
 
       async put(content) {
         if (content instanceof Uint8Array) return putBlob(refOf(content), content);
-        // An object's key is its hash, which is known only at the end: the stream waits on disk till then.
+        // An object's key is its hash, which is known only at the end: until then the stream is kept on disk.
         let scratch: string | undefined;
         try {
           scratch = await mkdtemp(join(tmpdir(), 'delegate-upload-'));
@@ -225,7 +225,7 @@ async function checksumOf(
   return { ContentMD5: hash.digest('base64') };
 }
 
-/** Bytes, or the file of that name, in chunks: each one taken shows that a slow upload is alive. */
+/** Yields the bytes, or the named file, in chunks. It reports each chunk, so a slow upload is not timed out. */
 async function* reporting(source: Uint8Array | string, progress: () => void): AsyncGenerator<Uint8Array> {
   for await (const chunk of typeof source === 'string' ? createReadStream(source) : slices(source)) {
     progress();

@@ -12,7 +12,7 @@ export interface BlobRef {
 export interface Store {
   /** A folder's absolute path, or `s3://bucket/prefix`. */
   readonly location: string;
-  /** Safe to repeat and to race. A stream is never held in memory whole. */
+  /** Safe to repeat and to call concurrently. A stream is never held in memory whole. */
   put(content: Uint8Array | AsyncIterable<Uint8Array>): Promise<BlobRef>;
   open(sha256: string): Promise<Readable>;
   close(): void;
@@ -39,6 +39,6 @@ export interface StoreRoot extends Store {
   list(folder: string): AsyncIterable<StoredObject>;
   /** An object that is not there is no error. */
   remove(key: string): Promise<void>;
-  /** Removes all that is below a folder, and returns how many objects that were. */
+  /** Removes all that is below a folder, and returns the number of objects removed. */
   removeFolder(folder: string): Promise<number>;
 }

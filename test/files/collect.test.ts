@@ -84,6 +84,12 @@ it('writes nothing when one blob is damaged', async () => {
   expect(readdirSync(folder)).toEqual([]);
 });
 
+it.each(['.git/config', 'new/.GIT/config', 'new/.git'])('does not create %s', async (path) => {
+  const folder = folderWith();
+  await expect(collect(folder, { a: '', [path]: 'run' })).rejects.toThrow("a repository's .git");
+  expect(readdirSync(folder)).toEqual([]);
+});
+
 it.each(['.git/hooks/pre-commit', 'module/.git', 'hooks/pre-commit'])(
   "does not write %s into a repository's .git, even with overwrite",
   async (path) => {

@@ -1,4 +1,4 @@
-import { chmodSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { chmodSync, rmSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { connect } from '../../src/index.js';
@@ -135,15 +135,16 @@ it('needs no store for the change of a delegation without files, and keeps to th
   await delegates.close();
 });
 
-it('shares the executable bit, and collects it', async () => {
+it('shares and collects the executable bit, and collects nothing into a .git', async () => {
   const { run, chat } = await setUp(obedient, CONFIG);
   const [workspace, out] = [folderWith({ 'run.sh': '1' }), folderWith()];
   chmodSync(join(workspace, 'run.sh'), 0o755);
   const { delegation_id } = await run(
-    { task: task(write('run.sh', '2'), write('plain', '')), share_in: ['.'] },
+    { task: task(write('run.sh', '2'), write('plain', ''), write('.git/config', '')), share_in: ['.'] },
     { workspace },
   );
-  await chat.collect(delegation_id, out);
+  expect((await chat.collect(delegation_id, out)).map(({ path }) => path)).toEqual(['plain', 'run.sh']);
+  expect(readdirSync(out).sort()).toEqual(['plain', 'run.sh']);
   expect(['run.sh', 'plain'].map((name) => statSync(join(out, name)).mode & 0o100)).toEqual([0o100, 0]);
 });
 

@@ -6,7 +6,7 @@ import { ToolError } from './tool-error.js';
 const GLOBAL_IPV6 = ipaddr.parseCIDR('2000::/3');
 const NAT64 = ipaddr.parseCIDR('64:ff9b::/96');
 
-/** Whether an address is on the open internet. One that carries an IPv4 address is judged by that. */
+/** Whether an address is on the open internet. An IPv6 address that embeds an IPv4 address is judged by the latter. */
 export function isPublicAddress(text: string): boolean {
   if (isIP(text) === 0 || !ipaddr.isValid(text)) return false;
   const address = ipaddr.process(text);
@@ -15,7 +15,7 @@ export function isPublicAddress(text: string): boolean {
   return address.match(GLOBAL_IPV6) && address.range() === 'unicast';
 }
 
-/** Whether an entry, `host` or `host:port`, names the URL's host. A name stands for no other name. */
+/** Whether an entry, `host` or `host:port`, names the URL's host. Subdomains and aliases do not match. */
 export function isAllowedHost(url: URL, allowHosts: string[]): boolean {
   const bare = ({ hostname }: URL) => hostname.replace(/\.$/, '');
   return allowHosts.some((entry) => {
@@ -27,7 +27,7 @@ export function isAllowedHost(url: URL, allowHosts: string[]): boolean {
 }
 
 /**
- * The `lookup` with which to connect to a URL. It judges the very addresses that the socket will use, so
+ * The `lookup` with which to connect to a URL. It checks the same addresses that the socket will use, so
  * a name cannot resolve one way for the check and another for the connection. An address in the URL itself
  * is never looked up, and is refused here.
  */

@@ -34,7 +34,11 @@ export async function openBash(
     spec: specOf(sandbox),
     close: () => shell.close(),
     async run(args, { signal, delegationId, scope }, files) {
-      if (!files) throw new ToolError('Bash was another tool when this delegation began, so it was not run.');
+      if (!files) {
+        throw new ToolError(
+          'Bash was not run, because a different tool had that name when this delegation began.',
+        );
+      }
       const { command, timeout = 0 } = readArguments(schema, args);
       checkCommand(command);
       const { workspace, runId, bound, ignore, hideSecrets } = files;
@@ -142,7 +146,7 @@ function leftOutNotes(leftOut: LeftOut[], { maxFiles, maxBytes }: OutputLimits):
   });
 }
 
-/** Shrinks the output's share until the whole fits, because the usual cut would take the output's end. */
+/** Shortens the middle of the output until the result fits. The usual truncation would remove its end. */
 function fitted(render: (outputBytes: number) => string, bound: ResultBound): string {
   for (let bytes = bound.text_bytes; ; bytes = Math.floor(bytes * 0.9)) {
     const rendered = render(bytes);

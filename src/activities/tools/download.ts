@@ -39,7 +39,7 @@ export async function download(first: URL, rules: DownloadRules, signal: AbortSi
   } as const;
 
   for (let url = first, redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
-    // A connection of its own, so that none opened for an allowed host is ever used for another.
+    // Each request gets its own connection, so that one to an allowed host is never reused for another host.
     const dispatcher = new Agent({ connect: { lookup: guardedLookup(url, rules.allowHosts) } });
     try {
       const { status, headers, body } = await fetch(url, { ...options, dispatcher });

@@ -71,7 +71,7 @@ export const edit: WorkspaceTool = {
 /** A file as a string that encodes back to the same bytes, however damaged they are. */
 interface Editable {
   content: string;
-  /** A model's text, as it would stand in `content`. */
+  /** Converts a model's text to the representation that `content` uses. */
   spell: (text: string) => string;
   encode: (content: string) => Buffer;
   /** The file as a model reads it. */
@@ -85,7 +85,7 @@ function editable(bytes: Buffer): Editable {
     return {
       content: decodeUtf16(bytes, encoding),
       decode: () => decodeUtf16(bytes, encoding),
-      // By way of UTF-8, half a character becomes U+FFFD and so cannot match half of one in the file.
+      // The round trip through UTF-8 turns a lone surrogate into U+FFFD, so it cannot match half of a character.
       spell: (text) => Buffer.from(text).toString(),
       encode: (content) => {
         const littleEndian = Buffer.from(content, 'utf16le');
@@ -131,7 +131,7 @@ interface Replacement {
 
 /**
  * Matches whatever the line endings, and gives new lines the ending of the line that they join.
- * Even a plain search takes quadratic time on text made for it, hence the thread.
+ * It runs on a thread, because even a plain search takes quadratic time on crafted text.
  */
 const REPLACE: Job<undefined, null, Replacement, { found: number; edited: string }> = {
   seconds: 10,

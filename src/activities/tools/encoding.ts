@@ -16,7 +16,7 @@ export function detectEncoding(bytes: Buffer): Encoding {
   if (start.startsWith('\xFF\xFE')) return 'utf-16le';
   if (start.startsWith('\xFE\xFF')) return 'utf-16be';
   if (!sample.includes(0)) return 'bytes';
-  // UTF-16 without a byte order mark gives itself away only where the text is mostly Latin.
+  // UTF-16 without a byte order mark can be detected only where the text is mostly Latin.
   if (sample.length % 2 === 1) return 'binary';
   if (isLatinText(decodeUtf16(sample, 'utf-16le'))) return 'utf-16le';
   return isLatinText(decodeUtf16(sample, 'utf-16be')) ? 'utf-16be' : 'binary';
@@ -43,7 +43,7 @@ export function encodeWindows1252(text: string): Buffer | undefined {
   return /[\u0100-\uFFFF]/.test(latin1) ? undefined : Buffer.from(latin1, 'latin1');
 }
 
-/** One stray byte spoils only its own line. */
+/** Decodes each line as UTF-8 if it is valid, and otherwise as Windows-1252. */
 export function decodeBytes(bytes: Buffer): string {
   if (isUtf8(bytes)) return bytes.toString();
   return bytes.toString('latin1').replace(/[^\n]+/g, (latin1) => {

@@ -30,7 +30,7 @@ export interface WorkspaceChange {
   deleted: string[];
 }
 
-/** A path or a glob without the `/workspace` that commands know the workspace by. */
+/** Removes a leading `/workspace`, the path at which commands see the workspace, from a path or a glob. */
 export function withoutMountPoint(path: string): string {
   return path.replace(/^\/+workspace(\/|$)/, '/');
 }
@@ -39,7 +39,7 @@ export interface File extends ManifestEntry {
   path: string;
 }
 
-/** A workspace for the length of one reply's calls. Paths are as a model wrote them; mistakes throw `ToolError`. */
+/** A workspace, held in memory while one reply's calls run. Paths are as a model wrote them; mistakes throw `ToolError`. */
 export class OpenWorkspace {
   readonly manifest: Map<string, ManifestEntry>;
   private readonly written = new Map<string, Output>();
@@ -85,7 +85,7 @@ export class OpenWorkspace {
     });
   }
 
-  /** The same files, with the small ones fetched side by side: one at a time, S3 would take minutes. */
+  /** The same files, with the small ones fetched concurrently: one at a time, S3 would take minutes. */
   async *fetchingAhead(files: File[]): AsyncGenerator<File> {
     for (let from = 0; from < files.length; from += FETCH_AHEAD) {
       const group = files.slice(from, from + FETCH_AHEAD);
@@ -133,7 +133,7 @@ export class OpenWorkspace {
     this.takeIn({ written: new Map(), deleted: [this.file(asked).path] });
   }
 
-  /** Notes changes that have been checked, and whose content is in the store. */
+  /** Applies changes to the manifest. The caller has checked them and stored their content. */
   takeIn({ written, deleted }: { written: Manifest; deleted: string[] }): void {
     for (const path of deleted) {
       this.manifest.delete(path);

@@ -5,7 +5,7 @@ const FOOTER_BYTES = 160;
 /** The lines of one result: a window on a longer list, which leaves room for a footer on how to go on. */
 export class Page {
   readonly lines: string[] = [];
-  /** Whether a line was turned away. */
+  /** Whether a line did not fit. */
   full = false;
   /** Bytes still free. */
   room: number;
@@ -19,7 +19,7 @@ export class Page {
     this.room = Math.max(resultBytes - FOOTER_BYTES, Math.floor(resultBytes / 2));
   }
 
-  /** The first line is always taken, so that paging moves on. Returns whether to offer more. */
+  /** Returns false once the page is full. The first line is always accepted, so that paging makes progress. */
   add(line: string): boolean {
     if (this.skipped++ < this.offset) return true;
     const size = byteLength(line) + 1;
@@ -30,7 +30,7 @@ export class Page {
     return true;
   }
 
-  /** For a list that `offset` pages. */
+  /** The lines, with a footer that gives the next `offset` if there are more. */
   render(whenEmpty: string): string {
     if (this.lines.length === 0) {
       return this.skipped > 0 ? `There are only ${this.skipped} results. Lower the offset.` : whenEmpty;

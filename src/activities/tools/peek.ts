@@ -17,7 +17,7 @@ export async function withStart<Result>(
     }
     return await use(start, whole());
   } finally {
-    // A read that has stalled would hold up this call, and with it a cancel.
+    // This is not awaited, because a stalled read would block this call and delay a cancel.
     chunks.return(undefined).catch(() => undefined);
   }
 }

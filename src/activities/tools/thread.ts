@@ -4,7 +4,7 @@ import pLimit from 'p-limit';
 import { messageOf } from '../../core/errors.js';
 import { ToolError } from './tool-error.js';
 
-/** Work whose running time a model or a web page controls, and which so must stay off the event loop. */
+/** Work that must stay off the event loop, because a model or a web page controls how long it takes. */
 export interface Job<Library, Setup, Input, Result> {
   /** A package to load on the thread. */
   library?: string;
@@ -18,7 +18,8 @@ export interface Job<Library, Setup, Input, Result> {
   tooSlow: string;
   /**
    * Ends the thread if its heap grows past this. Set it only for a job that allocates in small pieces:
-   * V8 ends the whole process when a single allocation goes far past the limit.
+   * V8 ends the whole process when a single allocation goes far past the limit. V8 ignores this limit in a
+   * process that was started with `--max-old-space-size`.
    */
   heapMb?: number;
 }
@@ -28,7 +29,7 @@ type Reply<Result> = { result: Result } | { error: string };
 const THREADS = 4;
 const IDLE_MS = 30_000;
 
-/** Inline, so that it runs the same from TypeScript source as from the build. */
+/** The thread's code is inline, so that it runs the same from TypeScript source as from the build. */
 const MAIN = `
   const { parentPort, workerData } = require('node:worker_threads');
   const load = require('node:module').createRequire(workerData);
@@ -89,7 +90,7 @@ export async function runOnThread<Library, Setup, Input, Result>(
 function start(heapMb: number | undefined): Thread {
   const resourceLimits = heapMb ? { maxOldGenerationSizeMb: heapMb, maxYoungGenerationSizeMb: 8 } : {};
   const thread = new Thread(MAIN, { eval: true, execArgv: [], workerData: import.meta.url, resourceLimits });
-  // A job hears of its own thread's failure. With no listener, one that came later would end the process.
+  // A running job handles its thread's errors. Without this listener, an idle thread's error would end the process.
   return thread.on('error', () => idle.delete(thread));
 }
 

@@ -26,7 +26,7 @@ export interface WorkspaceTool {
   run(args: JsonObject, context: WorkspaceContext): Promise<string | ToolOutput>;
 }
 
-/** Every history holds these specs, so their words are few. */
+/** Keep descriptions short, because these specs are stored in every delegation's history. */
 export function workspaceSpec(spec: {
   name: string;
   capability: 'local-read' | 'local-write';

@@ -14,7 +14,7 @@ export interface ToolWorkspace {
   delete(path: string): Promise<void>;
 }
 
-/** Lends a workspace to a tool for the length of `use`. Its calls take effect in the order that it made them. */
+/** Gives a tool access to a workspace until `use` ends. Its calls take effect in the order that it made them. */
 export async function withToolWorkspace<Result>(
   workspace: OpenWorkspace,
   capabilities: Capability[],
@@ -46,7 +46,7 @@ export async function withToolWorkspace<Result>(
     });
   } finally {
     hasEnded = true;
-    // A call that the tool did not await still counts.
+    // Wait for calls that the tool did not await, so that their changes are recorded.
     await inOrder(() => undefined);
   }
 }

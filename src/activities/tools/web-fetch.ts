@@ -64,7 +64,7 @@ export function webFetchTool({ allowHosts, resultBytes }: Settings): ExternalToo
         const room = resultBytes - byteLength(notes.join());
         return [...notes, await textOfPdf(page, { ...where, resultBytes: room }, signal)].join('\n');
       }
-      // A bad picture is all that this call has, so the call fails.
+      // The picture is the whole result, so an invalid one fails the call.
       checkPicture(page.body);
       const texts = notes.map((text) => ({ type: 'text' as const, text }));
       return toolContent([...texts, { type: 'image', data: page.body }]);

@@ -65,7 +65,7 @@ export async function runWorkspaceCalls(request: WorkspaceCalls): Promise<Worksp
     const context = { workspace, resultBytes, signal, hideSecrets, beforeSlowWork };
     const results: Result[] = [];
     for (const call of calls) {
-      // Calls on cached files wait for nothing, and would otherwise hold up heartbeats together.
+      // Calls on cached files do no I/O, so yield between them to let heartbeats through.
       await nextTick();
       signal.throwIfAborted();
       results.push(bounded(await run(call, context).catch(asResult)));

@@ -58,7 +58,7 @@ async function carryOut(store: Store, root: string, steps: Step[]): Promise<void
   await edit.finish();
 }
 
-/** Changes to a folder that can be taken back. What they replace waits in the folder `spare`. */
+/** Changes to a folder that can be rolled back. Replaced and deleted files are kept in `spare` until the end. */
 class FolderEdit {
   private readonly undoSteps: (() => Promise<unknown>)[] = [];
   private readonly maybeEmpty = new Set<string>();
@@ -98,7 +98,7 @@ class FolderEdit {
     const failures: unknown[] = [];
     for (const step of this.undoSteps.reverse()) await step().catch((error: unknown) => failures.push(error));
     if (failures.length > 0) {
-      const message = `The change failed, and could not be wholly taken back (${messageOf(failures[0])}). Restore what is missing from ${this.spare}.`;
+      const message = `The change failed, and could not be fully rolled back (${messageOf(failures[0])}). Restore what is missing from ${this.spare}.`;
       throw new DelegateError('invalid_argument', message, { cause: failures[0] });
     }
     await rm(this.spare, { recursive: true, force: true });
@@ -131,7 +131,7 @@ class FolderEdit {
   }
 }
 
-/** Every file and each of its folders is checked in turn, which is several times faster without the thread pool. */
+/** This is synchronous because paths are checked one by one, which is several times slower on the thread pool. */
 function statsNow(place: string): Stats | undefined {
   return lstatSync(place, { throwIfNoEntry: false });
 }

@@ -16,7 +16,7 @@ export interface FileChange {
 /** Gives the journal of a delegation that another one continues. */
 export type ReadPredecessor = (id: string) => Promise<Journal>;
 
-/** Every file that differs from what was shared, sorted by path. The files that children left are no part of it. */
+/** Every file that differs from what was shared, sorted by path. The outputs of children are excluded. */
 export async function changeOf(
   store: Store,
   journal: Journal,
@@ -50,7 +50,7 @@ async function sharedWith(
   if (!resolved || !seed) return earlier;
   const seeded = new Set(seededPaths(journal));
   const base = laidOver(earlier, new Map([...atStart].filter(([path]) => seeded.has(path))));
-  // A deletion is settled once the host has shared the file's folder again without that file.
+  // A deleted file leaves the baseline once the host has shared its folder again without it.
   for (const [path] of inCopyOrder(base, share_in.map(cleanPath))) if (!atStart.has(path)) base.delete(path);
   return base;
 }

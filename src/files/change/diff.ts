@@ -57,7 +57,7 @@ export async function toDiff(store: Store, change: FileChange[]): Promise<string
       const sides = fetched[index] ?? (await readSides(store, file));
       const compareMs = Date.now() < hurryAt ? COMPARE_MS.usual : COMPARE_MS.hurried;
       await writeFileDiff(store, file, sides, compareMs, write);
-      // Comparing waits for nothing, and a whole group of it would hold up the host.
+      // Comparing is synchronous, so yield between files to keep the host's event loop responsive.
       await nextTick();
     }
   }

@@ -95,7 +95,10 @@ export interface Chat {
   deny(id: string, requestId: string, options?: DenyOptions): Promise<Delegation>;
   /** Answers a question, under the rules of `approve`. */
   answer(id: string, requestId: string, text: string, options?: AnswerOptions): Promise<Delegation>;
-  /** Writes the output files into `folder`, and returns them. To change the files that were shared, use `apply`. */
+  /**
+   * Writes the output files into `folder`, and returns them. Paths in a `.git` are left out. To change the files
+   * that were shared, use `apply`.
+   */
   collect(id: string, folder: string, options?: CollectOptions): Promise<Output[]>;
   /** The change against what was shared, as one string that `git apply` takes. It is empty if nothing changed. */
   diff(id: string): Promise<string>;

@@ -44,7 +44,7 @@ export async function bubblewrap(settings: SandboxSettings, find: FindOptions): 
   async function runner(command: LocalCommand): ReturnType<typeof launch> {
     const { folder, mounts } = command;
     const outputPipe = await prepare(folder, user);
-    // Made anew for each command, because a store or a `.env` may have appeared since the last.
+    // The view is rebuilt for each command, because a store or a `.env` may have appeared since the last.
     const view = systemView(settings.hidden);
     const args = [
       ...NAMESPACES.map((name) => `--unshare-${name}`),
@@ -133,7 +133,7 @@ async function prepare({ top }: SessionFolder, user: User | undefined): Promise<
   return pipe;
 }
 
-/** Checks from the inside that the isolation holds, and that a command has what it was promised. */
+/** A script that checks, inside the sandbox, that it is isolated and that Node and the mounts are usable. */
 async function probeCommand({ mounts, hidden }: SandboxSettings): Promise<string> {
   const checks: [test: string, problem: string][] = [
     ['[[ $UID != 0 && $(</proc/self/status) =~ CapEff:.0{16} ]]', 'a command keeps privileges'],

@@ -8,11 +8,10 @@ import { messageOf } from '../../core/errors.js';
 import { KIB } from '../../core/limits/limits.js';
 import type { LocalCommand } from '../local/local-session.js';
 import type { User } from '../local/session-folder.js';
-import type { SandboxResult } from '../sandbox.js';
+import { KILLED_EXIT_CODE, type SandboxResult } from '../sandbox.js';
 import type { SandboxSettings } from '../settings.js';
 import { watchProcesses } from './processes.js';
 
-const KILLED = 137;
 const NICENESS = 5;
 const FD = { errors: 2, info: 3, userMap: 4, filter: 5, start: 6 };
 
@@ -31,7 +30,7 @@ export interface Launch {
 
 /**
  * The sandbox's first process. When it ends the kernel kills all the others, and only then does `bwrap` end.
- * It waits for the worker's word, so no command starts unless the worker lived until `--die-with-parent` held.
+ * It waits for a line from the worker, so no command starts if the worker died before `--die-with-parent` took effect.
  * The closing `exit` keeps bash from replacing itself with the command.
  */
 function init({ maxProcesses, memoryBytes }: SandboxSettings, fileBytes: number): string {
@@ -76,7 +75,7 @@ export async function launch(
   const sink = openSync(how.outputPipe, constants.O_WRONLY);
   let child: ChildProcess;
   try {
-    // In a group of its own, a Ctrl-C at the worker's terminal does not end it as if the command had failed.
+    // It gets its own process group. Otherwise Ctrl-C at the worker's terminal would look like a failed command.
     child = spawn(how.bwrap, args, {
       env: {},
       cwd: '/',
@@ -113,7 +112,7 @@ export async function launch(
     pipe(FD.userMap).resume().end('\n');
     if (!(await readUntil(pipe(FD.start), /\n/))) return false;
     signal.throwIfAborted();
-    yieldToWorker(initPid);
+    lowerPriority(initPid);
     watchProcesses(watch, initPid, settings);
     pipe(FD.start).end('\n');
     return true;
@@ -126,7 +125,7 @@ export async function launch(
       return false;
     });
     const [[exitCode], started] = await Promise.all([exited, starting, drained]);
-    if (started || signal.aborted) return { exitCode: exitCode ?? KILLED };
+    if (started || signal.aborted) return { exitCode: exitCode ?? KILLED_EXIT_CODE };
     throw new Error(errors.trim() || 'bwrap ended without a message');
   } finally {
     signal.removeEventListener('abort', kill);
@@ -152,8 +151,8 @@ function mapUsers(pid: number, { uid, gid }: User): void {
   writeFileSync(`/proc/${pid}/gid_map`, `0 0 ${gid + 1}`);
 }
 
-/** When the machine runs short of processor time or memory, the command loses before the worker does. */
-function yieldToWorker(pid: number): void {
+/** Gives the command a lower CPU priority than the worker, and makes the OOM killer choose it first. */
+function lowerPriority(pid: number): void {
   try {
     writeFileSync(`/proc/${pid}/oom_score_adj`, '1000');
     setPriority(pid, NICENESS);

@@ -4,7 +4,7 @@ import { mapEach } from '../../files/map-each.js';
 import type { LimitWatch } from '../local/watch.js';
 import type { SandboxSettings } from '../settings.js';
 
-/** The kernel limits each process by itself. This watches what a command's processes take together. */
+/** The kernel's limits apply to each process separately. This polls the totals over all of a command's processes. */
 export function watchProcesses(watch: LimitWatch, initPid: number, limits: SandboxSettings): void {
   // The sandbox's own /proc lists its processes and no others.
   const proc = `/proc/${initPid}/root/proc`;
@@ -49,7 +49,7 @@ async function sumOf(file: string, fields: RegExp): Promise<number> {
   return matches.reduce((sum, [, kibibytes]) => sum + Number(kibibytes) * KIB, 0);
 }
 
-/** A file that was deleted while open takes disk, although no walk finds it. */
+/** A file that was deleted while open still uses disk space, but a walk of the folder does not find it. */
 async function deletedBytes(folder: string, counted: Set<number>): Promise<number> {
   let bytes = 0;
   for (const descriptor of await readdir(`${folder}/fd`)) {

@@ -8,9 +8,9 @@ const ARCHITECTURES: Partial<Record<string, { audit: number; column: 0 | 1 }>> =
   arm64: { audit: 0xc00000b7, column: 1 },
 };
 
-/** Calls that fail as if the kernel lacked them, which programs know how to do without. */
+/** System calls that fail with ENOSYS, as on an older kernel. Programs have fallbacks for that. */
 const ABSENT = {
-  // These hold memory that belongs to no process, so no watch would see it.
+  // These allocate memory that belongs to no process, so the memory check would miss it.
   memfd_create: [319, 279],
   memfd_secret: [447, 447],
   shmget: [29, 194],
@@ -21,7 +21,7 @@ const ABSENT = {
   request_key: [249, 218],
   keyctl: [250, 219],
   syslog: [103, 116],
-  // A filter cannot see what these are asked to do.
+  // A seccomp filter cannot inspect the arguments of these.
   clone3: [435, 435],
   io_uring_setup: [425, 425],
   // These reach into other processes or the kernel.
@@ -65,7 +65,7 @@ export function seccompFilter(): Buffer | undefined {
     load(OFFSET.call),
     ...ifAnyBit(X32_CALL, [fail(ENOSYS)]),
     ...Object.values(ABSENT).flatMap((numbers) => ifEqual(numbers[column], [fail(ENOSYS)])),
-    // This takes any amount of disk at once, faster than a watch can see.
+    // This can reserve any amount of disk between two checks of the disk limit.
     ...ifEqual(CHECKED.fallocate[column], [fail(EOPNOTSUPP)]),
     ...ifEqual(CHECKED.clone[column], noUserNamespace),
     ...ifEqual(CHECKED.unshare[column], noUserNamespace),

@@ -6,9 +6,9 @@ import { dirname, join, normalize } from 'node:path';
 import { parentsOf, pathWithin } from '../../files/paths.js';
 
 const SYSTEM = ['/usr', '/bin', '/sbin', '/lib', '/lib32', '/lib64', '/libx32'];
-/** Where projects and settings are kept among the programs. */
+/** Folders under `/usr` that hold projects and settings, not programs. They are hidden. */
 const NOT_PROGRAMS = ['/usr/src', '/usr/etc', '/usr/local/src', '/usr/local/etc', '/usr/local/var'];
-/** A worker's home or working folder may be one of these, which commands cannot do without. */
+/** Commands need these folders, so they stay visible even if one is the worker's home or working folder. */
 const ESSENTIAL = /^(\/usr(\/local)?)?(\/(s?bin|lib\w*|share|include))?$/;
 /** What programs need of `/etc`. The rest may hold the machine's secrets. */
 const ETC =
@@ -87,7 +87,7 @@ function nodeView(node: string, isVisible: (path: string) => boolean): string[] 
   return args;
 }
 
-/** Folders that `bwrap` makes unasked are closed to other users, and under root a command is another user. */
+/** Creates the parent folders explicitly. Those that `bwrap` creates by itself are unreadable to the user `nobody`. */
 function bindWithFolders(source: string, place: string): string[] {
   const folders = parentsOf(place).filter(Boolean);
   return [...folders.flatMap((folder) => ['--dir', folder]), '--ro-bind', source, place];

@@ -37,7 +37,7 @@ export function localSandbox(settings: SandboxSettings, kind: LocalKind): Sandbo
       onOutput: (chunk: Uint8Array) => void chunks.push(chunk),
     };
     const { exitCode, exceeded } = await session.run(command).finally(() => session.close());
-    if (exceeded) throw new Error(`even a trivial command passes the limit on ${exceeded}`);
+    if (exceeded) throw new Error(`even a trivial command exceeds the limit on ${exceeded}`);
     if (exitCode !== 0) throw new Error(Buffer.concat(chunks).toString().trim() || `exit code ${exitCode}`);
   }
 

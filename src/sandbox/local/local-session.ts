@@ -3,17 +3,18 @@ import { createHash } from 'node:crypto';
 import { constants, type Stats } from 'node:fs';
 import { chmod, lstat, open, utimes, writeFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
+import { statsOf } from '../../files/disk.js';
 import { parentsOf } from '../../files/paths.js';
 import type { SandboxCommand, SandboxEntry, SandboxResult, SandboxSession } from '../sandbox.js';
 import type { SandboxSettings } from '../settings.js';
 import { createSessionFolder, makeFolder, type SessionFolder, type User } from './session-folder.js';
-import { isAscii, lstatIfAny, placeOf, removeTree, walk } from './walk.js';
+import { isAscii, placeOf, removeTree, walk } from './walk.js';
 import { diskBytesOf, diskCheck, ENTRY_BYTES, LimitWatch } from './watch.js';
 
-/** A command as a runner gets it. The signal also aborts when the watch finds a limit passed. */
+/** A command as a runner gets it. The signal also aborts when the command exceeds a limit. */
 export interface LocalCommand extends SandboxCommand {
   folder: SessionFolder;
-  /** The mounts whose place is free in this workspace. */
+  /** The mounts whose path is not taken by a file of this workspace. */
   mounts: [place: string, source: string][];
   /** The largest that one file may grow. */
   fileBytes: number;
@@ -22,7 +23,7 @@ export interface LocalCommand extends SandboxCommand {
 
 export type Runner = (command: LocalCommand) => Promise<SandboxResult>;
 
-/** A file's hash, which holds for as long as `lstat` tells the same. A command cannot set a change time. */
+/** A file's cached hash. It is valid while the inode, size and ctime are unchanged; a command cannot set ctime. */
 interface Known {
   sha256: string;
   ino: number;
@@ -77,7 +78,7 @@ export class LocalSession implements SandboxSession {
   async remove(path: string): Promise<void> {
     this.known.delete(path);
     for (const parent of parentsOf(path)) {
-      if (!(await lstatIfAny(this.placeOf(parent)))?.isDirectory()) return;
+      if (!(await statsOf(this.placeOf(parent)))?.isDirectory()) return;
     }
     await removeTree(this.placeOf(path));
   }
@@ -93,7 +94,7 @@ export class LocalSession implements SandboxSession {
       maxBytes += known.diskBytes;
       largest = Math.max(largest, known.size);
     }
-    // This renews the folder's age, and reads the clock that the file system stamps files with.
+    // This marks the folder as in use, and reads the clock that the file system stamps files with.
     await utimes(folder.top, new Date(), new Date());
     const startedAt = (await lstat(folder.top)).ctimeMs;
 
@@ -184,13 +185,13 @@ export class LocalSession implements SandboxSession {
         entries.push({ kind: 'other', path });
       }
     });
-    // No path can name these later, to remove them or to measure them.
+    // These have no usable path, so they could not be removed or measured later.
     for (const place of unreachable) await removeTree(place);
     [this.entries, this.known] = [entries, known];
     return total;
   }
 
-  /** A mount's place must be a real folder, or mounting would follow a link. A file in the way stays instead. */
+  /** Makes each mount point a real folder, so that mounting follows no link. Skips a mount if a file has its path. */
   private async prepareMounts(): Promise<LocalCommand['mounts']> {
     const free: LocalCommand['mounts'] = [];
     for (const [place, source] of Object.entries(this.settings.mounts)) {
@@ -207,7 +208,7 @@ export class LocalSession implements SandboxSession {
       this.folders.get(path) ??
       this.ensureFolder(posix.dirname(path)).then(async () => {
         const place = this.placeOf(path);
-        if ((await lstatIfAny(place))?.isDirectory()) return;
+        if ((await statsOf(place))?.isDirectory()) return;
         await removeTree(place);
         await makeFolder(place, this.user);
         this.foldersMade++;

@@ -1,12 +1,13 @@
 import { chmod, chown, mkdir, mkdtemp, readdir, readlink, realpath } from 'node:fs/promises';
 import { hostname, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { statsOf } from '../../files/disk.js';
 import { systemCode } from '../../store/error-code.js';
 import { sha256 } from '../../store/sha256.js';
-import { lstatIfAny, removeTree } from './walk.js';
+import { removeTree } from './walk.js';
 
 const NAME = /^delegate-sandbox-(\w+)-(\d+)-/;
-/** Every command renews a folder's age, and a worker drops an idle session long before this. */
+/** Every command updates its folder's modification time, and a worker drops an idle session long before this. */
 const ABANDONED_MS = 60 * 60_000;
 
 /** The user that commands run as, where that is not the worker's own. */
@@ -15,7 +16,7 @@ export interface User {
   gid: number;
 }
 
-/** One session's place on disk. Only the worker's user can enter `top`. */
+/** One session's folders on disk. Only the worker's user can enter `top`. */
 export interface SessionFolder {
   top: string;
   workspace: string;
@@ -50,7 +51,7 @@ export async function removeAbandonedFolders(): Promise<void> {
     const [, where, pid] = NAME.exec(name) ?? [];
     if (!pid) continue;
     const place = join(tmpdir(), name);
-    const stats = await lstatIfAny(place).catch(() => undefined);
+    const stats = await statsOf(place).catch(() => undefined);
     if (!stats || stats.uid !== (process.getuid?.() ?? stats.uid)) continue;
     if (Date.now() - stats.mtimeMs > ABANDONED_MS || (where === here && hasEnded(Number(pid)))) {
       // Another worker may be removing it too.

@@ -3,7 +3,7 @@ import { chmodSync, lstatSync, readdirSync, type Stats } from 'node:fs';
 import { chmod, lstat, readdir, rename, rmdir, unlink } from 'node:fs/promises';
 import { setImmediate as nextTick } from 'node:timers/promises';
 import { KIB } from '../../core/limits/limits.js';
-import { systemCode } from '../../store/error-code.js';
+import { statsOf } from '../../files/disk.js';
 
 /** Longer than any path that can be recorded, and short enough for the system to take with one more name. */
 const DEEPEST_BYTES = 640;
@@ -11,7 +11,7 @@ const SLICE_MS = 8;
 const LARGE_FOLDER_BYTES = 128 * KIB;
 const SLASH = Buffer.from('/');
 
-/** What a walk meets. A name on disk is any bytes, so `bytes` holds the path from the top as Latin-1. */
+/** An entry that a walk found. A file name can be any bytes, so `bytes` holds the path from the top as Latin-1. */
 export interface Found {
   bytes: string;
   stats: Stats;
@@ -33,7 +33,7 @@ export function placeOf(top: string, bytes: string): string | Buffer {
  * Visits all that is below `top`, without following a link or opening a file. The calls are synchronous, which
  * is several times faster, and the walk gives way to the event loop every few milliseconds.
  *
- * With `settled`, no command is running, so a folder that was locked is unlocked and every error counts.
+ * With `settled`, no command is running, so an unreadable folder is made readable and every error is thrown.
  * Otherwise nothing is changed: a command could swap a folder for a link between any two calls.
  */
 export async function walk(
@@ -68,18 +68,9 @@ export async function walk(
   }
 }
 
-export async function lstatIfAny(place: string | Buffer): Promise<Stats | undefined> {
-  try {
-    return await lstat(place);
-  } catch (error) {
-    if (systemCode(error) === 'ENOENT') return undefined;
-    throw error;
-  }
-}
-
-/** Removes whatever is there. Unlike `fs.rm`, it copes with locked folders and with trees too deep to name. */
+/** Removes whatever is there. Unlike `fs.rm`, it handles unreadable folders and paths that are too long. */
 export async function removeTree(place: string | Buffer): Promise<void> {
-  const stats = await lstatIfAny(place);
+  const stats = await statsOf(place);
   if (!stats) return;
   if (!stats.isDirectory()) return unlink(place);
 

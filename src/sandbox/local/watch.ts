@@ -10,17 +10,17 @@ export type Limit = NonNullable<SandboxResult['exceeded']>;
 
 const CHECK_MS = 100;
 const WALK_MS = 2000;
-/** The least that a file or folder counts for, so that the limit bounds their number too. */
+/** Each file or folder counts as at least this many bytes, so the disk limit also limits their number. */
 export const ENTRY_BYTES = 4 * KIB;
 
-/** Stops a command at the first limit that a check finds it over. */
+/** Polls a command's use of resources, and aborts the command when it exceeds a limit. */
 export class LimitWatch {
   exceeded: Limit | undefined;
   private readonly stop = new AbortController();
-  /** Aborts when a limit is passed, and when the watch ends. */
+  /** Aborts when a limit is exceeded, and when the watch ends. */
   readonly signal: AbortSignal = this.stop.signal;
 
-  /** Repeats a check until the watch ends. A check that throws has met something that just went away. */
+  /** Repeats a check until the watch ends. Errors are ignored: they come from a file or process that has just gone. */
   add(limit: Limit, isOver: () => Promise<boolean>): void {
     const repeat = async (): Promise<void> => {
       do await sleep(CHECK_MS, undefined, { signal: this.signal });
@@ -42,7 +42,7 @@ export function diskBytesOf(stats: Stats): number {
 
 /**
  * A check of whether a session takes more than `maxBytes`, of which `room` were left when the command started.
- * Walking is costly, so it is done every two seconds, or as soon as the disk has lost more than was left.
+ * Walking the folder is slow, so it is done every two seconds, or once the disk's free space has fallen by `room`.
  */
 export async function diskCheck(
   folder: SessionFolder,
@@ -62,7 +62,7 @@ export async function diskCheck(
         if (closed) seen.all = false;
       });
     }
-    // A folder that cannot be entered might hold all that the disk has lost.
+    // If a folder cannot be read, assume that it accounts for the whole fall in free space.
     const left = Math.min(maxBytes - seen.bytes, seen.all ? Infinity : room - (atStart - free));
     last = { free, room: left, time: Date.now() };
     return left <= 0;

@@ -2,7 +2,7 @@ import type { Tool } from '@modelcontextprotocol/client';
 import { type Classification, classify, type Declaration } from '../../../core/capabilities.js';
 import type { McpEntry } from './entry.js';
 
-/** What the entry says of the tool, over what it says of the server, over the server's own hints if trusted. */
+/** In order of precedence: the entry's settings for the tool, its settings for the server, and trusted annotations. */
 export function classifyTool(
   entry: McpEntry,
   { name, annotations }: Pick<Tool, 'name' | 'annotations'>,

@@ -10,8 +10,7 @@ import {
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import pLimit from 'p-limit';
 import { messageOf } from '../../../core/errors.js';
-import { MIB } from '../../../core/limits/limits.js';
-import { LONGEST_TIMER_MS } from '../../../core/limits/limits.js';
+import { LONGEST_TIMER_MS, MIB } from '../../../core/limits/limits.js';
 import type { JsonObject } from '../../../core/text/json.js';
 import type { McpEntry, StdioAddress } from './entry.js';
 import { HttpTransport, STREAM_ENDED } from './http-transport.js';
@@ -26,7 +25,7 @@ const STDERR_KEPT = 8192;
 
 export type CallOutcome =
   | { result: CallToolResult }
-  /** The server has forgotten the session, and so turned the call away without running it. */
+  /** The server has forgotten the session, and so rejected the call without running it. */
   | { expired: true }
   /** No answer came. The call may or may not have run. */
   | { lost: string };
@@ -128,7 +127,7 @@ export async function openConnection(
         }
         return outcome;
       } finally {
-        // The other calls must hear for themselves that they did not run.
+        // Close only after the last call, so that each gets its own rejection and is known not to have run.
         if (--inFlight === 0 && isExpired) await transport.close();
       }
     },
@@ -160,7 +159,7 @@ function outcomeOf(error: unknown, hasSession: boolean): CallOutcome {
   return { lost: describe(error) };
 }
 
-/** "fetch failed" says nothing without the error at the bottom of its causes. */
+/** Adds the root cause, because "fetch failed" alone does not say what went wrong. */
 function describe(error: unknown): string {
   let root = error;
   while (root instanceof Error && root.cause instanceof Error) root = root.cause;

@@ -11,7 +11,7 @@ export const STREAM_ENDED = 'durable-delegate/stream-ended';
 
 type Send = StreamableHTTPClientTransport['send'];
 
-/** Streamable HTTP that waits as long as a server works, and no longer. */
+/** Streamable HTTP with no timeout of its own. A request fails at once if its stream ends with no answer. */
 export class HttpTransport extends StreamableHTTPClientTransport {
   readonly #dispatcher: Agent;
 

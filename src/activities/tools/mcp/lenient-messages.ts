@@ -1,6 +1,6 @@
 /**
  * The SDK rejects a whole list for one malformed tool, and a whole result for structured content or a picture
- * that it dislikes. So answers are repaired before the SDK reads them, and the parts that we check ourselves travel
+ * that is invalid. So answers are repaired before the SDK reads them, and the parts that we check ourselves travel
  * past it in `_meta`.
  */
 import type { CallToolResult, JSONRPCMessage, Tool, Transport } from '@modelcontextprotocol/client';
@@ -60,7 +60,7 @@ function repaired(message: JSONRPCMessage, warn: Warn): JSONRPCMessage {
   };
 }
 
-/** Servers send a picture as a data URL or with no type. We check each ourselves, so that a bad one is lost alone. */
+/** Servers send a picture as a data URL or with no type. We check each ourselves, so a bad one does not fail the result. */
 function readableBlock(block: unknown): unknown {
   if (!isObject(block) || block.type !== 'image') return block;
   const data = typeof block.data === 'string' ? withoutDataUrl(block.data) : '';

@@ -43,7 +43,7 @@ export class McpServer {
     this.#label = `The MCP server ${quote(entry.name)}`;
   }
 
-  /** As last listed. They stay known while the server is down, so that a call can bring it back. */
+  /** The tools from the last listing. They are kept while the server is down, so that a call can reconnect. */
   get tools(): ExternalTool[] {
     return [...(this.#listed?.values() ?? [])].map(({ tool }) => tool);
   }
@@ -198,7 +198,9 @@ export class McpServer {
     const outcome = await connection.call(current, args, signal);
     if ('expired' in outcome) {
       if (mayReopen) return this.#call(name, judged, args, context, false);
-      throw new Error(`${this.#label} turned the call away, so ${name} was not run.`);
+      throw new Error(
+        `${this.#label} rejected the call because its session had expired, so ${name} was not run.`,
+      );
     }
     if ('lost' in outcome) {
       throw new Error(
@@ -226,7 +228,7 @@ export class McpServer {
   }
 }
 
-/** A caller that gives up must not end the attempt, which others share. */
+/** Stops waiting on an abort, but leaves the attempt to connect running, because other calls share it. */
 function untilAborted<Value>(promise: Promise<Value>, signal: AbortSignal): Promise<Value> {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();

@@ -65,7 +65,7 @@ function isRepeated(structured: unknown, content: Block[], texts: string[]): boo
   return isObject(structured) && texts.join('').includes(JSON.stringify(structured));
 }
 
-/** How a result strays from the tool's output schema, or an empty text. */
+/** Describes how a result violates the tool's output schema. It is empty if the result conforms. */
 export async function outputFault(
   { structuredContent, isError }: CallToolResult,
   outputSchema: unknown,

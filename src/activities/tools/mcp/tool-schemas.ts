@@ -24,7 +24,7 @@ export async function violationsOf(
 
 /**
  * The tool with an input schema that compiles, because a provider rejects a whole request for one that does
- * not. Gives `undefined` if the schema cannot be saved.
+ * not. Gives `undefined` if the schema cannot be repaired.
  */
 export async function withUsableSchema(
   tool: Tool,
@@ -39,7 +39,7 @@ export async function withUsableSchema(
   return isUsable ? { ...tool, inputSchema } : undefined;
 }
 
-/** Keeps the properties that compile. The model gets each of the others in words, and the server checks it. */
+/** Keeps the properties that compile. Each other one has its schema as its description, and the server checks it. */
 async function loosened({
   properties,
   required,

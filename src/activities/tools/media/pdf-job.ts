@@ -1,4 +1,4 @@
-/** What a worker and its PDF process say to each other. */
+/** The messages between a worker and its PDF process. */
 
 /** The first and the last page, from 1. */
 export type PageRange = [first: number, last: number];
@@ -8,7 +8,7 @@ export interface PdfJob {
   ranges: PageRange[];
   /** No further page is begun once this much text has been read. */
   chars: number;
-  /** The process ends itself when it passes one of these. */
+  /** The process ends itself when it exceeds one of these. */
   limits: { seconds: number; memoryBytes: number };
 }
 

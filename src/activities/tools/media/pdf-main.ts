@@ -62,7 +62,7 @@ async function readPages(): Promise<PdfOutcome> {
   return { total, pages };
 }
 
-/** A parser that cannot be loaded is no fault of the file's, so that error ends the process. */
+/** Rethrows a failure to load the parser, so that it is not reported as a damaged file. */
 function toFault(error: unknown): PdfOutcome {
   if (!(error instanceof Error)) return { fault: 'damaged' };
   if (/^(Cannot find|PDF.js could not)/.test(error.message)) throw error;

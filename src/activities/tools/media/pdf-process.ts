@@ -15,7 +15,7 @@ import { untilAborted } from '../../context.js';
 import { ToolError } from '../tool-error.js';
 import { OUTCOME_FD, type PdfFault, type PdfJob, type PdfOutcome, type PdfPages } from './pdf-job.js';
 
-/** A process runs only JavaScript, so this path leads into the build from the source too. */
+/** The child process cannot run TypeScript, so this path points into `dist/` even when run from source. */
 const MAIN = new URL('../../../../dist/activities/tools/media/pdf-main.js', import.meta.url);
 
 export const PDF_LIMITS: PdfJob['limits'] = { seconds: 30, memoryBytes: 512 * MIB };

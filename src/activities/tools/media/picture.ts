@@ -12,7 +12,7 @@ export function checkPictureBytes(size: number): void {
   throw new ToolError(`The picture is over the limit of ${PICTURE_BYTES} bytes. Use a smaller copy.`);
 }
 
-/** What a picture is. Throws `ToolError` for one that providers would refuse. */
+/** Returns a picture's type and size. Throws `ToolError` for one that providers would refuse. */
 export function checkPicture(bytes: Buffer): Picture {
   checkPictureBytes(bytes.length);
   const mime_type = mediaTypeOf(bytes);
@@ -29,7 +29,7 @@ export function checkPicture(bytes: Buffer): Picture {
   return { size_bytes: bytes.length, mime_type, ...size };
 }
 
-/** What stands for a picture in a result's text. `number` is its place among the result's pictures, from 1. */
+/** The placeholder for a picture in a result's text. `number` is its place among the result's pictures, from 1. */
 export function pictureLabel({ mime_type, width, height, size_bytes }: Picture, number: number): string {
   return `[Picture ${number}: ${mime_type}, ${width}x${height} pixels, ${size_bytes} bytes]`;
 }

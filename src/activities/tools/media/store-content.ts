@@ -46,7 +46,7 @@ export async function storeContent(
           `One result may have ${PICTURES_PER_REQUEST} pictures, of ${PICTURE_BYTES_PER_REQUEST} bytes together.`,
         );
       }
-      // A store that is away takes seconds to say so, and would take them again for each picture.
+      // An unreachable store takes seconds to fail, so it is not tried again for the other pictures.
       if (!storeFailed) {
         const { sha256 } = await store.put(bytes);
         return pictureLabel(picture, images.push({ sha256, ...picture }));
@@ -65,7 +65,10 @@ export async function storeContent(
     if (part?.type === 'text') lines.push({ text: part.text, isNote: false });
     else if (part) lines.push({ text: await keep(part.data), isNote: true });
     else {
-      lines.push({ text: '[The tool ran, but a part of its result is no text or picture.]', isNote: true });
+      lines.push({
+        text: '[The tool ran, but a part of its result is neither text nor a picture.]',
+        isNote: true,
+      });
     }
   }
   const joined = (): string => lines.map(({ text }) => text).join('\n');
