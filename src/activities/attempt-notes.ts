@@ -1,11 +1,11 @@
-/** What one attempt at an activity leaves for the next. Temporal carries it as the details of a heartbeat. */
+/** State that one attempt at an activity passes to the next, in the details of its heartbeats. */
 import { Context } from '@temporalio/activity';
 import type { Preview } from '../core/fold/preview.js';
-import type { Setbacks } from '../core/stored/journal.js';
+import type { FailedAttempts } from '../core/stored/journal.js';
 import { isObject } from '../core/text/json.js';
 
 export interface AttemptNotes {
-  setbacks?: Setbacks;
+  failed_attempts?: FailedAttempts;
   /** How long a run's first model call waited for a slot. */
   waited_ms?: number;
   /** How many attempts were handed on before they had begun. */
@@ -26,7 +26,7 @@ export function addNotes(notes: AttemptNotes): void {
   updated.set(Context.current(), { ...attemptNotes(), ...notes });
 }
 
-/** From now on, each heartbeat carries what `read` gives, for those who watch. */
+/** Adds the preview that `read` returns to every later heartbeat, for `watch`. */
 export function showPreview(read: () => Preview | undefined): void {
   previews.set(Context.current(), read);
 }

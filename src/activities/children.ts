@@ -79,7 +79,10 @@ export function nameChildren(
   });
 }
 
-/** What a closed child leaves its parent: what folds upward, its files, and a result for the model. */
+/**
+ * Reads a closed child's outcome into its parent's journal: usage, taint and audit, its files, and a result for
+ * the model.
+ */
 export async function reportChild({ store }: Deployment, client: Client, child: ChildEnd): Promise<Fact[]> {
   const { delegation_id: id, step, index } = child;
   const outcome = await unlessMissing(readOutcome(client, { workflowId: id }));
@@ -89,9 +92,9 @@ export async function reportChild({ store }: Deployment, client: Client, child: 
 
   const { status, error_code, error, first_party, outputs, result } = outcome.delegation;
   const written = outputs.map((output) => ({ ...output, path: `${CHILDREN_FOLDER}/${id}/${output.path}` }));
-  const { workspace, warning } = written.length > 0 ? await adopt(store, child, written) : {};
+  const { workspace, warning } = written.length > 0 ? await addChildFiles(store, child, written) : {};
   const files = warning ?? written.slice(0, 50).map(({ path }) => path);
-  // The result goes last, since it is what a cut will shorten.
+  // The result goes last, so that only it is shortened if the text is too long.
   const shown = JSON.stringify({ delegation_id: id, status, error_code, error, first_party, files, result });
   const text = withinBound(shown, child.bound);
   return [
@@ -101,8 +104,11 @@ export async function reportChild({ store }: Deployment, client: Client, child: 
   ];
 }
 
-/** A store that stays away must not hold up a cancel or the deadline, nor lose the child's usage and audit. */
-async function adopt(
+/**
+ * Adds a child's files to its parent's workspace. It returns a warning if the store keeps failing, so that an
+ * outage neither delays a cancel or the deadline nor loses the child's usage and audit.
+ */
+async function addChildFiles(
   store: Store,
   child: ChildEnd,
   written: Output[],

@@ -21,7 +21,7 @@ export async function confirmTask(client: Client): Promise<'current' | 'cancelle
     }
     return response.cancelRequested ? 'cancelled' : 'current';
   } catch (error) {
-    // Temporal ignores this failure if the task is stale. If Temporal was only away, the call is tried again.
+    // Temporal ignores this failure if the task is stale. If Temporal was only unreachable, the call is retried.
     throw handOn(`The worker could not confirm that the call is still wanted. ${messageOf(error)}`, 1000);
   }
 }

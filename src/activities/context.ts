@@ -1,4 +1,4 @@
-/** What every activity needs of Temporal: who it runs for, when to stop, and how to be tried again. */
+/** Helpers that every activity uses: its current run, heartbeats, cancellation and retries. */
 import { activityInfo, ApplicationFailure, Context } from '@temporalio/activity';
 import { DelegateError, messageOf } from '../core/errors.js';
 import type { Limits } from '../core/limits/limits.js';
@@ -9,8 +9,8 @@ import { heartbeatDetails } from './attempt-notes.js';
 import type { Deployment } from './deployment.js';
 
 export const WORKER_STOPPED = 'The worker stopped, and handed the call on.';
-/** How long a tool call waits for a store that is away, before the model is told. */
-const OUTAGE_PATIENCE_MS = 10 * 60_000;
+/** How long a tool call waits for an unavailable store before the model is told. */
+const LONGEST_OUTAGE_MS = 10 * 60_000;
 
 export function currentRun(): Required<Execution> {
   const run = activityInfo().workflowExecution;
@@ -21,8 +21,9 @@ export function currentRun(): Required<Execution> {
 export interface Watch {
   signal: AbortSignal;
   /**
-   * Why the signal fired. When it was for neither a cancel nor the deadline, the worker is stopping or has
-   * lost the task: this then throws, so that Temporal hands the work on and nobody takes it for a cancel.
+   * Why the signal fired. If it was neither a cancel nor the deadline, the worker is stopping or has lost the
+   * task. This then throws, so that Temporal retries the work on another worker and it is not recorded as
+   * cancelled.
    */
   reason(): 'cancelled' | 'timeout';
   /** Whether the signal fired because the worker is stopping or has lost the task. */
@@ -42,7 +43,7 @@ export async function withHeartbeat<Result>(work: () => Promise<Result>): Promis
   }
 }
 
-/** Runs work that is to stop at a cancel, at the deadline, and when the worker does. */
+/** Runs work with a signal that fires on a cancel, at the deadline, and when the worker stops. */
 export async function watched<Result>(
   deadline: string,
   work: (watch: Watch) => Promise<Result>,
@@ -68,16 +69,16 @@ export async function watched<Result>(
   }
 }
 
-/** Doubles with each attempt. The jitter keeps the runs that one outage stopped from returning as one. */
+/** Doubles with each attempt. The jitter keeps runs from all retrying at the same moment after an outage. */
 export function backOffMs({ retryInitialSeconds, retryMaxSeconds }: Limits, attempt: number): number {
   const seconds = Math.min(retryInitialSeconds * 2 ** (attempt - 1), retryMaxSeconds);
   return seconds * 1000 * (0.8 + 0.2 * Math.random());
 }
 
 /**
- * An outage of the store or of Temporal is waited out, and newer data is left for a newer worker. Any other
- * error would only repeat itself. With a `deadline`, an outage may take half of the time that was left, so
- * that the model can still report it.
+ * Makes an error retryable if it is an outage of the store or of Temporal, or data from a newer release. Any other
+ * error would happen again, so it is not retried. With a `deadline`, an outage is retried for at most half of the
+ * time left, so that the model can still report it.
  */
 export async function withRetryPolicy<Result>(
   deployment: Deployment,
@@ -97,15 +98,15 @@ export async function withRetryPolicy<Result>(
     }
     const { attempt, scheduledTimestampMs } = activityInfo();
     const nextRetryDelay = Math.ceil(backOffMs(deployment.limits, attempt));
-    const patience =
-      deadline && Math.min((Date.parse(deadline) - scheduledTimestampMs) / 2, OUTAGE_PATIENCE_MS);
+    const retryForMs =
+      deadline && Math.min((Date.parse(deadline) - scheduledTimestampMs) / 2, LONGEST_OUTAGE_MS);
     const nonRetryable =
-      typeof patience === 'number' && Date.now() + nextRetryDelay > scheduledTimestampMs + patience;
+      typeof retryForMs === 'number' && Date.now() + nextRetryDelay > scheduledTimestampMs + retryForMs;
     throw ApplicationFailure.create({ message, type: error.code, nextRetryDelay, nonRetryable });
   }
 }
 
-/** Rejects once the signal fires, whether or not the work heeds it. Work is not begun after that. */
+/** Rejects once the signal fires, even if the work ignores it. If it has already fired, the work is not started. */
 export async function untilAborted<Result>(
   signal: AbortSignal,
   work: () => Promise<Result>,

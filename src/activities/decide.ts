@@ -89,13 +89,16 @@ async function gateChecked(
   const met = new Set<unknown>();
   for (const task of needed) {
     if ((await check(task)).violations.length === 0) met.add(task.schema);
-    // Hundreds of grants, each checked at once, would together hold up the event loop.
+    // Yield to the event loop, since checking hundreds of grants in a row would block it.
     await setImmediate();
   }
   return gate(call, { ...state, now: Date.now(), conforms: (schema) => met.has(schema) });
 }
 
-/** About what a call adds to the one message that dispatches them all. A child's arguments are stored twice. */
+/**
+ * Estimates what a call adds to the one message that dispatches all of a reply's calls. A child's arguments are
+ * stored twice.
+ */
 function dispatchBytes(
   { scope, metadata, grants }: DelegationRequest,
   call: ToolCallPart,

@@ -1,10 +1,13 @@
-/** Leaving an activity that has not begun for another worker, or for later. */
+/**
+ * Handing on: an activity that has not started its work fails on purpose, so that it runs later or on another
+ * worker.
+ */
 import { activityInfo, ApplicationFailure } from '@temporalio/activity';
 import { ApplicationFailureCategory } from '@temporalio/common';
 import { HANDED_ON } from '../core/stored/names.js';
 import { attemptNotes, sendNotes } from './attempt-notes.js';
 
-/** How many earlier attempts may have begun the work. One whose note was lost counts, which is the safe side. */
+/** How many earlier attempts may have started the work. To be safe, one whose heartbeat was lost is counted. */
 export function attemptsBegun(): number {
   return activityInfo().attempt - 1 - (attemptNotes().not_begun ?? 0);
 }

@@ -20,7 +20,10 @@ interface CallNeed extends Need {
   deadline: string | undefined;
 }
 
-/** Runs `work` in a slot. If there is none for it, the task is handed on, for longer the longer it has waited. */
+/**
+ * Runs `work` in a slot. If none is free, the task is handed on, with a delay that grows with the time it has
+ * waited.
+ */
 export async function inSlot<Result>(
   slots: Slots,
   need: CallNeed,
@@ -28,7 +31,7 @@ export async function inSlot<Result>(
 ): Promise<Result> {
   const { isLocal, scheduledTimestampMs } = activityInfo();
   const timeLeft = need.deadline === undefined ? Infinity : Date.parse(need.deadline) - Date.now();
-  // A local activity has a slot of Temporal's own. Past the deadline, a call only reports that.
+  // The SDK limits local activities itself. A call that is past its deadline only reports that, and needs no slot.
   if (isLocal || timeLeft <= 0) return work();
 
   const hold = slots.take(need);

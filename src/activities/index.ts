@@ -36,13 +36,13 @@ export interface Activities {
   reportChild(child: ChildEnd): Promise<Entry[]>;
   note(facts: Fact[]): Promise<Entry[]>;
   tellLedger(id: string, message: LedgerMessage): Promise<[]>;
-  /** The ledger workflow's own. */
+  /** Used only by the ledger workflow, so it returns no entries. */
   checkLedger(order: CheckOrder): Promise<CheckResult>;
-  /** The delivery workflow's own. */
+  /** Used only by the delivery workflow, so it returns no entries. */
   deliveryLimits(): Promise<{ seconds: number; heartbeat_seconds: number }>;
 }
 
-/** Watches one round of a step. It returns what `call` returns, and throws what that throws. */
+/** Wraps one round of a step, for telemetry. It must return what `call` returns, and throw what it throws. */
 export type ModelCallHook = (
   step: number,
   journal: Journal,
@@ -68,7 +68,7 @@ function implement(services: Services, slots: Slots, around: ModelCallHook): Act
   const journals = new JournalCache(client);
   const { limits } = deployment;
 
-  /** Makes an activity's facts into entries, and keeps them for this run's next model call. */
+  /** Turns an activity's facts into entries, and caches them for this run's next model call. */
   async function journaled<const Facts extends Fact[]>(
     work: () => Facts | Promise<Facts>,
     deadline?: string,

@@ -11,7 +11,7 @@ import { entriesFromEvents } from '../history/journal-from-events.js';
 import { readJournal } from '../history/read.js';
 import { heapShares } from './heap.js';
 
-/** The workflow's journal, told by its length and by the IDs of its entries from the last reply on. */
+/** Identifies the workflow's journal by its length, and by the IDs of its entries from the last reply on. */
 export interface JournalPointer {
   entries: number;
   delta: string[];
@@ -53,7 +53,7 @@ export class JournalCache {
   }
 
   open({ workflowId, runId }: Required<Execution>, request: DelegationRequest): void {
-    // A predecessor's transcript is in history alone.
+    // The predecessor's transcript is only in history, so the first step has to read it from there.
     if (request.continues) return;
     const journal = { delegation_id: workflowId, request, entries: [], cancel_requested: false };
     this.runs.set(runId, { journal, activityId: undefined, unconfirmed: new Map(), size: sizeOf(request) });

@@ -10,7 +10,10 @@ import type { WorkspaceChange } from './tools/open-workspace.js';
 /** The first part is stored beside the call's result, and both must fit one payload. */
 const PART_BYTES = 900 * KIB;
 
-/** The entry that goes with the call's result. A list that it cannot hold waits in the store. */
+/**
+ * The entry that is returned with the call's result. If the list does not fit in it, the whole list goes to the
+ * store.
+ */
 export async function startChanges(store: Store, change: WorkspaceChange): Promise<Fact> {
   const { part, next } = partOf(change, 0);
   if (next === undefined) return part;

@@ -27,13 +27,13 @@ export async function withOwnedFiles<Facts extends Fact[]>(
       : store.put(content);
   try {
     const facts = await work({ ...services, deployment: { ...deployment, store: { ...store, put } } });
-    return owner && !owner.ownerless ? (facts.map(keptFromFirstRelease) as Facts) : facts;
+    return owner && !owner.ownerless ? (facts.map(requireFormat2) as Facts) : facts;
   } finally {
     isOver = true;
   }
 }
 
 /** A worker of release 0.1 would not find these files, so it must leave the rest of the run to a newer one. */
-function keptFromFirstRelease(fact: Fact): Fact {
+function requireFormat2(fact: Fact): Fact {
   return fact.type === 'files_written' ? { format: 2, ...fact } : fact;
 }

@@ -27,7 +27,7 @@ import { type Seeded, startListing, takeFiles } from './take-files.js';
 
 type Resolution = Extract<Fact, { type: 'resolved' | 'refused' }>;
 
-/** The worker's own check of a request, whatever the host has checked, and the agent that will run it. */
+/** Checks a request again on the worker, whatever the host has checked, and resolves the agent that will run it. */
 export async function resolveAgent(
   services: Services,
   request: DelegationRequest,

@@ -5,8 +5,8 @@ import { canonicalJson } from '../core/text/json.js';
 import { readRoster } from '../history/roster.js';
 import { handOn } from './hand-on.js';
 
-/** After this long, the worker that published the roster is taken to be gone. */
-const PATIENCE_MS = 5 * 60_000;
+/** After this long, the worker that published the roster is assumed to be gone. */
+const LONGEST_WAIT_MS = 5 * 60_000;
 
 /**
  * During a rolling deploy, a task may reach an old worker that lacks its agent, tool or provider. The roster
@@ -22,7 +22,7 @@ export class Rollout {
   /** Hands the activity on if `find` gives something in the published roster that it does not in this worker's. */
   async leaveForNewerWorker(what: string, find: (agents: RosterAgent[]) => unknown): Promise<void> {
     const waited = Date.now() - activityInfo().scheduledTimestampMs;
-    if (waited > PATIENCE_MS) return;
+    if (waited > LONGEST_WAIT_MS) return;
     const handOnNow = () =>
       handOn(`This worker does not have ${what} yet.`, Math.min(100 + waited / 10, 2000));
     const roster = await readRoster(this.client, this.taskQueue).catch(() => {

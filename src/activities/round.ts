@@ -9,7 +9,7 @@ import {
   type Fact,
   type Journal,
   resolvedOf,
-  type Setbacks,
+  type FailedAttempts,
   type Verdict,
 } from '../core/stored/journal.js';
 import { isObject } from '../core/text/json.js';
@@ -39,8 +39,8 @@ export interface Round {
   clock: string;
   attempts: number;
   deadline: string;
-  /** Of the attempts before it. */
-  setbacks: Setbacks | undefined;
+  /** How the earlier attempts at this call failed. */
+  failed_attempts: FailedAttempts | undefined;
   watch: Watch;
 }
 
@@ -57,7 +57,7 @@ export function beginRound(
     context: contextOf(journal),
     clock: new Date().toISOString(),
     attempts: (discarded?.attempts ?? 0) + attemptsBegun() + 1,
-    setbacks: attemptNotes().setbacks ?? discarded?.verdict.setbacks,
+    failed_attempts: attemptNotes().failed_attempts ?? discarded?.verdict.failed_attempts,
   };
 }
 
@@ -66,10 +66,11 @@ export async function ask(
   request: ModelRequest,
   onDraft?: StreamOptions['onDraft'],
 ): Promise<Answer> {
-  const { journal, watch, setbacks } = round;
+  const { journal, watch, failed_attempts } = round;
   const { deployment, rollout } = round.services;
-  // A model that thinks in silence for longer than the limit would otherwise never finish.
-  const silenceSeconds = deployment.limits.streamSilenceSeconds * 2 ** (setbacks?.silences ?? 0);
+  // The limit doubles after each silent attempt, or a model that reasons for a long time without output would
+  // never finish.
+  const silenceSeconds = deployment.limits.streamSilenceSeconds * 2 ** (failed_attempts?.silences ?? 0);
   const options = { signal: watch.signal, silenceSeconds, onDraft };
   const { provider, model: modelId, model_info } = resolvedOf(journal).agent;
   const { scope, metadata } = journal.request;
@@ -103,7 +104,7 @@ export function recordOf({ journal, clock, attempts }: Round, answer: Answer): C
   };
 }
 
-/** An attempt as an entry that adds nothing to the transcript. */
+/** Builds the entry for an attempt. It has no `parts`, so it adds nothing to the transcript. */
 export function toReply(round: Round, answer: Answer, verdict: Verdict): Reply {
   const isDiscarded = verdict.kind === 'discarded';
   return {

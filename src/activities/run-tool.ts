@@ -24,7 +24,7 @@ import { type CallWorkspace, openCallFiles } from './workspace-call.js';
 export interface ExternalCall extends CallPosition, OwnedWork {
   tool: string;
   args: JsonObject;
-  /** What the gate took the tool for. */
+  /** The tool's classification when the gate decided on the call. */
   classification: Classification;
   grant?: Grant;
   bound: ResultBound;
@@ -137,14 +137,14 @@ async function toResult(
   };
 }
 
-/** An outage of the store is no result of the tool's, so a call that may run again does. */
+/** An outage of the store is not the tool's fault, so an idempotent call is retried. */
 function isWorthRetrying({ workspace, classification }: ExternalCall, error: unknown): boolean {
   return (
     workspace !== undefined && classification.idempotent && error instanceof DelegateError && error.retryable
   );
 }
 
-/** Days may lie between a decision and its call, and a deploy too. */
+/** Checks the grant and the classification again, because days or a deploy may have passed since the gate decided. */
 function lateDenial(
   { tool, grant, classification }: ExternalCall,
   { spec }: ExternalTool,

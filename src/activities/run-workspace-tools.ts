@@ -64,7 +64,10 @@ export function runWorkspaceTools(deployment: Deployment, batch: WorkspaceBatch)
   });
 }
 
-/** A local activity holds up queries and cancels, so the workflow runs the calls again in a regular one. */
+/**
+ * A local activity delays queries and cancels. This throws in one, and the workflow repeats the calls in a regular
+ * activity.
+ */
 function leaveLocalActivity(): void {
   if (activityInfo().isLocal) throw handOn('These calls may be too slow for a local activity.');
 }

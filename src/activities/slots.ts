@@ -3,7 +3,8 @@
 /** A worker is stalled while calls that are at least this old hold nearly all of its slots. */
 export const STALL_MS = {
   shared: 3000,
-  // A search upsets the queue's order, and a worker that has met one tenant only is unlikely to find another.
+  // Searching changes the order of the queue, and a worker that has seen only one tenant is unlikely to find
+  // another.
   lone: 30_000,
 };
 /** How long a worker counts as shared after it has met a second tenant. */
@@ -54,22 +55,24 @@ export class Slots {
   }
 
   /**
-   * Whether a regular slot is left for one more task, when the worker has `tasks` already. Those that hold no
-   * slot yet are taken to be as heavy as those that do.
+   * Whether a regular slot is left for one more task, when the worker already has `tasks`. Tasks that hold no slot
+   * yet are assumed to need as much memory as those that do.
    */
   hasRoom(tasks: number): boolean {
     const held = weightOf(this.regular);
     return held + this.withoutSlot(tasks) * (held / this.regular.size || 1) < this.limit;
   }
 
-  /** Whether to fetch one more task, with no regular slot for it, in case it may have a spare one. */
+  /**
+   * Whether to fetch one more task although no regular slot is free, in case its tenant qualifies for a spare one.
+   */
   shouldSearch(tasks: number): boolean {
     if (this.withoutSlot(tasks) >= Math.min(SEARCH_WIDTH, this.spareLimit - this.spare.size)) return false;
     const old = Date.now() - (Date.now() < this.sharedUntil ? STALL_MS.shared : STALL_MS.lone);
     return weightOf(this.regular, ({ since }) => since <= old) >= this.limit * NEARLY_ALL;
   }
 
-  /** A call gets in while any part of a regular slot is free, so even the heaviest has its turn. */
+  /** A call is admitted while any part of a regular slot is free, so that even the largest call can run. */
   take({ tenant, bytes }: Need): Hold | undefined {
     this.meet(tenant);
     const hold = { tenant, weight: Math.max(bytes / this.slotBytes, 1), since: Date.now() };

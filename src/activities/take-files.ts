@@ -25,7 +25,7 @@ export interface Files {
   warnings?: string[];
 }
 
-/** The files that were shared with a delegation, laid over those of the one that it continues. */
+/** The files that were shared with a delegation, added to those of the one that it continues. */
 export async function takeFiles(
   store: Store,
   { seed, share_in, parent, continues }: DelegationRequest,

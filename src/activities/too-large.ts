@@ -56,7 +56,7 @@ export function onDroppedInput(
   const learnt = learnWindow(round.journal, round.context, request.messages, { windowTokens });
   const warning = droppedInputWarning(windowTokens);
   if (learnt) return discardFor(round, answer, { ...learnt, method: 'dropped_input' }, [warning]);
-  // Only a count that equals a window is proof enough to fail the run. Any other may just be a wrong count.
+  // Fail the run only if the count equals a common window size. Any other count may simply be wrong.
   if (!isRoundSize(answer.usage.input_tokens)) return undefined;
   const failure = { error_code: 'context_overflow', error: warning } as const;
   return [toReply(round, answer, { kind: 'failed', failure })];
@@ -78,7 +78,9 @@ function overflowOf({ journal }: Round, answer: Answer): Overflow | undefined {
   return windowTokens === undefined ? undefined : { windowTokens };
 }
 
-/** The compaction comes first, so that release 0.1's workflow, which expects a reply there, leaves the task. */
+/**
+ * The compaction comes first. A 0.1 workflow expects a reply there, so its task fails and a newer worker takes it.
+ */
 function discardFor(
   round: Round,
   answer: Answer,
@@ -86,9 +88,9 @@ function discardFor(
   warnings?: string[],
 ): RoundFact[] {
   const cause = 'The request was larger than the model’s context window.';
-  const setbacks = { cause, since: round.clock, bad_generations: 0, silences: 0 };
+  const failed_attempts = { cause, since: round.clock, bad_generations: 0, silences: 0 };
   return [
     { type: 'compacted', format: 2, step: round.step, ...learnt, warnings },
-    toReply(round, answer, { kind: 'discarded', wait_ms: 0, setbacks }),
+    toReply(round, answer, { kind: 'discarded', wait_ms: 0, failed_attempts }),
   ];
 }

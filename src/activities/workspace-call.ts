@@ -31,7 +31,7 @@ export async function openCallFiles(
   signal: AbortSignal,
 ): Promise<CallFiles & { save(): Promise<Fact[]> }> {
   const { store, agents, limits, hideSecrets } = deployment;
-  async function patiently<Result>(work: () => Promise<Result>): Promise<Result> {
+  async function retryOutages<Result>(work: () => Promise<Result>): Promise<Result> {
     for (let attempt = 1; ; attempt++) {
       try {
         return await work();
@@ -42,15 +42,15 @@ export async function openCallFiles(
     }
   }
 
-  const manifest = await patiently(() => loadManifest(store, ref)).catch((error: unknown) => {
+  const manifest = await retryOutages(() => loadManifest(store, ref)).catch((error: unknown) => {
     // The tool has not begun, so leaving it for a newer worker must not use up an attempt.
     throw error instanceof NewerDataError ? handOn(error.message, 1000) : error;
   });
   const workspace = new OpenWorkspace(store, manifest, { maxFiles: max_files, maxBytes: max_bytes }, signal);
   const ignore = agents.find(({ name }) => name === agent)?.share_in?.ignore ?? [];
   async function save(): Promise<Fact[]> {
-    const change = await patiently(() => workspace.save());
-    return change ? [await patiently(() => startChanges(store, change))] : [];
+    const change = await retryOutages(() => workspace.save());
+    return change ? [await retryOutages(() => startChanges(store, change))] : [];
   }
   return { workspace, runId: currentRun().runId, bound, ignore, hideSecrets, save };
 }

@@ -20,10 +20,10 @@ interface RunState {
   format: number;
 }
 
-/** Activities stop at the deadline by themselves, to return their partial work. Temporal's timeout is a backstop. */
+/** An activity stops itself at the deadline and returns its partial work. Temporal times it out this much later. */
 const PAST_DEADLINE_MS = 30_000;
 
-/** For work that is quick and safe to repeat. It rides out a store that is away for a while. */
+/** Local activities, for work that is quick and safe to repeat. The retries outlast a short outage of the store. */
 export function local(summary: string): LocalActivityInterfaceFor<Activities> {
   return proxyLocalActivities<Activities>({
     summary,
@@ -40,15 +40,15 @@ export function local(summary: string): LocalActivityInterfaceFor<Activities> {
 }
 
 /**
- * For work that is slow or has effects. The retry policy is for a worker that died, which needs no
- * back-off; an activity that fails by itself names its own delay.
+ * A regular activity, for work that is slow or has effects. The retry policy has no back-off, because it is for a
+ * worker that died. An activity that fails by itself sets its own retry delay.
  */
 export function remote<Name extends keyof Activities>(
   { journal, resolved, deadline, format }: RunState,
   name: Name,
   { retry, ...options }: ActivityOptions & { summary: string },
 ): Activities[Name] {
-  const activities = proxyActivities({
+  return activityIn(format, name, {
     scheduleToCloseTimeout: timeoutFor(deadline),
     heartbeatTimeout: Math.ceil(resolved.agent.limits.heartbeat_timeout_seconds * 1000),
     retry: { initialInterval: '250 ms', backoffCoefficient: 1, ...retry },
@@ -56,7 +56,15 @@ export function remote<Name extends keyof Activities>(
     priority: { fairnessKey: laneOf(journal.request) },
     ...options,
   });
-  return activities[activityName(name, format)] as Activities[Name];
+}
+
+/** A regular activity that only a worker which reads `format` will run. */
+export function activityIn<Name extends keyof Activities>(
+  format: number,
+  name: Name,
+  options: ActivityOptions & { summary: string },
+): Activities[Name] {
+  return proxyActivities(options)[activityName(name, format)] as Activities[Name];
 }
 
 /** Temporal's timeout, in milliseconds, for an activity that is to stop by itself at `deadline`. */

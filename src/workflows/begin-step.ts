@@ -24,14 +24,14 @@ const HISTORY_FULL_ABOVE: Failure = {
   error:
     'A delegation above this one has grown as large as Temporal can hold. The work so far is kept; split the task.',
 };
-/** Only when a quota in dollars is added while a tree runs. */
+/** This can happen only when a quota in dollars is added while a tree is running. */
 const COST_UNKNOWN: Failure = {
   error_code: 'not_configured',
   error:
     'A limit in dollars now applies, but a child has used a model with no price. Give its price under modelInfo in the configuration, then continue the delegation.',
 };
 
-/** Admits the next model call and shows it the waiting steers, or returns the limit that forbids it. */
+/** Checks the limits before a model call and journals the waiting steers. Returns a failure if a limit is reached. */
 export async function beginStep(run: Run, budget: TreeBudget): Promise<Allowance | Failure> {
   const { max_turns } = run.resolved.agent.limits;
   const timeLeft = (): number => Date.parse(run.deadline) - Date.now();
@@ -40,7 +40,7 @@ export async function beginStep(run: Run, budget: TreeBudget): Promise<Allowance
   await budget.place.hold();
   if (discarded && discarded.wait_ms > 0) await sleep(Math.max(Math.min(discarded.wait_ms, timeLeft()), 1));
 
-  if (timeLeft() <= 0) return discarded ? providerKeptFailing(discarded.setbacks.cause) : OUT_OF_TIME;
+  if (timeLeft() <= 0) return discarded ? providerKeptFailing(discarded.failed_attempts.cause) : OUT_OF_TIME;
   if (historyIsFull(run)) return HISTORY_FULL;
   const allowance = await budget.draw(0);
   const forbidden = whyForbidden(run, allowance);

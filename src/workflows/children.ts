@@ -1,19 +1,17 @@
-import { CancellationScope, executeChild, proxyActivities } from '@temporalio/workflow';
-import type { Activities } from '../activities/index.js';
+import { CancellationScope, executeChild } from '@temporalio/workflow';
 import { isUnderQuota } from '../core/fold/state.js';
 import type { ResultBound } from '../core/limits/result-bound.js';
-import { activityName } from '../core/stored/format.js';
 import type { EntryOf, Fact } from '../core/stored/journal.js';
 import { MEMO_KEY, toMemo } from '../core/stored/memo.js';
 import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
 import { type DelegationRequest, formatOfGating } from '../core/stored/request.js';
 import { callsLabel, workflowDetails, workflowSummary } from '../core/text/ui-labels.js';
-import { allOf, local } from './activities.js';
+import { activityIn, allOf, local } from './activities.js';
 import type { Dispatch } from './dispatch.js';
 import type { Run } from './run.js';
 import type { TreeBudget } from './tree-budget.js';
 
-/** Runs a reply's `delegate` calls as child workflows, side by side, and takes in what they leave. */
+/** Runs a reply's `delegate` calls as parallel child workflows, and journals each child's result. */
 export async function runChildren(
   run: Run,
   budget: TreeBudget,
@@ -41,7 +39,7 @@ export async function runChildren(
 
   // Reports run one at a time, since each adds its child's files to the workspace that the one before it left.
   let reported = Promise.resolve();
-  const seeThrough = async (entry: (typeof entries)[number]): Promise<void> => {
+  const runAndReport = async (entry: (typeof entries)[number]): Promise<void> => {
     const call = starting.find(({ index }) => index === entry.index);
     if (entry.type !== 'child_started' || !call) return;
     run.requests.listenTo(entry.delegation_id, { step, index: entry.index });
@@ -56,7 +54,7 @@ export async function runChildren(
       budget.freeLease(entry.delegation_id);
     }
   };
-  await place.waiting(allOf(entries.map((entry) => place.working(() => seeThrough(entry)))));
+  await place.waiting(allOf(entries.map((entry) => place.working(() => runAndReport(entry)))));
 }
 
 async function runChild(workflowId: string, request: DelegationRequest): Promise<void> {
@@ -73,7 +71,7 @@ async function runChild(workflowId: string, request: DelegationRequest): Promise
     cancellationType: 'WAIT_CANCELLATION_COMPLETED',
     parentClosePolicy: 'REQUEST_CANCEL',
   }).catch(() => {
-    // However it ended, its own history tells the rest: a cancel or a termination carries no outcome.
+    // `report` reads the child's outcome from its history, which also works after a cancel or a termination.
   });
 }
 
@@ -81,7 +79,7 @@ async function runChild(workflowId: string, request: DelegationRequest): Promise
 async function report(run: Run, started: EntryOf<'child_started'>, bound: ResultBound): Promise<void> {
   const { step, index, delegation_id, ask } = started;
   const { max_files, max_bytes } = run.resolved.agent.limits;
-  const activities = proxyActivities({
+  const reportChild = activityIn(run.format, 'reportChild', {
     summary: callsLabel([{ tool: 'result of', args: { target_agent_id: ask.target_agent_id } }]),
     startToCloseTimeout: '30 seconds',
     retry: { initialInterval: '250 ms', maximumInterval: '30 seconds' },
@@ -96,7 +94,6 @@ async function report(run: Run, started: EntryOf<'child_started'>, bound: Result
     max_files,
     max_bytes,
   };
-  const reportChild = activities[activityName('reportChild', run.format)] as Activities['reportChild'];
   await CancellationScope.nonCancellable(() => run.record(reportChild(child)));
 }
 
@@ -104,7 +101,8 @@ function childRequest(run: Run, started: EntryOf<'child_started'>, call: Dispatc
   const { journal, resolved } = run;
   const { scope, keys, grants, attended, metadata, in_burst, parent, owns_files } = journal.request;
   const underQuota = isUnderQuota(journal);
-  // A worker of release 0.1 would not count dollars. A child inherits the need from its parent's own request.
+  // A 0.1 worker would ignore a limit in dollars. If this run is itself a child, its own format says whether such
+  // a limit applies further up.
   const needsFormat2 =
     underQuota ||
     resolved.agent.limits.cost_budget_usd !== undefined ||

@@ -1,4 +1,4 @@
-/** Counts the time that a run's deadline does not: that in which at least one reason to stop the clock holds. */
+/** Measures the time that does not count towards a run's deadline. Stops that overlap are counted once. */
 export class Clock {
   private reasons = 0;
   private stoppedAt = 0;

@@ -13,7 +13,7 @@ import { endingOf, nextStep } from '../core/fold/state.js';
 import { completion } from '../core/stored/journal.js';
 import { failureMessage } from '../core/text/text.js';
 import { causeOf } from './activities.js';
-import { armDelivery, needsNewDelivery } from './delivery.js';
+import { startDelivery, needsNewDelivery } from './delivery.js';
 import { reportEnding } from './report-ending.js';
 import type { Run } from './run.js';
 
@@ -25,8 +25,8 @@ export async function close(run: Run, failure: Failure | undefined): Promise<Clo
     // A Canceled workflow carries no result, so the ending must be in history before it closes.
     await run.note(failure.error_code, { type: 'ended', failure });
   }
-  if (needsNewDelivery(journal.request)) await armDelivery(journal.request);
-  await run.archiver.armAfterReset();
+  if (needsNewDelivery(journal.request)) await startDelivery(journal.request);
+  await run.archiver.restartAfterReset();
   if (!failure) journal.entries.push(completion(journal));
   keepUnseenSteers(run);
   run.show();
@@ -41,7 +41,10 @@ export async function close(run: Run, failure: Failure | undefined): Promise<Clo
   );
 }
 
-/** An accepted steer stays on record and may taint. A reader finds these among the signals in history. */
+/**
+ * Adds the steers that the model never saw, because they are still on record and can taint the run. A reader of
+ * history finds the same steers among the signals.
+ */
 function keepUnseenSteers({ journal, steers }: Run): void {
   const [step, at] = [nextStep(journal), new Date().toISOString()];
   for (const steer of steers) journal.entries.push({ type: 'steered', id: 'unseen', at, step, ...steer });

@@ -4,7 +4,7 @@ import type { DelegationRequest } from '../core/stored/request.js';
 import { beginStep } from './begin-step.js';
 import { callModel } from './call-model.js';
 import { close, failureOf } from './close.js';
-import { armDelivery } from './delivery.js';
+import { startDelivery } from './delivery.js';
 import { resolve } from './resolve.js';
 import { runCalls } from './run-calls.js';
 import { Run } from './run.js';
@@ -13,7 +13,7 @@ import { TreeBudget } from './tree-budget.js';
 /** One delegation, from its request to its outcome. The workflow's ID is the delegation's UUID. */
 export async function delegation(request: DelegationRequest): Promise<Closing> {
   const run = new Run(request);
-  await armDelivery(request);
+  await startDelivery(request);
   const failure = await work(run).catch(failureOf);
   return close(run, failure);
 }
@@ -37,7 +37,7 @@ async function work(run: Run): Promise<Failure | undefined> {
         await runCalls(run, budget, reply, reply.verdict.decisions);
         break;
       case 'answer':
-        // Temporal refuses to close a workflow with a signal unread, so no steer can slip past this.
+        // Temporal refuses to close a workflow that has an unread signal, so a late steer is not lost.
         if (run.steers.length === 0) return undefined;
         break;
       case 'retry':

@@ -1,65 +1,31 @@
-/** Counts the uses of grants with `max_uses`. The root counts for the whole tree, so a child's claim climbs to it. */
-import {
-  condition,
-  defineSignal,
-  getExternalWorkflowHandle,
-  isCancellation,
-  patched,
-  setHandler,
-} from '@temporalio/workflow';
+/** Counts the uses of grants with `max_uses`. The root counts for the whole tree, so children pass claims up to it. */
+import { patched } from '@temporalio/workflow';
 import type { Journal } from '../core/stored/journal.js';
+import { TREE_SIGNALS } from '../core/stored/names.js';
+import { ParentChannel } from './parent-signals.js';
 
 /** The grants that would each cover one call. `key` names a grant within the tree. */
 export type Claim = { key: string; max_uses: number }[];
 /** For each claim, the index of the grant that had a use left, or -1. */
 type Taken = number[];
 
-const claimSignal = defineSignal<[{ from: string; serial: number; claims: Claim[] }]>('claim-uses');
-const takenSignal = defineSignal<[{ serial: number; taken: Taken }]>('uses-taken');
-
 export class GrantUses {
   private readonly used = new Map<string, number>();
-  private readonly answers = new Map<number, Taken>();
-  private serial = 0;
+  private readonly channel = new ParentChannel<{ claims: Claim[] }, { taken: Taken }>(
+    { question: TREE_SIGNALS.claimUses, reply: TREE_SIGNALS.usesTaken },
+    // A 0.1 worker ignores this signal, so a replay of its history must ignore it too.
+    ({ claims }) => (patched('grant-uses') ? this.take(claims).then((taken) => ({ taken })) : undefined),
+  );
 
-  constructor(private readonly run: { journal: Journal; deadline: string }) {
-    setHandler(takenSignal, ({ serial, taken }) => void this.answers.set(serial, taken));
-    setHandler(
-      claimSignal,
-      async ({ from, serial, claims }) => {
-        // A worker of release 0.1 lets the signal pass, and a replay must then do the same.
-        if (!patched('grant-uses')) return;
-        try {
-          await getExternalWorkflowHandle(from).signal(takenSignal, {
-            serial,
-            taken: await this.take(claims),
-          });
-        } catch {
-          // The child has closed, or it is being cancelled with us. Either way nobody waits for the answer.
-        }
-      },
-      { unfinishedPolicy: 'ABANDON' },
-    );
-  }
+  constructor(private readonly run: { journal: Journal; deadline: string }) {}
 
-  /** A use that is taken is never given back, even if its call does not run. With no answer in time, none is taken. */
+  /** A use is never given back, even if its call does not run. If the parent does not reply in time, no call gets one. */
   async take(claims: Claim[]): Promise<Taken> {
-    const { delegation_id: from, request } = this.run.journal;
-    if (!request.parent) return claims.map((claim) => this.takeHere(claim));
-
-    const serial = ++this.serial;
-    try {
-      await getExternalWorkflowHandle(request.parent.delegation_id).signal(claimSignal, {
-        from,
-        serial,
-        claims,
-      });
-      const timeLeft = Math.max(Date.parse(this.run.deadline) - Date.now(), 1);
-      await condition(() => this.answers.has(serial), timeLeft);
-    } catch (error) {
-      if (isCancellation(error)) throw error;
-    }
-    return this.answers.get(serial) ?? claims.map(() => -1);
+    const { parent } = this.run.journal.request;
+    if (!parent) return claims.map((claim) => this.takeHere(claim));
+    const timeLeft = Math.max(Date.parse(this.run.deadline) - Date.now(), 1);
+    const reply = await this.channel.ask(parent.delegation_id, { claims }, timeLeft);
+    return reply?.taken ?? claims.map(() => -1);
   }
 
   private takeHere(claim: Claim): number {

@@ -10,11 +10,14 @@ import type { Run } from './run.js';
 
 export interface Waiting {
   call: Dispatch;
-  /** The call with its approval, or nothing once the journal has another end for it. */
+  /** Resolves to the call if it is approved. Otherwise it is empty, and the journal says how the call ended. */
   approved: Promise<Dispatch[]>;
 }
 
-/** Sorts a reply's calls into those that can run now and those that wait for a person. Any other has its result. */
+/**
+ * Splits a reply's calls into those that can run now and those that wait for a person. The rest are journaled as
+ * denied or not run.
+ */
 export async function settleHeld(
   run: Run,
   calls: Dispatch[],
@@ -58,7 +61,10 @@ async function takeUses(run: Run, calls: Dispatch[]): Promise<Dispatch[]> {
   return remaining;
 }
 
-/** Every delegation of a tree has the host's grants in one order. An agent's own may change with a deploy. */
+/**
+ * A host's grant is identified by its index, which is the same in the whole tree. An agent's grant is identified
+ * by its content, because a deploy can reorder them.
+ */
 function toClaim(run: Run, { grant, replay }: GrantUse): { key: string; max_uses: number } {
   const isHosts = grant < run.journal.request.grants.length;
   const key = JSON.stringify(
@@ -67,7 +73,7 @@ function toClaim(run: Run, { grant, replay }: GrantUse): { key: string; max_uses
   return { key, max_uses: grantsOf(run)[grant]?.max_uses ?? 0 };
 }
 
-/** A reply's requests open together, so that a host that wakes for one finds them all. */
+/** Opens all of a reply's requests at once, so that a host whose `wait` returns sees all of them. */
 async function ask(run: Run, calls: Dispatch[]): Promise<Waiting[]> {
   if (calls.length === 0) return [];
   const asked = calls.map((call) => ({ call, request: toRequest(run, call) }));
@@ -83,7 +89,8 @@ function toRequest({ journal, resolved, totals }: Run, { tool, args, held }: Dis
     delegation_id: journal.delegation_id,
     target_agent_id: resolved.agent.name,
     tool,
-    // Not the model's own text, in which a repeated key could show a person one value and give the tool another.
+    // Serialize the parsed arguments. In the model's own text, a duplicate key could show a person one value and
+    // give the tool another.
     args_json: JSON.stringify(args),
     missing_capabilities: held?.denial.missing ?? [],
     question: !held && typeof args.question === 'string' ? args.question : null,

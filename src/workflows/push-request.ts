@@ -3,12 +3,12 @@ import type { OpenRequest } from '../core/public-data.js';
 import type { Journal } from '../core/stored/journal.js';
 import { PUSH_REQUEST, requestQueue } from '../core/stored/names.js';
 
-/** What a host's `onRequest` serves, on a task queue of its own. */
+/** The activity that a host's `onRequest` runs, on a task queue of its own. */
 interface HostActivities {
   [PUSH_REQUEST](delegationId: string, requestId: string): Promise<void>;
 }
 
-/** Offers a request to the host's handler until that has taken it, or until the returned function is called. */
+/** Calls the host's handler with a request, and retries until that succeeds or the returned function is called. */
 export function pushRequest(
   { delegation_id, request: { notify } }: Journal,
   { request_id }: OpenRequest,
@@ -23,7 +23,7 @@ export function pushRequest(
     cancellationType: 'TRY_CANCEL',
   });
   const scope = new CancellationScope();
-  // It is retried without end, so it fails only when it is called off.
+  // Attempts are unlimited, so the activity fails only when it is cancelled.
   scope.run(() => host[PUSH_REQUEST](delegation_id, request_id)).catch(() => undefined);
   return () => scope.cancel();
 }

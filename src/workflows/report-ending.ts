@@ -8,8 +8,8 @@ import type { TelemetrySinks } from '../worker/telemetry/observer.js';
 const { telemetry, quota } = proxySinks<TelemetrySinks & QuotaSinks>();
 
 /**
- * Tells the worker's logs, metrics and traces, and through it the tenant's ledger.
- * A sink leaves no mark in history, and is silent in a replay.
+ * Reports the ending to the worker's logs, metrics and traces, and has the worker free the run's place in the
+ * quota ledger. Sinks add nothing to history, and are not called during a replay.
  */
 export function reportEnding(journal: Journal): void {
   telemetry.ended(lastStep(journal), { usage: ownUsage(journal), cost_usd: ownCost(journal) });

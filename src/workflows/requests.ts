@@ -3,22 +3,16 @@
  * its history, by expiry, or by its own ending. It relays the request and that end to its parent, and so on up.
  * So each ancestor lists the request and stops its clock, and the root pushes it to the host.
  */
-import {
-  CancellationScope,
-  condition,
-  defineSignal,
-  getExternalWorkflowHandle,
-  isCancellation,
-  setHandler,
-} from '@temporalio/workflow';
+import { CancellationScope, condition, defineSignal, isCancellation, setHandler } from '@temporalio/workflow';
 import { lastStep } from '../core/fold/last-step.js';
 import { acceptAnswer } from '../core/fold/requests.js';
 import type { OpenRequest } from '../core/public-data.js';
 import type { Answer, AnswerOutcome } from '../core/stored/answers.js';
 import type { CallPosition, Fact, Journal } from '../core/stored/journal.js';
-import { ANSWER_SIGNAL } from '../core/stored/names.js';
+import { ANSWER_SIGNAL, TREE_SIGNALS } from '../core/stored/names.js';
 import { requestLabel } from '../core/text/ui-labels.js';
 import type { Clock } from './clock.js';
+import { tellParent } from './parent-signals.js';
 import { pushRequest } from './push-request.js';
 
 /** What this needs of the run that owns it. */
@@ -35,11 +29,9 @@ interface Open {
   /** The child that relayed it. */
   via: string | undefined;
   answer: Answer | undefined;
-  /** Starts the clock again, and stops pushing. */
+  /** Restarts the run's clock, and stops pushing the request to the host. */
   release(): void;
 }
-
-const relaySignal = defineSignal<[Relay]>('relay');
 
 export class Requests {
   private readonly open = new Map<string, Open>();
@@ -49,7 +41,8 @@ export class Requests {
 
   constructor(private readonly run: Run) {
     setHandler(defineSignal<[unknown]>(ANSWER_SIGNAL), (signal) => {
-      // A host can read a request from history before this workflow has been given the result of its note.
+      // A host can read a request from history, and answer it, before this workflow has seen the result of the
+      // local activity that journaled it. So the answer is queued behind that activity.
       void this.inOrder(() => {
         const entry = acceptAnswer(lastStep(run.journal).entries, signal);
         const open = entry && this.open.get(entry.request_id);
@@ -58,7 +51,7 @@ export class Requests {
         open.answer = entry;
       });
     });
-    setHandler(relaySignal, (relay) => {
+    setHandler(defineSignal<[Relay]>(TREE_SIGNALS.relayRequest), (relay) => {
       const position = this.children.get(relay.from);
       if (!position) return;
       const placed = (request: OpenRequest) => ({ request, ...position });
@@ -66,7 +59,7 @@ export class Requests {
     });
   }
 
-  /** Journals the requests, and makes them known up the tree. */
+  /** Journals the requests, and relays them to the parent. */
   add(requests: (CallPosition & { request: OpenRequest })[], via?: string): Promise<void> {
     return this.inOrder(async () => {
       const { run } = this;
@@ -83,7 +76,7 @@ export class Requests {
     });
   }
 
-  /** Waits, holding nothing but a timer, until a request of this delegation's own has ended. */
+  /** Waits until one of this delegation's own requests is answered, expires or is withdrawn. */
   async answerTo(request: OpenRequest): Promise<Answer> {
     const { request_id, expires_at } = request;
     const open = this.open.get(request_id);
@@ -104,7 +97,7 @@ export class Requests {
     this.children.set(child, position);
   }
 
-  /** A child that is terminated cannot withdraw its requests, so that is done for it. */
+  /** Withdraws the requests that a closed child left open. A terminated child cannot do that itself. */
   async childClosed(child: string): Promise<void> {
     this.children.delete(child);
     await this.queue;
@@ -112,7 +105,7 @@ export class Requests {
     for (const [requestId] of left) await this.close(unanswered(requestId, 'withdrawn'));
   }
 
-  /** Ends a request with this answer, unless a host's came first. */
+  /** Ends a request with this answer, unless the host has already answered it. */
   private close(answer: Answer): Promise<void> {
     return this.inOrder(async () => {
       const { request_id } = answer;
@@ -127,18 +120,14 @@ export class Requests {
     });
   }
 
-  private async relay(news: { opened: OpenRequest[] } | { closed: Answer }): Promise<void> {
-    const { delegation_id: from, request } = this.run.journal;
+  private relay(change: { opened: OpenRequest[] } | { closed: Answer }): Promise<void> {
+    const { journal } = this.run;
     this.run.show();
-    if (!request.parent) return;
-    await getExternalWorkflowHandle(request.parent.delegation_id)
-      .signal(relaySignal, { from, ...news })
-      .catch(() => {
-        // The parent has closed, and its request to cancel is on the way.
-      });
+    const relay: Relay = { from: journal.delegation_id, ...change };
+    return tellParent(journal, TREE_SIGNALS.relayRequest, relay);
   }
 
-  /** One change at a time, even after a cancel, so that no ancestor hears of an end before the request. */
+  /** Runs changes one at a time, even after a cancel, so that the parent always gets a request before its answer. */
   private inOrder(work: () => Promise<void> | void): Promise<void> {
     const before = this.queue;
     this.queue = CancellationScope.nonCancellable(() => before.then(work));

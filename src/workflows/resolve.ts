@@ -2,15 +2,13 @@ import {
   ApplicationFailure,
   CancellationScope,
   condition,
-  proxyActivities,
   upsertSearchAttributes,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.js';
 import { isQueuedForQuota } from '../core/fold/state.js';
-import { activityName } from '../core/stored/format.js';
 import { HANDED_ON, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
 import type { Refused } from '../core/stored/request.js';
-import { causeOf, local } from './activities.js';
+import { activityIn, causeOf, local } from './activities.js';
 import { throwIfCancelled } from './cancellation.js';
 import { listRest } from './list-rest.js';
 import type { Run } from './run.js';
@@ -20,7 +18,7 @@ export async function resolve(run: Run): Promise<Refused | undefined> {
   const { request } = run.journal;
   if (!request.refused) await awaitInheritance(run);
 
-  // A refusal that the host has been told of stands, even against a cancel.
+  // If the host has already reported a refusal, a cancel must not change the outcome.
   const scope = new CancellationScope({ cancellable: !request.refused });
   const result = await scope.run(() => resolveOnAnyWorker(run));
   const [entry] = result;
@@ -37,20 +35,23 @@ export function showAsRunning({ resolved }: Run): void {
   ]);
 }
 
-/** During a deploy, the agent may be on other workers only. A local activity cannot move, so a regular one follows. */
+/**
+ * During a deploy, only other workers may have the agent. A local activity cannot move to another worker, so this
+ * falls back to a regular one.
+ */
 async function resolveOnAnyWorker(run: Run): ReturnType<Activities['resolveAgent']> {
   const { request } = run.journal;
   try {
     return await run.record(local('resolve the agent').resolveAgent(request));
   } catch (error) {
     if (causeOf(error)?.type !== HANDED_ON) throw error;
-    const activities = proxyActivities({
+    const resolveAgent = activityIn(2, 'resolveAgent', {
       summary: 'find a worker with the agent',
       startToCloseTimeout: '1 minute',
       retry: { initialInterval: '250 ms', maximumInterval: '5 seconds' },
       cancellationType: 'WAIT_CANCELLATION_COMPLETED',
     });
-    return run.record((activities[activityName('resolveAgent', 2)] as Activities['resolveAgent'])(request));
+    return run.record(resolveAgent(request));
   }
 }
 

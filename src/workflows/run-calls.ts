@@ -14,7 +14,7 @@ import { runTool } from './run-tool.js';
 import type { Run } from './run.js';
 import { historyIsFull, type TreeBudget } from './tree-budget.js';
 
-/** A local activity holds up queries and cancels, so only a few quick calls on a small workspace are one. */
+/** A local activity delays queries and cancels, so it is used only for a few quick calls on a small workspace. */
 const LOCAL_CALLS = 8;
 const LOCAL_WORKSPACE_BYTES = 4 * MIB;
 
@@ -65,12 +65,12 @@ function runApproved(run: Run, budget: TreeBudget, call: Dispatch, bound: Result
   return call.spec.kind === 'workspace' ? runOnWorkspace(run, [call], bound) : runTool(run, call, bound);
 }
 
-/** In call order. Neighbouring calls of the file tools share one activity. */
+/** Runs the workspace calls in call order. Consecutive calls of the file tools share one activity. */
 async function runOnWorkspace(run: Run, calls: Dispatch[], bound: ResultBound): Promise<void> {
   const waiting = [...calls];
   for (let next = waiting[0]; next; next = waiting[0]) {
     if (CancellationScope.current().consideredCancelled) return noteNotRun(run, waiting);
-    // One such call can list thousands of changed files, so a reply's worth of them could pass Temporal's own limit.
+    // One such call can list thousands of changed files, so several of them could exceed Temporal's history limit.
     if (next.spec.alone && historyIsFull(run)) return noteHistoryFull(run, waiting);
     const nextAlone = waiting.findIndex(({ spec }) => spec.alone);
     const group = waiting.splice(0, nextAlone === -1 ? waiting.length : Math.max(nextAlone, 1));
@@ -95,7 +95,7 @@ async function runFileTools(run: Run, calls: Dispatch[], bound: ResultBound): Pr
     try {
       return await local(summary).runWorkspaceTools(argument);
     } catch (error) {
-      // A quick tool hands the calls on when it meets slow work, such as a PDF.
+      // A quick tool found slow work, such as a PDF, so the calls run again in a regular activity.
       if (causeOf(error)?.type !== HANDED_ON || !patched('hand-on')) throw error;
       return remote(
         { journal: run.journal, resolved: run.resolved, deadline, format: 2 },

@@ -27,8 +27,9 @@ export async function runTool(run: Run, call: Dispatch, bound: ResultBound): Pro
 }
 
 /**
- * Temporal counts the attempts at first. A worker may hand the call on without beginning it, and that must
- * not use up its one attempt. The call is then scheduled again, and the activity counts those that began.
+ * At first, Temporal's `maximumAttempts` limits the attempts. But a worker may hand the call on without starting
+ * it, and that must not count as an attempt. The call is then scheduled again with no such limit, and the activity
+ * itself counts the attempts that started.
  */
 async function schedule(run: Run, call: Dispatch, argument: ExternalCall): Promise<Entry[]> {
   const { journal, resolved, deadline } = run;

@@ -104,16 +104,19 @@ export class Run {
   async record<Entries extends Entry[]>(activity: Promise<Entries>): Promise<Entries> {
     const entries = await activity;
     for (const entry of parseEntries(entries)) this.add(entry);
-    if (entries.some((entry) => entry.archive)) await this.archiver.arm();
+    if (entries.some((entry) => entry.archive)) await this.archiver.start();
     return entries;
   }
 
-  /** Journals what the workflow itself found, through an activity so that it is in history like the rest. */
+  /**
+   * Journals facts that the workflow itself produced. They pass through a local activity, so that readers find
+   * them in history.
+   */
   async note(summary: string, ...facts: Fact[]): Promise<void> {
     await CancellationScope.nonCancellable(() => this.record(local(summary).note(facts)));
   }
 
-  /** Journals the waiting steers for the next step: as many as one payload holds, the rest a step later. */
+  /** Journals as many waiting steers as fit in one payload. Any others wait for the following step. */
   async takeSteers(): Promise<void> {
     const taken = this.steers.splice(0, takeWithin(this.steers, MIB, jsonBytes).length);
     if (taken.length === 0) return;
@@ -136,8 +139,8 @@ export class Run {
 
   private add(entry: Entry): void {
     addEntry(this.journal.entries, entry);
-    // Release 0.1 does not check an entry's format, but it cannot replay past this patch's marker.
-    // If it has already acted on the entry there is no marker, and the run keeps to what that release does.
+    // Release 0.1 does not check an entry's format, but it cannot replay past this patch marker. If a 0.1 worker
+    // has already handled the entry, there is no marker, and the run continues to behave as in that release.
     const { format = FIRST_FORMAT } = entry;
     if (format > this.format && patched(`format-${format}`)) this.format = format;
 

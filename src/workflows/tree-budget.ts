@@ -1,18 +1,18 @@
 /**
- * One budget of tokens and dollars for a whole tree. A child tells its parent what it has spent and asks what is left. The
- * question climbs to the root, which also counts the tree's delegations. A lone delegation sends nothing.
+ * One budget of tokens and dollars for a whole tree. A child sends its parent a draw, which reports what it has
+ * spent and asks what is left. The draw is passed up to the root, which also counts the tree's delegations. A
+ * delegation with no parent and no children sends no signals.
  *
- * Asking at every step would fill the root's history, so an answer comes with a lease: an amount that the child
- * may spend without asking again. Before a parent says that nothing is left, it recalls its leases. So no
- * child stops while a sibling's lease lies unused, and each overshoots the budget by at most one model call.
+ * A draw at every step would fill the root's history, so each reply includes a lease: an amount that the child may
+ * spend without asking again. Before a parent replies that nothing is left, it recalls its leases. So no child
+ * stops while a sibling has an unused lease, and each exceeds the budget by at most one model call.
  *
- * Under a quota, the root in turn holds a lease on the tenant's allowance for the day, and leases out only that.
+ * Under a quota, the root itself holds a lease on the tenant's daily allowance, and leases out only that.
  */
 import {
   condition,
   defineSignal,
   getExternalWorkflowHandle,
-  isCancellation,
   patched,
   setHandler,
   sleep,
@@ -21,7 +21,9 @@ import {
 import { ChildLedger } from '../core/decisions/child-ledger.js';
 import type { Failure } from '../core/errors.js';
 import { divided, fromLease, hasRoom, least, minus, NOTHING, plus, spendOf, toLease } from '../core/spend.js';
+import { TREE_SIGNALS } from '../core/stored/names.js';
 import type { Spend } from '../core/stored/quota.js';
+import { ParentChannel, type Sender } from './parent-signals.js';
 import { LedgerLink } from './quota/ledger-link.js';
 import { Place } from './quota/place.js';
 import type { Run } from './run.js';
@@ -46,21 +48,17 @@ export interface Allowance {
 }
 
 interface Draw {
-  from: string;
-  serial: number;
-  /** By the sender and all below it, so far. */
+  /** The tokens that the sender and its descendants have spent so far. */
   spent: number;
   spent_usd?: number;
-  /** A draw for no children gives back the sender's lease. */
+  /** How many children the sender wants to start. A draw with 0 gives back the sender's lease. */
   children: number;
   wants_lease?: boolean;
-  /** Set in answer to a recall. No model call follows, so the question need not climb. */
+  /** Set in reply to a recall. No model call follows, so the parent need not ask its own parent. */
   gives_back?: true;
 }
 
-const drawSignal = defineSignal<[Draw]>('draw');
-const allowSignal = defineSignal<[Allowance & { serial: number }]>('allow');
-const recallSignal = defineSignal('recall');
+const recallSignal = defineSignal(TREE_SIGNALS.recallLease);
 const HISTORY_FULL: Allowance = { tokens: 0, children: 0, history_full: true };
 
 export function historyIsFull({ resolved }: Run): boolean {
@@ -74,8 +72,7 @@ export class TreeBudget {
   private readonly link: LedgerLink | undefined;
   private readonly ledger: ChildLedger;
   private readonly parent: string | undefined;
-  private readonly answers = new Map<number, Allowance>();
-  private serial = 0;
+  private readonly channel: ParentChannel<Draw, Allowance>;
   private treeSize = 1;
   /** How many children the last reply started. */
   private width = 1;
@@ -88,8 +85,8 @@ export class TreeBudget {
   constructor(private readonly run: Run) {
     this.ledger = new ChildLedger(run.endedChildren);
     this.parent = run.journal.request.parent?.delegation_id;
-    setHandler(allowSignal, ({ serial, ...allowance }) => void this.answers.set(serial, allowance));
-    setHandler(drawSignal, (draw) => this.answer(draw), { unfinishedPolicy: 'ABANDON' });
+    const signals = { question: TREE_SIGNALS.draw, reply: TREE_SIGNALS.allow };
+    this.channel = new ParentChannel(signals, (draw) => this.replyTo(draw));
     setHandler(recallSignal, () => this.returnLease(), { unfinishedPolicy: 'ABANDON' });
 
     const { ticket } = run.resolved;
@@ -110,34 +107,28 @@ export class TreeBudget {
       : this.drawExact(children);
   }
 
-  /** For a child that has closed. If its report failed, a recall would otherwise wait for it for ever. */
+  /** Frees the lease of a closed child. Without this, a recall would wait forever for a child whose report failed. */
   freeLease(child: string): void {
     this.ledger.free(child);
   }
 
-  private async answer(draw: Draw): Promise<void> {
-    const { from, serial, spent, spent_usd = 0, children, wants_lease = false } = draw;
+  private replyTo(draw: Draw & Sender): Allowance | Promise<Allowance> {
+    const { from, spent, spent_usd = 0, children, wants_lease = false } = draw;
     this.ledger.report(from, { tokens: spent, usd: spent_usd }, { keepsLease: children > 0 });
     if (wants_lease) this.usesLeases ||= patched('leases');
-    const drawAndLease = async (): Promise<Allowance> => {
-      const allowance = await this.drawLeased({ wantsLease: wants_lease });
-      // Half stays behind, so that a sibling seldom has to wait for a recall.
-      const share = divided(this.unleased(), 2 * this.width);
-      if (!wants_lease || !hasRoom(fromLease(allowance)) || !hasRoom(share)) {
-        return { ...allowance, lease: 0 };
-      }
-      this.ledger.lease(from, share);
-      return { ...allowance, lease: share.tokens, lease_usd: toLease(share).usd };
-    };
-    const allowance = (): Allowance | Promise<Allowance> => {
-      if (draw.gives_back) return toAllowance(NOTHING);
-      return this.usesLeases && children === 0 ? this.inOrder(drawAndLease) : this.drawExact(children);
-    };
-    try {
-      await getExternalWorkflowHandle(from).signal(allowSignal, { ...(await allowance()), serial });
-    } catch {
-      // The child has closed, or it is being cancelled with us. Either way nobody waits for the answer.
-    }
+    if (draw.gives_back) return toAllowance(NOTHING);
+    return this.usesLeases && children === 0
+      ? this.inOrder(() => this.drawForChild(from, wants_lease))
+      : this.drawExact(children);
+  }
+
+  private async drawForChild(child: string, wantsLease: boolean): Promise<Allowance> {
+    const allowance = await this.drawLeased({ wantsLease });
+    // Only half of what is left is shared out, so that a sibling seldom has to wait for a recall.
+    const share = divided(this.unleased(), 2 * this.width);
+    if (!wantsLease || !hasRoom(fromLease(allowance)) || !hasRoom(share)) return { ...allowance, lease: 0 };
+    this.ledger.lease(child, share);
+    return { ...allowance, lease: share.tokens, lease_usd: toLease(share).usd };
   }
 
   private async drawLeased(options: { wantsLease: boolean }): Promise<Allowance> {
@@ -183,27 +174,15 @@ export class TreeBudget {
     spent: Spend,
     draw: Pick<Draw, 'children' | 'wants_lease' | 'gives_back'>,
   ): Promise<Allowance> {
-    const serial = ++this.serial;
     if (draw.children === 0) this.granted = undefined;
-    try {
-      const from = this.run.journal.delegation_id;
-      await getExternalWorkflowHandle(parent).signal(drawSignal, {
-        from,
-        serial,
-        spent: spent.tokens,
-        spent_usd: spent.usd,
-        ...draw,
-      });
-    } catch (error) {
-      if (isCancellation(error)) throw error;
-      // If the parent has closed, its request to cancel is on the way and will cut this sleep short.
-      // Otherwise it has had as many signals as Temporal allows.
+    const reply = await this.channel.ask(parent, { spent: spent.tokens, spent_usd: spent.usd, ...draw });
+    if (!reply) {
+      // If the parent has closed, Temporal is about to cancel this delegation, which ends the sleep.
+      // Otherwise the parent has received as many signals as Temporal allows.
       await sleep('1 minute');
       return HISTORY_FULL;
     }
-    await condition(() => this.answers.has(serial));
-    const { lease, lease_usd, ...answer } = this.answers.get(serial) ?? HISTORY_FULL;
-    this.answers.delete(serial);
+    const { lease, lease_usd, ...answer } = reply;
     if (lease) {
       const leasedUpTo = plus(spent, fromLease({ tokens: lease, usd: lease_usd }));
       this.granted = { leasedUpTo, allowedUpTo: plus(spent, fromLease(answer)) };

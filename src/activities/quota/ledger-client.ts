@@ -27,8 +27,8 @@ export class LedgerClient {
   ) {}
 
   /**
-   * Returns the lease if the ledger gives a place at once. That saves the run a workflow task, and is only a short
-   * cut: whenever an update does not work, the same request goes as a signal, and so does its answer.
+   * Returns the lease if the ledger gives a place at once, which saves the run a workflow task. The update is only
+   * an optimization: if it fails, the same request is sent as a signal, and the answer comes as a signal too.
    */
   async ask(id: string, request: PlaceRequest): Promise<Lease | undefined> {
     const answer = this.updates < UPDATES.atOnce ? await this.tryUpdate(id, request) : undefined;
@@ -41,7 +41,7 @@ export class LedgerClient {
     const signalled = rpc(client, () => client.workflow.getHandle(id).signal(signal, payload));
     if (await unlessMissing(signalled.then(() => true))) return;
 
-    // A ledger that an operator has ended is taken up where it stopped.
+    // If an operator has ended the ledger, the new one starts from its last state.
     const state = await readLedger(client, id);
     if (!state && signal === LEDGER_LEAVE) return;
     await rpc(client, () =>

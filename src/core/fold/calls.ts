@@ -29,13 +29,13 @@ export interface Call extends CallPosition {
 }
 
 /** Every call in the order written, whichever finished first. */
-export function toCalls(journal: Journal): Call[] {
+export function toCalls(journal: Journal, allRequests = toRequests(journal)): Call[] {
   const results = byPosition(all(journal, 'tool_ended'));
   const children = byPosition(all(journal, 'child_started'));
   const reports = byPosition(all(journal, 'child_ended'));
   const uses = byPosition(all(journal, 'grant_used'));
   const requests = byPosition(
-    [...toRequests(journal).values()]
+    [...allRequests.values()]
       .filter(({ requested }) => requested.request.delegation_id === journal.delegation_id)
       .map((asked) => ({ step: asked.requested.step, index: asked.requested.index, asked })),
   );

@@ -1,12 +1,12 @@
 import { argumentsOf } from '../decisions/gate.js';
-import type { Delegation, Progress, Status, Usage } from '../public-data.js';
+import type { Delegation, OpenRequest, Progress, Status, Usage } from '../public-data.js';
 import { all, first, type Journal, last } from '../stored/journal.js';
 import { textOf } from '../stored/message.js';
 import { callsLabel } from '../text/ui-labels.js';
 import { sumUsage } from '../usage.js';
 import { type Call, isOpen, toCalls } from './calls.js';
 import { toFileChanges } from './files.js';
-import { openRequests } from './requests.js';
+import { openRequests, toRequests } from './requests.js';
 import {
   agentOf,
   discardedAttempt,
@@ -26,7 +26,9 @@ const MOST_WARNINGS = 20;
 export function toDelegation(journal: Journal): Delegation {
   const { request } = journal;
   const ending = endingOf(journal);
-  const calls = toCalls(journal);
+  const allRequests = toRequests(journal);
+  const calls = toCalls(journal, allRequests);
+  const requests = openRequests(journal, allRequests);
   const verdict = last(journal, 'replied')?.verdict;
   const usage_by_model = usageByModel(journal, calls);
   return {
@@ -39,13 +41,13 @@ export function toDelegation(journal: Journal): Delegation {
     structured: ending?.failure === null && verdict?.kind === 'answer' ? verdict.structured : null,
     error_code: ending?.failure?.error_code ?? null,
     error: ending?.failure?.error ?? null,
-    first_party: isFirstParty(journal),
+    first_party: isFirstParty(journal, calls),
     usage: sumUsage(Object.values(usage_by_model)),
     usage_by_model,
     cost_usd: treeCost(journal),
-    progress: toProgress(journal, calls, ending),
+    progress: toProgress(journal, calls, requests, ending),
     ...toFileChanges(journal),
-    requests: openRequests(journal),
+    requests,
     cancel_requested: journal.cancel_requested,
     delivery: request.notify === undefined ? null : 'pending',
     parent_id: request.parent?.delegation_id ?? null,
@@ -114,7 +116,12 @@ function warningsOf(journal: Journal): string[] {
   return [...distinct].slice(0, MOST_WARNINGS);
 }
 
-function toProgress(journal: Journal, calls: Call[], ending: Ending | undefined): Progress {
+function toProgress(
+  journal: Journal,
+  calls: Call[],
+  requests: OpenRequest[],
+  ending: Ending | undefined,
+): Progress {
   const replies = all(journal, 'replied').filter((reply) => reply.finish_reason !== 'broken_off');
   const discarded = ending ? undefined : discardedAttempt(journal);
   const times = [...replies, ...all(journal, 'tool_ended')].map((entry) => entry.at);
@@ -126,9 +133,11 @@ function toProgress(journal: Journal, calls: Call[], ending: Ending | undefined)
     tool_errors: calls.filter(failed).length,
     denials: calls.filter((call) => call.denial).length,
     last_step_at: times.sort().at(-1) ?? null,
-    waiting_for: ending ? null : waitingFor(journal, calls),
+    waiting_for: ending ? null : waitingFor(journal, calls, requests),
     activity: ending ? null : activityOf(calls),
-    retry: discarded ? { attempt: discarded.attempts + 1, cause: discarded.verdict.setbacks.cause } : null,
+    retry: discarded
+      ? { attempt: discarded.attempts + 1, cause: discarded.verdict.failed_attempts.cause }
+      : null,
   };
 }
 
@@ -137,9 +146,8 @@ function activityOf(calls: Call[]): string | null {
   return open.length > 0 ? callsLabel(open) : null;
 }
 
-function waitingFor(journal: Journal, calls: Call[]): Progress['waiting_for'] {
+function waitingFor(journal: Journal, calls: Call[], requests: OpenRequest[]): Progress['waiting_for'] {
   if (!first(journal, 'resolved')) return 'worker';
-  const requests = openRequests(journal);
   if (requests.length > 0) return requests.some(({ kind }) => kind === 'approval') ? 'approval' : 'answer';
   if (isWaitingForPlace(journal)) return 'quota';
   const open = calls.filter(isOpen);

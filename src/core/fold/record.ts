@@ -23,7 +23,7 @@ export function toRecord(journal: Journal): DelegateRecord {
     usage: ownUsage(journal),
     succeeded: ending?.failure === null,
     error: ending?.failure?.error ?? '',
-    first_party: isFirstParty(journal),
+    first_party: isFirstParty(journal, calls),
     grant_replays: calls.flatMap(replaysOf),
     unattended_denials: calls.flatMap((call) => denialsOf(call, argsBytes)),
     seeded_paths: seededPaths(journal),

@@ -26,11 +26,9 @@ export function isEnding(journal: Journal): boolean {
   return journal.cancel_requested || last(journal, 'ended') !== undefined;
 }
 
-export function openRequests(journal: Journal): OpenRequest[] {
+export function openRequests(journal: Journal, requests = toRequests(journal)): OpenRequest[] {
   if (isEnding(journal)) return [];
-  return [...toRequests(journal).values()].flatMap(({ requested, answer }) =>
-    answer ? [] : [requested.request],
-  );
+  return [...requests.values()].flatMap(({ requested, answer }) => (answer ? [] : [requested.request]));
 }
 
 /** Only a worker can journal an expiry, so with none up an open request may be past its time. */

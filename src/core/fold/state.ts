@@ -41,14 +41,15 @@ export function agentOf(journal: Journal): Refused['agent'] {
   return first(journal, 'resolved')?.agent ?? refusedOf(journal)?.agent;
 }
 
-export function isTainted(journal: Journal): boolean {
+/** A caller that has already folded the journal's calls passes them as `calls`. */
+export function isTainted(journal: Journal, calls?: Call[]): boolean {
   const { tainted, continues } = journal.request;
   return (
     tainted ||
     continues?.tainted === true ||
     all(journal, 'steered').some((steer) => steer.tainted) ||
     all(journal, 'child_ended').some((child) => !child.first_party) ||
-    toCalls(journal).some(hasTainted)
+    (calls ?? toCalls(journal)).some(hasTainted)
   );
 }
 
@@ -58,8 +59,8 @@ function hasTainted(call: Call): boolean {
 }
 
 /** A delegation that never ran holds nothing that a worker agent wrote. */
-export function isFirstParty(journal: Journal): boolean {
-  return !first(journal, 'resolved') || !isTainted(journal);
+export function isFirstParty(journal: Journal, calls?: Call[]): boolean {
+  return !first(journal, 'resolved') || !isTainted(journal, calls);
 }
 
 export function workspaceOf(journal: Journal): WorkspaceRef | null {

@@ -55,7 +55,7 @@ function totalsOf(journal: Journal): Totals {
     denials: calls.filter((call) => call.denial).length,
     usage: sumUsage([ownUsage(journal), ...ofChildren]),
     cost_usd: treeCost(journal),
-    tainted: isTainted(journal),
+    tainted: isTainted(journal, calls),
   };
 }
 

@@ -93,12 +93,12 @@ export type Verdict =
    * An attempt that failed and was paid for. Only its usage counts, and the same step is tried again. Its entry
    * has step 0, or release 0.1 would show the results of that step's calls after it too.
    */
-  | { kind: 'discarded'; wait_ms: number; setbacks: Setbacks };
+  | { kind: 'discarded'; wait_ms: number; failed_attempts: FailedAttempts };
 
 export type RetryReason = 'schema' | 'call_as_text';
 
 /** How the attempts at one step have failed so far. */
-export interface Setbacks {
+export interface FailedAttempts {
   /** The last fault's message. */
   cause: string;
   /** When the first attempt began. */

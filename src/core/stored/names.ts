@@ -22,6 +22,19 @@ export const SEEN_SIGNAL = 'seen';
 export const SKIPPED_MEMO_KEY = 'skipped';
 export const ANSWER_SIGNAL = 'answer';
 
+/** The signals between a delegation and its children. */
+export const TREE_SIGNALS = {
+  draw: 'draw',
+  allow: 'allow',
+  recallLease: 'recall-lease',
+  claimUses: 'claim-uses',
+  usesTaken: 'uses-taken',
+  relayRequest: 'relay-request',
+  park: 'park',
+  unpark: 'unpark',
+  resume: 'resume',
+} as const;
+
 export const rosterId = (taskQueue: string): string => `delegate-roster:${taskQueue}`;
 export const ledgerId = (taskQueue: string, tenantKey: string): string =>
   `delegate-quota:${taskQueue}:${tenantKey}`;

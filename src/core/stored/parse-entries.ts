@@ -3,6 +3,7 @@
  * that passed over an unknown one could hide a taint or a denial. Workflows use it too, so it needs no library.
  */
 import type { ToolSpec } from '../agent.js';
+import type { OpenRequest } from '../public-data.js';
 import { isObject } from '../text/json.js';
 import { preview } from '../text/text.js';
 import type { AnswerOutcome } from './answers.js';
@@ -52,6 +53,7 @@ const OUTCOMES: Known<CallResult['outcome']> = {
   denied: true,
   not_run: true,
 };
+const REQUEST_KINDS: Known<OpenRequest['kind']> = { approval: true, question: true };
 const ANSWERS: Known<AnswerOutcome> = {
   approved: true,
   denied: true,
@@ -79,7 +81,11 @@ const CHECKS: Record<Entry['type'], ((entry: Fields) => void) | null> = {
   child_started: null,
   child_ended: ({ first_party }) => trueOrFalse('taint', first_party),
   grant_used: null,
-  requested: null,
+  requested: ({ request }) => {
+    const { kind, first_party } = fieldsOf('request', request);
+    oneOf('kind of request', kind, REQUEST_KINDS);
+    trueOrFalse('taint', first_party);
+  },
   answered: ({ outcome, tainted }) => {
     oneOf('answer', outcome, ANSWERS);
     trueOrFalse('taint', tainted);

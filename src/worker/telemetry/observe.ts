@@ -101,7 +101,7 @@ function lastCalls(journal: Journal): ObservedCall[] {
 
 function fromReply(reply: ModelCall): Result {
   if (reply.verdict.kind === 'discarded') {
-    const { cause } = reply.verdict.setbacks;
+    const { cause } = reply.verdict.failed_attempts;
     if (cause === WORKER_STOPPED) return { outcome: 'worker_stopped', reply };
     return { outcome: 'provider_error', reply, fault: { retried: true, cause: ownWords(cause) } };
   }

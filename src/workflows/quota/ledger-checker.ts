@@ -1,12 +1,14 @@
-import { CancellationScope, proxyActivities, sleep } from '@temporalio/workflow';
-import type { Activities } from '../../activities/index.js';
+import { CancellationScope, sleep } from '@temporalio/workflow';
 import { checkIntervalMs, toCheck } from '../../core/quota/checks.js';
 import { endOf } from '../../core/quota/day.js';
 import type { Ledger } from '../../core/quota/ledger.js';
-import { activityName } from '../../core/stored/format.js';
+import { activityIn } from '../activities.js';
 import type { Inbox } from './ledger-inbox.js';
 
-/** Runs the checks beside the main loop, and wakes that loop when a decision or a check is due, when a check is done, and at the end of the day. */
+/**
+ * Runs the ledger's periodic checks. It also wakes the main loop when a decision or a check is due, when a check
+ * has finished, and at the end of the day.
+ */
 export class Checker {
   private isChecking = false;
   private turn = 0;
@@ -32,15 +34,14 @@ export class Checker {
   private async check(): Promise<void> {
     const { ledger, inbox } = this;
     const [began, quotasHeard] = [Date.now(), inbox.quotasHeard];
-    const activities = proxyActivities({
+    const checkLedger = activityIn(2, 'checkLedger', {
       summary: 'look for ended runs and a changed quota',
       startToCloseTimeout: '15 seconds',
       retry: { initialInterval: '250 ms', maximumInterval: '5 seconds' },
     });
-    const checkLedger = activities[activityName('checkLedger', 2)] as Activities['checkLedger'];
     this.isChecking = true;
     const { ended, quota } = await checkLedger(toCheck(ledger.state.accounts, this.turn++));
-    // A quota that came with a request meanwhile may be the newer one.
+    // If a request brought a quota during the check, that one may be newer, so it is kept.
     ledger.checked({ ended, ...(quotasHeard === inbox.quotasHeard && { quota }) }, began);
     this.isChecking = false;
     this.lastCheckAt = Date.now();

@@ -9,7 +9,7 @@ import {
   type PlaceRequest,
 } from '../../core/stored/quota.js';
 
-/** Hands a ledger its messages, and tells its main loop that there is something to decide. */
+/** Passes signals and updates to the ledger, and tells the main loop that there is something to decide. */
 export class Inbox {
   hasNews = false;
   lastMessageAt = Date.now();

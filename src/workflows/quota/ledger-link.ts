@@ -25,12 +25,12 @@ import {
 import { local } from '../activities.js';
 import type { Run } from '../run.js';
 
-/** A request is sent again now and then, in case an operator has ended the ledger. */
+/** An unanswered request is sent again at growing intervals, in case an operator has ended the ledger. */
 const ASK_AGAIN = { firstMs: 30_000, mostMs: 60 * 60_000 };
 
 type Answer = Exclude<Notice, { kind: 'recalled' }>;
 
-/** A root's side of its account in the tenant's ledger. It makes one request at a time. */
+/** A root's connection to its tenant's ledger. It has at most one request outstanding. */
 export class LedgerLink {
   /** The total that the tree's spending may reach without asking again. */
   leasedUpTo: Spend;
@@ -53,7 +53,7 @@ export class LedgerLink {
 
     const onNotice = async (notice: Notice): Promise<void> => {
       if (notice.kind === 'recalled') {
-        // A recall can overtake the lease that it is for.
+        // A recall can arrive before the lease that it recalls.
         await condition(() => !this.pending).then(onRecall, () => undefined);
       } else if (notice.id === this.pending?.id) this.pending.answer ??= notice;
     };
@@ -84,10 +84,11 @@ export class LedgerLink {
   }
 
   /**
-   * After an operator's reset, the place and the lease are the earlier run's, and so is the spending so far. A
-   * replay of the copied history sees the new run's ID too. There the patch has no marker, so nothing changes.
+   * Whether an operator has reset the run since it got its place. The place, the lease and the spending so far
+   * then belong to the earlier run. The new run ID is also visible while the copied history is replayed, but that
+   * history has no marker for the patch, so this returns false there.
    */
-  noticesReset(spent: Spend): boolean {
+  detectReset(spent: Spend): boolean {
     this.resetChecks += 1;
     const wasReset = this.holder !== workflowInfo().runId && patched(`quota-reset-${this.resetChecks}`);
     if (wasReset) this.reported = spent;
@@ -137,7 +138,7 @@ export class LedgerLink {
       await local('start the tenant’s ledger')
         .tellLedger(id, message)
         .catch(() => {
-          // A request is sent again later, and a check makes up for any other message.
+          // A lost request is sent again later, and the ledger's periodic check replaces any other lost message.
         });
     }
   }

@@ -16,7 +16,7 @@ import { Inbox } from './ledger-inbox.js';
 
 /** A short history is quick to replay when the ledger moves to another worker. */
 const MOST_EVENTS = 1500;
-/** Temporal allows a workflow 2,000 signals on their way at once. */
+/** Temporal allows a workflow 2,000 pending outgoing signals. */
 const NOTICES_AT_ONCE = 200;
 
 /**
@@ -43,7 +43,7 @@ export async function quotaLedger(state: LedgerState): Promise<void> {
   }
 }
 
-/** A notice leaves the outbox only once it is sent, so that a successor sends what this run could not. */
+/** A notice stays in the outbox until it is sent, so that the ledger's next run sends any that this run could not. */
 async function sendNotices(ledger: Ledger): Promise<void> {
   const { outbox } = ledger.state;
   const notices = outbox.slice(0, NOTICES_AT_ONCE);

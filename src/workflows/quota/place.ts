@@ -1,15 +1,17 @@
 /**
- * A tree's place under its tenant's quota. The root takes it once, for the whole tree, so a tree never waits for
- * itself.
+ * A tree's place among the delegations that its tenant's quota lets run. The root takes one place for the whole
+ * tree, so a child never waits for a place that its own root holds.
  *
- * A delegation is parked while it has nothing to do but wait for people, and all its children are parked. It tells
- * its parent, and a root gives up the place. Nothing in a parked delegation begins until its parent, or the
- * ledger, has let it go on. Its clock stays stopped until then.
+ * A delegation is parked while it only waits for people, and all its children are parked too. A parked child tells
+ * its parent, and a parked root gives up the place. A parked delegation starts no work, and its clock stays
+ * stopped, until its parent or the ledger lets it resume.
  */
 import { condition, defineSignal, getExternalWorkflowHandle, setHandler } from '@temporalio/workflow';
 import type { Failure } from '../../core/errors.js';
 import { isUnderQuota } from '../../core/fold/state.js';
+import { TREE_SIGNALS } from '../../core/stored/names.js';
 import type { Spend } from '../../core/stored/quota.js';
+import { tellParent } from '../parent-signals.js';
 import { showAsRunning } from '../resolve.js';
 import type { Run } from '../run.js';
 import type { LedgerLink } from './ledger-link.js';
@@ -18,23 +20,23 @@ import type { LedgerLink } from './ledger-link.js';
 interface Account {
   link: LedgerLink;
   spent(): Spend;
-  /** Runs `work` once every lease in the tree is back, so that `spent` is whole. */
+  /** Runs `work` once every lease in the tree has been given back, so that `spent` is complete. */
   withoutLeases(work: () => Promise<unknown>): Promise<unknown>;
 }
 
-const parkSignal = defineSignal<[child: string]>('park');
-const unparkSignal = defineSignal<[child: string]>('unpark');
-const goOnSignal = defineSignal('go-on');
+const parkSignal = defineSignal<[child: string]>(TREE_SIGNALS.park);
+const unparkSignal = defineSignal<[child: string]>(TREE_SIGNALS.unpark);
+const resumeSignal = defineSignal(TREE_SIGNALS.resume);
 
 export class Place {
   /** Only an attended tree ever waits for a person. */
   private readonly mayPark: boolean;
-  /** The pieces of work under way. The delegation's own loop is one, and so is each child. */
+  /** How many tasks are active. The delegation's own loop counts as one, and so does each call and each child. */
   private busy = 1;
   private readonly children = new Set<string>();
   private readonly parkedChildren = new Set<string>();
   private isParked = false;
-  private mayGoOn = false;
+  private mayResume = false;
 
   constructor(
     private readonly run: Run,
@@ -46,14 +48,14 @@ export class Place {
       if (this.children.has(child)) this.parkedChildren.add(child);
     });
     setHandler(unparkSignal, (child) => this.unparkChild(child), { unfinishedPolicy: 'ABANDON' });
-    setHandler(goOnSignal, () => void (this.mayGoOn = true));
+    setHandler(resumeSignal, () => void (this.mayResume = true));
     this.parkWhenIdle().catch((error: unknown) => {
       // After a cancel no more work begins, so no place is needed.
       if (!run.journal.cancel_requested) throw error;
     });
   }
 
-  /** Waits for the first place, if the ledger did not give one at once. Returns why there will be none. */
+  /** Waits for the first place, if the ledger did not give one at once. Returns the failure if the ledger refuses. */
   async take(): Promise<Failure | undefined> {
     const { run, account } = this;
     if (!account || run.resolved.ticket?.lease) return undefined;
@@ -69,7 +71,7 @@ export class Place {
   /** Returns when the tree holds its place. */
   async hold(): Promise<void> {
     if (this.isParked) await condition(() => !this.isParked);
-    if (!this.account?.link.noticesReset(this.account.spent())) return;
+    if (!this.account?.link.detectReset(this.account.spent())) return;
     const resume = this.run.clock.stop();
     await this.regain().finally(resume);
   }
@@ -82,7 +84,7 @@ export class Place {
     return begun.finally(() => (this.busy -= 1));
   }
 
-  /** For a piece of work that only waits for what it has set off. */
+  /** Stops counting the calling task as active while it waits for tasks that it has started. */
   waiting(rest: Promise<void>): Promise<void> {
     if (!this.mayPark) return rest;
     this.busy -= 1;
@@ -116,9 +118,10 @@ export class Place {
 
   private giveUp(): Promise<unknown> {
     const { account } = this;
+    const { journal } = this.run;
     return account
       ? account.withoutLeases(() => account.link.leave(account.spent()))
-      : this.tellParent(parkSignal);
+      : tellParent(journal, parkSignal.name, journal.delegation_id);
   }
 
   private async regain(): Promise<void> {
@@ -127,9 +130,9 @@ export class Place {
     run.show();
     if (account) await account.withoutLeases(() => account.link.ask('return', account.spent()));
     else {
-      this.mayGoOn = false;
-      await this.tellParent(unparkSignal);
-      await condition(() => this.mayGoOn);
+      this.mayResume = false;
+      await tellParent(run.journal, unparkSignal.name, run.journal.delegation_id);
+      await condition(() => this.mayResume);
     }
     await run.note('admitted', { type: 'admitted', format: 2 });
     run.show();
@@ -139,19 +142,9 @@ export class Place {
     this.parkedChildren.delete(child);
     try {
       await condition(() => !this.isParked);
-      await getExternalWorkflowHandle(child).signal(goOnSignal);
+      await getExternalWorkflowHandle(child).signal(resumeSignal);
     } catch {
-      // The child has closed, or it is being cancelled with us. Either way nobody waits for the answer.
+      // The child has closed, or is being cancelled along with this delegation, so it needs no reply.
     }
-  }
-
-  private async tellParent(signal: typeof parkSignal): Promise<void> {
-    const { delegation_id, request } = this.run.journal;
-    if (!request.parent) return;
-    await getExternalWorkflowHandle(request.parent.delegation_id)
-      .signal(signal, delegation_id)
-      .catch(() => {
-        // The parent has closed, and its request to cancel is on the way.
-      });
   }
 }

@@ -46,7 +46,7 @@ const BEFORE_REPLY: Record<string, (step: number) => object> = {
     step: 0,
     ...record,
     parts: [],
-    verdict: { kind: 'discarded', setbacks: {} },
+    verdict: { kind: 'discarded', failed_attempts: {} },
   }),
   summary: (step) => ({ type: 'compacted', step, method: 'summary', changes: {}, call: record }),
   overflow: (step) => ({ type: 'compacted', step, method: 'overflow', changes: {} }),

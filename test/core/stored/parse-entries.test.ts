@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
 import proto from '@temporalio/proto';
 import { afterAll, expect, inject, it } from 'vitest';
+import { parseEntries } from '../../../src/core/stored/parse-entries.js';
 import { journalFromEvents } from '../../../src/history/journal-from-events.js';
 
 const FOLDER = join(import.meta.dirname, '../../histories/0.1.0');
@@ -41,4 +42,11 @@ it.each([
     code: 'not_configured',
     message: expect.stringMatching(new RegExp(`${what}.*Upgrade`)),
   });
+});
+
+it.each([
+  ['kind of request', { kind: 'signature', first_party: true }],
+  ['taint', { kind: 'approval' }],
+])('refuses a request with an unknown %s', (what, request) => {
+  expect(() => parseEntries([{ type: 'requested', request }])).toThrow(new RegExp(`${what}.*Upgrade`));
 });
