@@ -1,10 +1,11 @@
 import type { JsonObject } from '../core/text/json.js';
 import { isSchema, rewriteSchema } from './subschemas.js';
 
-/** A copy of a schema that Ajv reads as the standard does, in the places where it would not. */
+/** Returns a copy of a schema, rewritten in the places where Ajv would depart from the standard. */
 export function adaptSchema(schema: JsonObject): JsonObject {
   return rewriteSchema(schema, (adapted) => {
-    // Ajv knows OpenAPI's `nullable`, and refuses it where any other unknown keyword would be passed over.
+    // Ajv implements OpenAPI's `nullable` and throws on these uses of it, although unknown keywords should be
+    // ignored.
     if (adapted.nullable !== true || adapted.type === undefined) delete adapted.nullable;
 
     // To find a nested `$id`, Ajv follows the `$ref` beside it, which sends it looking for that `$id` again.

@@ -64,14 +64,14 @@ function compile(schema: Record<string, unknown> | boolean): Compilation {
   if (!/^$|json-schema\.org\/(schema|draft\/2019-09)/.test(name)) {
     return invalid(`$schema is ${quote(name)}, and must name draft-07 or 2020-12`);
   }
-  // The newer first, because draft-07 would pass over its keywords in silence.
+  // Try 2020-12 first, because draft-07 would silently ignore its keywords.
   const newer = compileAs('2020-12', body);
   if ('check' in newer) return newer;
   const older = compileAs('draft-07', body);
   return 'check' in older ? older : newer;
 }
 
-/** Throws when time runs out, so that no other dialect is tried and the verdict is not cached. */
+/** Throws when time runs out, so that no other dialect is tried and the result is not cached. */
 function compileAs(dialect: Dialect, schema: object | boolean): Compilation {
   const errors = schemaErrors(dialect, schema);
   if (errors.length > 0) return invalid(describeViolations(errors).slice(0, 5).join('; '));
@@ -84,7 +84,7 @@ function compileAs(dialect: Dialect, schema: object | boolean): Compilation {
   throw new Error('it is too complex; use fewer $ref, allOf, anyOf or oneOf');
 }
 
-/** A first run shows a $ref that leads only to itself, or that multiplies, before any model is paid for. */
+/** Runs the validator once, to catch a $ref that loops or expands exponentially before any model is called. */
 function canRun(validate: ValidateFunction): boolean {
   const outcome = withTimeLimit(CHECK_MILLISECONDS, () => validate(null));
   validate.errors = null;

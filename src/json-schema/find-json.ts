@@ -3,14 +3,17 @@ export interface Candidate {
   text: string;
   /** The text ends before the JSON does. */
   cutOff: boolean;
-  /** Perhaps JSON by accident: a citation or an empty pair of brackets in a sentence. */
+  /** It may be JSON only by accident, like a citation or an empty pair of brackets in a sentence. */
   incidental: boolean;
 }
 
 const TAG = '(?:think|thinking|thought|reasoning|scratchpad)';
 const SCALAR = String.raw`"(?:[^"\\\n]|\\.)*"|-?\d[\d.e+-]*|true|false|null`;
-/** What prose is searched for. A brace counts only before something like a key, so `{more}` is prose. */
-const LANDMARK = new RegExp(
+/**
+ * Matches a reasoning tag or the start of JSON. A brace counts only before something like a key, so `{more}` is
+ * prose.
+ */
+const JSON_OR_TAG = new RegExp(
   [
     String.raw`(?<=^|</${TAG}>)[ \t\x60]*(?<scalar>${SCALAR})[ \t\x60]*$`,
     `<(?<opening>${TAG})>`,
@@ -29,17 +32,17 @@ const CITATION_LIKE = /^(?:\[\d{0,3}\]|\{\})$/;
 const PLAIN_ITEMS = /(?:[\s,]|-?\d[\d.e+-]*|true|false|null){1,64}/iy;
 
 /**
- * The outermost objects and arrays of a text, and scalars on a line of their own, in order. Nothing inside
- * reasoning tags or inside another candidate, whole or broken, is one. Each character is passed once.
+ * Finds a text's outermost objects and arrays, and scalars on a line of their own, in order and in one pass. It
+ * skips anything inside reasoning tags or inside another candidate, even a broken one.
  */
 export function findJson(text: string): Candidate[] {
   let candidates: Candidate[] = [];
   let position = 0;
   for (;;) {
-    const landmark = matchFrom(LANDMARK, text, position);
-    if (!landmark) return candidates;
-    const { scalar, opening, closing } = landmark.groups ?? {};
-    position = landmark.index + landmark[0].length;
+    const match = matchFrom(JSON_OR_TAG, text, position);
+    if (!match) return candidates;
+    const { scalar, opening, closing } = match.groups ?? {};
+    position = match.index + match[0].length;
     if (scalar) {
       candidates.push({ text: scalar, cutOff: false, incidental: false });
     } else if (opening) {
@@ -49,10 +52,10 @@ export function findJson(text: string): Candidate[] {
       // Some chat templates put the opening tag in the prompt: all so far was reasoning.
       candidates = [];
     } else {
-      const { end, kind } = measure(text, landmark.index);
-      const json = text.slice(landmark.index, end);
+      const { end, kind } = measure(text, match.index);
+      const json = text.slice(match.index, end);
       if (kind !== 'prose' && !PUNCTUATION.test(json)) {
-        const incidental = CITATION_LIKE.test(json) && !standsAlone(text, landmark.index, end);
+        const incidental = CITATION_LIKE.test(json) && !standsAlone(text, match.index, end);
         candidates.push({ text: json, cutOff: kind === 'cut', incidental });
       }
       position = end;

@@ -8,16 +8,16 @@ interface Pattern {
   toString(): string;
 }
 
-/** What backtracks exponentially. */
+/** A repeated group, which can make a regular expression backtrack exponentially. */
 const REPEATED_GROUP = /\)[*+{]/;
 const TOKEN = /\\u[\da-f]{4}|\\[^]|\[\^?\]|[^]/giu;
 const SAME_ESCAPE = /^\\[dDwWtnrfv!-/:-@[-`{-~]$/;
 const SPACES = String.raw`\t-\r \xa0\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}\x{feff}`;
 
 /**
- * A schema's `pattern`, with its ECMAScript meaning, or else in the dialect of Python, Go or Rust. One that could
- * backtrack without end runs in linear time where RE2 can express it. The rest, lookaheads among them, rely
- * on the caller's time limit.
+ * Compiles a schema's `pattern` as ECMAScript or, failing that, in the dialect of Python, Go or Rust. A pattern
+ * that could backtrack exponentially runs on RE2, in linear time, if RE2 can express it. Others, such as those with
+ * lookaheads, rely on the caller's time limit.
  */
 export function compilePattern(pattern: string): Pattern {
   const { source, flags } = fromPython(pattern);

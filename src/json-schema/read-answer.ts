@@ -21,7 +21,7 @@ export function readAnswer(text: string, check: (value: unknown) => string[]): R
   if (found.at(-1)?.cutOff) return { violations: ['The JSON is cut off before its end.'] };
 
   const meant = found.filter(({ incidental }) => !incidental);
-  // A citation comes last, and never stands in for an array that was meant and is wrong.
+  // Something like a citation `[1]` is tried last, and not at all if the text also has a real array.
   const meantKinds = new Set(meant.map((candidate) => candidate.text[0]));
   const fallbacks = found.filter((candidate) => !meantKinds.has(candidate.text[0]));
   const candidates = [...fallbacks, ...meant].slice(-MAX_CANDIDATES).reverse();

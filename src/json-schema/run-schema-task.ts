@@ -1,4 +1,4 @@
-/** How a worker uses a schema that someone else wrote, without ever blocking its event loop. */
+/** Runs checks against untrusted schemas without blocking the worker's event loop. */
 import { messageOf } from '../core/errors.js';
 import { KIB } from '../core/limits/limits.js';
 import { preview } from '../core/text/text.js';
@@ -10,7 +10,10 @@ const UNBOUNDED_KEYWORD = /"(pattern|patternProperties|format|unevaluated\w+|\$r
 const INLINE_SCHEMA_LENGTH = 2 * KIB;
 const INLINE_STEPS = 500_000;
 
-/** Every task starts on the first thread. One that proves costly moves to the second, out of the others' way. */
+/**
+ * Every task starts on the first thread. One that takes over 50 ms moves to the second, so it does not delay the
+ * others.
+ */
 const THREADS = [new SchemaThread(50), new SchemaThread(Infinity)];
 
 /**

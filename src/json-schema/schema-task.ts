@@ -11,7 +11,10 @@ export interface SchemaTask {
   answer?: string;
 }
 
-/** `error` is the schema's own fault. It counts among the `violations`, so that nothing conforms to such a schema. */
+/**
+ * `error` is set if the schema itself is invalid. It is also among the `violations`, so nothing conforms to such a
+ * schema.
+ */
 export interface SchemaOutcome {
   violations: string[];
   error?: string;

@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import { Worker as Thread } from 'node:worker_threads';
 import type { SchemaOutcome, SchemaTask } from './schema-task.js';
 
-/** A thread runs only JavaScript, so this path leads into the build from the source too. */
+/** A thread cannot run TypeScript, so this points into `dist/` even when this file runs from source. */
 const MAIN = new URL('../../dist/json-schema/thread-main.js', import.meta.url);
 const IDLE_MS = 60_000;
-/** A task keeps to time limits of its own. A thread that is still silent after this long is killed. */
+/** Tasks enforce their own time limits. As a backstop, a thread that has not answered after this long is killed. */
 const STUCK_MS = 45_000;
 
 /** One thread on which tenants take turns, task by task. It starts on first use, and ends when idle. */
@@ -14,7 +14,7 @@ export class SchemaThread {
   /** Each tenant's waiting tasks. The first tenant in the map is the one being served. */
   readonly #queues = new Map<string, (() => Promise<void>)[]>();
   #thread: Thread | undefined;
-  #retirement: NodeJS.Timeout | undefined;
+  #idleTimer: NodeJS.Timeout | undefined;
 
   constructor(budgetMs: number) {
     this.#budgetMs = budgetMs;
@@ -38,7 +38,7 @@ export class SchemaThread {
   }
 
   async #serve(): Promise<void> {
-    clearTimeout(this.#retirement);
+    clearTimeout(this.#idleTimer);
     // A tenant that is put back at the end of the map is visited again by this same loop.
     for (const [tenantId, queue] of this.#queues) {
       await queue.shift()?.();
@@ -46,7 +46,7 @@ export class SchemaThread {
       if (queue.length > 0) this.#queues.set(tenantId, queue);
     }
     this.#thread?.unref();
-    this.#retirement = setTimeout(() => this.#stop(), IDLE_MS).unref();
+    this.#idleTimer = setTimeout(() => this.#stop(), IDLE_MS).unref();
   }
 
   async #send(task: SchemaTask): Promise<SchemaOutcome | undefined> {
@@ -65,7 +65,7 @@ export class SchemaThread {
   }
 
   #start(): Thread {
-    // A task hears of its own thread's failure. With no listener, one that came later would end the process.
+    // `#send` handles an error during a task. This listener stops a later error from crashing the process.
     return new Thread(MAIN, { execArgv: [], workerData: this.#budgetMs }).on('error', () => undefined);
   }
 

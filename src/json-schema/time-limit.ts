@@ -44,7 +44,7 @@ export function withinBudget<T>(milliseconds: number, work: () => T): T | undefi
   }
 }
 
-/** A clock that runs only while this process does. */
+/** The CPU time that this process has used. */
 export function processorMilliseconds(): number {
   const { user, system } = process.cpuUsage();
   return (user + system) / 1000;

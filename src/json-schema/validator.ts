@@ -46,7 +46,10 @@ const uniqueItems: SchemaValidateFunction = (wanted: boolean, items: unknown[]) 
   return true;
 };
 
-/** Ajv's comparison calls a value's own `valueOf` or `toString`, and trips over its own `constructor`. */
+/**
+ * Replaces Ajv's comparison, which calls a value's own `valueOf` or `toString` and fails on a `constructor`
+ * property.
+ */
 function equalToOneOf(keyword: 'enum' | 'const'): FuncKeywordDefinition {
   return {
     keyword,
@@ -66,7 +69,7 @@ function allowedBy(keyword: 'enum' | 'const', schema: unknown): string[] {
   return (keyword === 'enum' && Array.isArray(schema) ? schema : [schema]).map(canonicalJson);
 }
 
-/** Ajv divides binary fractions, by which 19.99 is no multiple of 0.01. */
+/** Replaces Ajv's floating-point division, by which 19.99 is not a multiple of 0.01. */
 const multipleOf: FuncKeywordDefinition = {
   keyword: 'multipleOf',
   type: 'number',
@@ -94,7 +97,7 @@ function createAjv(dialect: Dialect, options: Options): Ajv | Ajv2020 {
 
 const metaValidators: Partial<Record<Dialect, Ajv | Ajv2020>> = {};
 
-/** Where a schema without `$schema` breaks its dialect's rules. Nothing of the schema is kept. */
+/** Validates a schema that has no `$schema` against its dialect. The schema is not cached. */
 export function schemaErrors(dialect: Dialect, schema: object | boolean): ErrorObject[] {
   const ajv = (metaValidators[dialect] ??= createAjv(dialect, { validateFormats: false }));
   return ajv.validateSchema(schema) === true ? [] : (ajv.errors ?? []);

@@ -1,4 +1,4 @@
-/** What a script sees and says. These types are public, so they name no other package. */
+/** The requests and replies of a scripted model. These types are public, so they use no types of other packages. */
 import type { Message } from '../core/stored/message.js';
 
 export interface ScriptedRequest {

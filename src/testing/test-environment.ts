@@ -17,12 +17,12 @@ export interface TestEnvironment {
   delegates: Delegates;
   /** A chat that no other environment sees. */
   chat: Chat;
-  /** For a host under test to connect with. */
+  /** The options that a host under test passes to `connect`. */
   connectOptions: { address: string; namespace: string; taskQueue: string; store: string };
   close(): Promise<void>;
 }
 
-/** A real Temporal server, a worker on the configuration, and a connected host. Nothing outlives `close`. */
+/** Starts a real Temporal server, a worker with the configuration, and a connected host. `close` stops them all. */
 export async function createTestEnvironment(
   config: Config,
   options: TestEnvironmentOptions = {},

@@ -85,7 +85,7 @@ test('names each problem of a new namespace and a bad folder, with its remedy', 
     roster: like(/^problem: No worker has published/),
     keys: like(/^problem: .*Set ANTHROPIC_API_KEY/),
     store: like(/^problem: .*Name a folder that this process may write/),
-    sandbox: like(/^ok: None is configured.*This machine can run `sandbox: /),
+    sandbox: like(/^ok: No sandbox is configured.*This machine can run `sandbox: /),
   });
 });
 

@@ -15,7 +15,7 @@ export async function examine(flags: ConfigFlag & TemporalFlags): Promise<Check[
     return checkConfiguration(config);
   });
   const local = (name: string, judge: (config: LoadedConfig) => Verdict | Promise<Verdict>): Promise<Check> =>
-    check(name, () => (config ? judge(config) : skipped('It needs a sound configuration.')));
+    check(name, () => (config ? judge(config) : skipped('Fix the configuration first.')));
 
   const [temporal, keys, store, sandbox] = await Promise.all([
     examineTemporal(flags, config),
@@ -44,7 +44,7 @@ async function examineTemporal(flags: TemporalFlags, config: LoadedConfig | unde
     check(name, () =>
       opened && server.status === 'ok'
         ? judge(opened.client, opened.taskQueue)
-        : skipped('It needs the server.'),
+        : skipped('Fix the connection to the server first.'),
     );
 
   const checks = await Promise.all([

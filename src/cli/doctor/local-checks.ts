@@ -23,7 +23,9 @@ export function checkKeys({ agents, missing, providers }: LoadedConfig): Verdict
     return entry && 'needs' in entry ? [entry.needs] : [];
   });
   return (
-    ifAny('problem', missing) ?? ifAny('warning', needs) ?? ok(`Set up, and not called: ${used.join(', ')}.`)
+    ifAny('problem', missing) ??
+    ifAny('warning', needs) ??
+    ok(`Configured: ${used.join(', ')}. Add --probe to call the models.`)
   );
 }
 
@@ -47,6 +49,9 @@ export async function checkSandbox({ sandbox }: LoadedConfig): Promise<Verdict> 
   const { kind, problems } = await detectSandbox({ install: false });
   const advice = kind
     ? `This machine can run \`sandbox: { kind: '${kind}' }\`.`
-    : 'This machine can run none.';
-  return { status: 'ok', messages: [`None is configured, so there is no Bash. ${advice}`, ...problems] };
+    : 'This machine cannot run a built-in sandbox.';
+  return {
+    status: 'ok',
+    messages: [`No sandbox is configured, so there is no Bash. ${advice}`, ...problems],
+  };
 }

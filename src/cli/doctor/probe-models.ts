@@ -32,7 +32,7 @@ export interface ProbeCheck extends Check {
 }
 
 const NO_USAGE =
-  'The provider reported no usage, so a token budget cannot hold. maxTurns and the timeout still do.';
+  'The provider reported no usage, so a token budget cannot be enforced. maxTurns and the timeout still apply.';
 
 export function targetsOf({ agents, missing }: LoadedConfig): Target[] {
   if (agents.length === 0) {
@@ -66,7 +66,9 @@ export async function* probeModel(
     const conversation = new Conversation(config, openModel, target.settings, limit.signal);
 
     const { status, messages } = await check(name, async () =>
-      isReachable === false ? skipped('It needs a model that replies.') : ok(await probe(conversation)),
+      isReachable === false
+        ? skipped('The model did not reply to the first probe.')
+        : ok(await probe(conversation)),
     );
     clearTimeout(timer);
     isReachable ??= conversation.hasReplied;

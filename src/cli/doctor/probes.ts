@@ -5,7 +5,7 @@ import { argumentsOf } from '../../core/decisions/gate.js';
 import { runSchemaTask } from '../../json-schema/run-schema-task.js';
 import type { Conversation } from './conversation.js';
 
-/** Returns what it has shown to work. */
+/** Returns a sentence that says what worked. */
 export type Probe = (conversation: Conversation) => Promise<string>;
 
 const LOOKUP = {

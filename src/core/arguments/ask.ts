@@ -2,7 +2,7 @@ import type { DelegateCall } from '../public-data.js';
 import type { Ask } from '../stored/request.js';
 import type { JsonObject } from '../text/json.js';
 
-/** A call in its stored form. An empty list of files, or an empty schema, asks for nothing. */
+/** Converts a call to its stored form. An empty list of files or an empty schema is left out. */
 export function toAsk(call: DelegateCall): Ask {
   const { target_agent_id, task, context = '', result_schema = {}, share_in = [], timeout_seconds } = call;
   return {

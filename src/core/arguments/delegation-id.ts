@@ -2,7 +2,9 @@
 const DECORATION = /[\s\p{Cf}\p{Pd}\p{Quotation_Mark}`*<>(){}[\]]+/gu;
 const GROUPS = /^([\da-f]{8})([\da-f]{4})([\da-f]{4})([\da-f]{4})([\da-f]{12})$/;
 
-/** The canonical UUID that a text spells out in full, whatever its case and decoration. Never a guess. */
+/**
+ * Returns the canonical form of a complete UUID, whatever its case and decoration. A partial ID is never completed.
+ */
 export function readDelegationId(sent: string): string | undefined {
   return GROUPS.exec(sent.replace(DECORATION, '').toLowerCase())?.slice(1).join('-');
 }

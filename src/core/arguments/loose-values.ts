@@ -1,10 +1,10 @@
-/** Reads single values as models really write them. `undefined` means that nothing was given. */
+/** Parses argument values leniently, in the forms that models send. `undefined` means that nothing was given. */
 import { nameKey } from '../agent.js';
 import { isDeeperThan, isObject, parseJson } from '../text/json.js';
 import { quote } from '../text/text.js';
 
 /** A value that cannot be read. The message finishes a sentence that begins with the field's name. */
-export class Unreadable extends Error {}
+export class UnreadableValue extends Error {}
 
 const WORD_FOR_NOTHING = /^["'`<(]?(null|none|nil|undefined|n\/a|false)?["'`>)]?$/i;
 const TEXT_TYPE = /^(str|string|text)$/i;
@@ -15,7 +15,7 @@ const PART_OF_LIST = /^\[\s*["'{]|["']\s*]$|^\[[^\]]*$/;
 /** Where a schema fragment keeps its text, the likeliest first, and what else such a fragment may hold. */
 const TEXT_KEYS = ['value', 'text', 'content', 'description'];
 const FRAGMENT_KEYS = [...TEXT_KEYS, 'type', 'title', 'required', 'nullable', 'minLength', 'maxLength'];
-/** Past any real value, and well within what `JSON.stringify` can recurse into. */
+/** Deeper than any real value, and shallow enough that `JSON.stringify` cannot overflow the stack. */
 const MAX_DEPTH = 200;
 
 /** Whether a value is what a model writes in a field that it has no use for. */
@@ -39,7 +39,10 @@ export function decode(value: unknown): unknown {
   return parsed === undefined ? value : decode(parsed);
 }
 
-/** What `{ type: 'string', description: 'Do this.' }` wraps. Anything else comes back as it is. */
+/**
+ * Extracts the text from a schema fragment such as `{ type: 'string', description: 'Do this.' }`. Anything else is
+ * returned unchanged.
+ */
 function unwrap(value: unknown): unknown {
   if (!isObject(value) || !Object.keys(value).every((key) => FRAGMENT_KEYS.includes(key))) return value;
   const text = TEXT_KEYS.map((key) => value[key]).find((member) => !isEmpty(member));
@@ -50,7 +53,7 @@ function isTextFragment(value: unknown): boolean {
   return isObject(value) && typeof value.type === 'string' && TEXT_TYPE.test(value.type);
 }
 
-/** What a list of one holds. Anything else comes back as it is. */
+/** Unwraps a list with one item. Anything else is returned unchanged. */
 function only(value: unknown): unknown {
   return Array.isArray(value) && value.length === 1 ? (value[0] as unknown) : value;
 }
@@ -75,7 +78,7 @@ export function readText(value: unknown): string | undefined {
   const text = unwrap(only(value));
   if (typeof text === 'string') return text;
   if (isEmpty(text)) return undefined;
-  throw new Unreadable('must be plain text');
+  throw new UnreadableValue('must be plain text');
 }
 
 /** Text, verbatim, or any other data as its JSON. */
@@ -84,16 +87,16 @@ export function readTextOrData(value: unknown): string | undefined {
   const text = only(data);
   if (typeof text === 'string') return text || undefined;
   if (isEmpty(data)) return undefined;
-  if (isDeeperThan(data, MAX_DEPTH)) throw new Unreadable('is nested too deeply: send it as plain text');
+  if (isDeeperThan(data, MAX_DEPTH)) throw new UnreadableValue('is nested too deeply: send it as plain text');
   return JSON.stringify(data);
 }
 
-/** A name, as sent. Even "none" may be one. */
+/** Reads a name as sent. "none" is not treated as empty, because it may be a real name. */
 export function readName(value: unknown): string | undefined {
   const name = onlyWord(value);
   if (isEmpty(name)) return undefined;
   if (typeof name === 'string' || typeof name === 'number') return String(name);
-  throw new Unreadable('must be one string');
+  throw new UnreadableValue('must be one string');
 }
 
 /** An ID or a cursor, as sent. */
@@ -111,22 +114,22 @@ export function readChoice<Choice extends string>(
   const word = onlyWord(decode(value));
   if (isNothing(word)) return undefined;
   const advice = `must be one of: ${choices.join(', ')}`;
-  if (typeof word !== 'string') throw new Unreadable(advice);
+  if (typeof word !== 'string') throw new UnreadableValue(advice);
   const key = nameKey(word);
   if (Object.hasOwn(synonyms, key)) return synonyms[key];
   const choice = choices.find((candidate) => candidate === key);
-  if (choice === undefined) throw new Unreadable(`${advice} (not ${quote(word)})`);
+  if (choice === undefined) throw new UnreadableValue(`${advice} (not ${quote(word)})`);
   return choice;
 }
 
-/** A positive number, perhaps written as text. Zero is a number's empty value. */
+/** Reads a positive number, which may be written as text. Zero means that none was given. */
 export function readNumber(value: unknown): number | undefined {
   const given = onlyWord(decode(value));
   if (isNothing(given)) return undefined;
   const number =
     typeof given === 'string' ? Number(given.trim().replace(/(?:s|secs?|seconds?)$/i, '')) : given;
   if (typeof number !== 'number' || !Number.isFinite(number) || number < 0) {
-    throw new Unreadable('must be a positive number');
+    throw new UnreadableValue('must be a positive number');
   }
   return number || undefined;
 }
@@ -141,7 +144,7 @@ export function readList(value: unknown): string[] {
     .map(itemOf)
     .filter((item) => !isNothing(item));
   if (items.every((item) => typeof item === 'string')) return items;
-  throw new Unreadable('must be a list of strings');
+  throw new UnreadableValue('must be a list of strings');
 }
 
 /** The items of a list's text, or else the value alone. A list that was cut off is never completed. */
@@ -149,10 +152,10 @@ function spreadList(value: unknown): unknown[] {
   if (typeof value !== 'string') return [value];
   const list = listIn(value);
   if (list || !PART_OF_LIST.test(value.trim())) return list ?? [value];
-  throw new Unreadable('is a list that is cut off or broken: send it whole, like ["a", "b"]');
+  throw new UnreadableValue('is a list that is cut off or broken: send it whole, like ["a", "b"]');
 }
 
-/** What `{ path: 'a.md' }` stands for. */
+/** Unwraps a list item such as `{ path: 'a.md' }`. */
 function itemOf(item: unknown): unknown {
   const [key, ...others] = isObject(item) ? Object.keys(item) : [];
   return isObject(item) && key !== undefined && others.length === 0 && ITEM_KEY.test(key) ? item[key] : item;

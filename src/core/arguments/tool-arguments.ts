@@ -11,7 +11,7 @@ import {
   readText,
   readTextOrData,
   readToken,
-  Unreadable,
+  UnreadableValue,
 } from './loose-values.js';
 import { findFields, type Field, type Fields } from './tool-fields.js';
 
@@ -22,7 +22,7 @@ export const STATUSES = ['queued', 'running', 'completed', 'failed', 'cancelled'
 
 export interface DelegateArguments {
   action: 'delegate';
-  /** With a refusal, whatever could be read: `''` for a missing target or task. */
+  /** If there is a `refusal`, this holds whatever could be read, with `''` for a missing target or task. */
   call: DelegateCall;
   mode: (typeof MODES)[number];
   wait_seconds?: number;
@@ -38,7 +38,7 @@ export type ToolArguments =
   | { action: 'steer'; delegation_id: string; message: string }
   | { action: 'answer'; delegation_id: string; request_id: string; message: string }
   | { action: 'agents'; query?: string; cursor?: string }
-  /** An unknown action, or a fault in one that starts nothing. */
+  /** An unknown action, or invalid arguments for any action other than `delegate`. */
   | { action: 'mistake'; refusal: Refusal };
 
 const MODE_SYNONYMS: Record<string, (typeof MODES)[number]> = {
@@ -56,7 +56,7 @@ const STATUS_SYNONYMS: Record<string, Status | undefined> = {
   complete: 'completed',
 };
 
-/** What a model meant by the arguments that it sent to the `delegate` tool. Never throws. */
+/** Parses the arguments that a model sent to the `delegate` tool. Never throws. */
 export function readToolArguments(sent: unknown): ToolArguments {
   const fields = findFields(sent);
   if (!fields) {
@@ -65,54 +65,57 @@ export function readToolArguments(sent: unknown): ToolArguments {
     ]);
     return { action: 'delegate', call: { target_agent_id: '', task: '' }, mode: 'async', refusal };
   }
-  const form = openForm(fields);
-  const action = form.optional('action', (value) => readChoice(value, ACTIONS)) ?? 'delegate';
-  if (action === 'delegate' && form.faults.length === 0) return readDelegate(form, fields);
-  const read = action === 'delegate' ? undefined : readOther(action, form);
-  return read && form.faults.length === 0 ? read : { action: 'mistake', refusal: malformed(form.faults) };
+  const reader = fieldReader(fields);
+  const action = reader.optional('action', (value) => readChoice(value, ACTIONS)) ?? 'delegate';
+  if (action === 'delegate' && reader.faults.length === 0) return readDelegate(reader, fields);
+  const read = action === 'delegate' ? undefined : readOther(action, reader);
+  return read && reader.faults.length === 0 ? read : { action: 'mistake', refusal: malformed(reader.faults) };
 }
 
-function readDelegate(form: Form, fields: Fields): DelegateArguments {
-  const paths = form.optional('share_in', readList) ?? [];
+function readDelegate(reader: FieldReader, fields: Fields): DelegateArguments {
+  const paths = reader.optional('share_in', readList) ?? [];
   const schema = decode(fields('result_schema'));
   const call = withoutUndefined({
-    target_agent_id: form.required('target_agent_id', readName, 'name the agent to delegate to'),
-    task: form.required('task', readText, 'say in plain text what the agent is to do'),
-    context: form.optional('context', readTextOrData),
+    target_agent_id: reader.required('target_agent_id', readName, 'name the agent to delegate to'),
+    task: reader.required('task', readText, 'say in plain text what the agent is to do'),
+    context: reader.optional('context', readTextOrData),
     result_schema: isObject(schema) && !isNothing(schema) ? schema : undefined,
     share_in: paths.length > 0 ? paths.map((path) => path.replace(/^(?:\.\/+)+/, '') || '.') : undefined,
-    continues: form.optional('continues', readToken),
-    timeout_seconds: form.optional('timeout_seconds', readNumber),
+    continues: reader.optional('continues', readToken),
+    timeout_seconds: reader.optional('timeout_seconds', readNumber),
   });
-  const mode = form.optional('mode', (value) => readChoice(value, MODES, MODE_SYNONYMS)) ?? 'async';
-  const wait_seconds = mode === 'sync' ? form.optional('wait_seconds', readNumber) : undefined;
+  const mode = reader.optional('mode', (value) => readChoice(value, MODES, MODE_SYNONYMS)) ?? 'async';
+  const wait_seconds = mode === 'sync' ? reader.optional('wait_seconds', readNumber) : undefined;
 
   if (call.task === '' && !isNothing(fields('delegation_id'))) {
-    form.faults.push('To act on an existing delegation instead, set action to get, wait, cancel or steer.');
+    reader.faults.push('To act on an existing delegation instead, set action to get, wait, cancel or steer.');
   }
-  const refusal = form.faults.length > 0 ? malformed(form.faults) : schemaRefusal(schema);
+  const refusal = reader.faults.length > 0 ? malformed(reader.faults) : schemaRefusal(schema);
   return withoutUndefined({ action: 'delegate', call, mode, wait_seconds, refusal });
 }
 
-function readOther(action: Exclude<(typeof ACTIONS)[number], 'delegate'>, form: Form): ToolArguments {
-  const id = () => form.required('delegation_id', readToken, 'give the ID, which the action "list" shows');
+function readOther(
+  action: Exclude<(typeof ACTIONS)[number], 'delegate'>,
+  reader: FieldReader,
+): ToolArguments {
+  const id = () => reader.required('delegation_id', readToken, 'give the ID, which the action "list" shows');
   switch (action) {
     case 'get':
-      return { action, delegation_id: id(), offset: Math.floor(form.optional('offset', readNumber) ?? 0) };
+      return { action, delegation_id: id(), offset: Math.floor(reader.optional('offset', readNumber) ?? 0) };
     case 'list':
       return withoutUndefined({
         action,
-        status: form.optional('status', (value) => readChoice(value, STATUSES, STATUS_SYNONYMS)),
-        cursor: form.optional('cursor', readToken),
+        status: reader.optional('status', (value) => readChoice(value, STATUSES, STATUS_SYNONYMS)),
+        cursor: reader.optional('cursor', readToken),
       });
     case 'wait':
       return withoutUndefined({
         action,
-        delegation_ids: (form.optional('delegation_ids', readList) ?? [])
+        delegation_ids: (reader.optional('delegation_ids', readList) ?? [])
           .flatMap((ids) => ids.split(/[,\n]/))
           .filter((each) => !isNothing(each)),
-        until: form.optional('until', (value) => readChoice(value, UNTILS)) ?? 'all',
-        wait_seconds: form.optional('wait_seconds', readNumber),
+        until: reader.optional('until', (value) => readChoice(value, UNTILS)) ?? 'all',
+        wait_seconds: reader.optional('wait_seconds', readNumber),
       });
     case 'cancel':
       return { action, delegation_id: id() };
@@ -120,44 +123,44 @@ function readOther(action: Exclude<(typeof ACTIONS)[number], 'delegate'>, form: 
       return {
         action,
         delegation_id: id(),
-        message: form.required('message', readText, 'say what the agent should know'),
+        message: reader.required('message', readText, 'say what the agent should know'),
       };
     case 'answer':
       return {
         action,
         delegation_id: id(),
-        request_id: form.required('request_id', readToken, 'give the ID of the question, from requests'),
-        message: form.required('message', readText, 'give the answer'),
+        request_id: reader.required('request_id', readToken, 'give the ID of the question, from requests'),
+        message: reader.required('message', readText, 'give the answer'),
       };
     case 'agents':
       return withoutUndefined({
         action,
-        query: form.optional('query', readToken),
-        cursor: form.optional('cursor', readToken),
+        query: reader.optional('query', readToken),
+        cursor: reader.optional('cursor', readToken),
       });
   }
 }
 
-/** Reads fields and notes each fault, so that the model hears of all of them at once. */
-interface Form {
+/** Reads fields and collects their errors, so that the model is told all of them at once. */
+interface FieldReader {
   faults: string[];
   optional<Value>(field: Field, read: (value: unknown) => Value): Value | undefined;
   required(field: Field, read: (value: unknown) => string | undefined, advice: string): string;
 }
 
-function openForm(fields: Fields): Form {
+function fieldReader(fields: Fields): FieldReader {
   const faults: string[] = [];
-  const optional: Form['optional'] = (field, read) => {
+  const optional: FieldReader['optional'] = (field, read) => {
     try {
       return read(fields(field));
     } catch (error) {
       faults.push(
-        `${field} ${error instanceof Unreadable ? error.message : `is unreadable: ${messageOf(error)}`}.`,
+        `${field} ${error instanceof UnreadableValue ? error.message : `is unreadable: ${messageOf(error)}`}.`,
       );
       return undefined;
     }
   };
-  const required: Form['required'] = (field, read, advice) => {
+  const required: FieldReader['required'] = (field, read, advice) => {
     const before = faults.length;
     const text = optional(field, read) ?? '';
     if (text.trim() === '' && faults.length === before) faults.push(`${field} is missing: ${advice}.`);

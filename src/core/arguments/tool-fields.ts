@@ -3,7 +3,7 @@ import { nameKey } from '../agent.js';
 import { isObject } from '../text/json.js';
 import { decode, isEmpty } from './loose-values.js';
 
-/** Each field, then what other delegation tools call it. Case and separators do not matter. */
+/** Each field, with the names that other delegation tools use for it. Case and separators do not matter. */
 const ALIASES = {
   action: [],
   target_agent_id: [

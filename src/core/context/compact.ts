@@ -12,7 +12,7 @@ import { planSummary, type SummaryPlan } from './summary.js';
 import { charsWithin, estimateMessages, sum } from './tokens.js';
 import {
   atMostTokens,
-  besideOutput,
+  windowMinusOutput,
   inputLimit,
   type Meter,
   meterFor,
@@ -24,14 +24,20 @@ export type CompactionPlan = WindowState & { tokens_before: number } & (
     { method: 'clear' | 'cut'; changes: Partial<ContextState> } | ({ method: 'summary' } & SummaryPlan)
   );
 
-/** Each compaction spoils the provider's prompt cache, so one that begins goes on down to this part of the limit. */
-const LOW_WATER = 0.6;
-/** The latest steps stay word for word: this part of the limit, and at least the last step. */
+/**
+ * Each compaction invalidates the provider's prompt cache, so once begun it continues down to this share of the
+ * limit.
+ */
+const TARGET_SHARE = 0.6;
+/**
+ * The latest steps are kept verbatim, up to this share of the free room. The last step is kept even if it is
+ * larger.
+ */
 const RECENT = { share: 0.25, mostTokens: 20_000 };
 const SUMMARY = { share: 0.125, mostTokens: 4000 };
 /** A result cut shorter than this would be of no use. */
 const LEAST_RESULT_TOKENS = 60;
-/** The shortest summary takes up to this much, so summarizing less would never come to an end. */
+/** Even the shortest summary can take this much, so summarizing less than this would loop forever. */
 const LEAST_SUMMARY_TOKENS = 64;
 
 /** The next change to make before the model is called, if one is needed and would help. */
@@ -44,7 +50,7 @@ export function planCompaction(journal: Journal, context: Context): CompactionPl
   const meter = meterFor(journal, current);
   const { fixed, limit } = roomIn(journal, window, meter.request(alwaysSent(context)), meter);
   const size = meter.request(current);
-  if (fixed >= window || size <= (isCompacting(journal) ? limit * LOW_WATER : limit)) return undefined;
+  if (fixed >= window || size <= (isCompacting(journal) ? limit * TARGET_SHARE : limit)) return undefined;
 
   const free = (limit - fixed) / Math.max(meter.scale, 1);
   const recentAt = startOfRecentSteps(context, Math.min(free * RECENT.share, RECENT.mostTokens));
@@ -65,7 +71,7 @@ export function planCompaction(journal: Journal, context: Context): CompactionPl
 
   const cutting = cutResults(context, recentAt, size - limit, meter);
   if (cutting && fits(cutting)) return { ...base, method: 'cut', changes: cutting };
-  // The last step is too large in itself, as when a call's arguments are.
+  // The last step alone is too large, for example because of a call's arguments.
   const end = context.messages.length;
   return isWorthSummarizing(end) ? { ...base, ...summarize(end) } : undefined;
 }
@@ -81,7 +87,7 @@ export function toCompaction(
   return { method, window, scale, tokens_before, tokens_after, changes };
 }
 
-/** What a request that was too large tells of the window, if the context can be made smaller in that light. */
+/** Returns what an overflow shows about the window, or `undefined` if no compaction could then shrink the context. */
 export function learnWindow(
   journal: Journal,
   context: Context,
@@ -114,7 +120,7 @@ function roomIn(
   const usual = inputLimit(journal, window);
   // The estimate errs on the high side. Where it would leave no room, the provider's lower count is trusted.
   const fixed = Math.min(estimated, Math.max(estimated * scale, usual));
-  const most = fixed < besideOutput(journal, window) ? besideOutput(journal, window) : window;
+  const most = fixed < windowMinusOutput(journal, window) ? windowMinusOutput(journal, window) : window;
   // A task that fills most of the window still leaves half of the rest to work in.
   return { fixed, limit: Math.max(usual, (fixed + most) / 2) };
 }
@@ -124,7 +130,10 @@ function isCompacting(journal: Journal): boolean {
   return last(journal, 'compacted') !== undefined && repliesSinceCompaction(journal).length === 0;
 }
 
-/** A step begins with a reply, so a call is never parted from its result. */
+/**
+ * Returns the index where the steps that are kept verbatim begin. A step starts at a reply, so a call stays with
+ * its result.
+ */
 function startOfRecentSteps(context: Context, tokens: number): number {
   const { messages, taskAt, pinned, state } = context;
   let start = messages.length;

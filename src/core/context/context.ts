@@ -1,6 +1,6 @@
 /**
- * What the model is sent. It is a fold of its own, because the stored transcript never changes: compaction
- * and dropped reasoning only change how that transcript is shown.
+ * Builds the messages that the model is sent. The stored transcript never changes: compaction and dropped reasoning
+ * only change this view of it.
  */
 import { toTranscript } from '../fold/transcript.js';
 import type { ContextState } from '../stored/context-state.js';
@@ -82,7 +82,7 @@ export function render(context: Context): Message[] {
   ];
 }
 
-/** The indexes of the messages that stay word for word although they lie before `end`. */
+/** The indexes of the messages before `end` that are still sent verbatim. */
 export function keptBefore({ pinned, state }: Context, end: number): number[] {
   return [...state.kept, ...pinned].filter((index) => index < end);
 }

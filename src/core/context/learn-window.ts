@@ -1,4 +1,4 @@
-/** The signs that a request did not fit the model's window, and what they tell of that window. */
+/** Detects that a request did not fit the model's context window, and estimates the window's size. */
 import { keptReplies } from '../fold/state.js';
 import type { Usage } from '../public-data.js';
 import type { WindowState } from '../stored/context-state.js';
@@ -9,16 +9,16 @@ import { inputLimit, type Meter, repliesSinceCompaction, toolTokens, windowOf } 
 
 /** No real window is smaller, so a lower count says nothing about one. */
 const SMALLEST_WINDOW = 1024;
-/** How many steps back a count that has stopped growing is compared, since small steps add up slowly. */
+/** How many earlier steps the input count is compared with. Small steps show a stalled count only when added up. */
 const STEPS_COMPARED = 16;
 
-/** The sizes in tokens, as far as the provider has given them away. */
+/** The sizes in tokens, if the provider reported them. */
 export interface Overflow {
   windowTokens?: number | undefined;
   requestTokens?: number | undefined;
 }
 
-/** What is known after a request was too large. By it, that request is always too large. */
+/** The window and scale after an overflow. They are chosen so that the refused request always counts as too large. */
 export function afterOverflow(
   journal: Journal,
   { refused, smallest }: { refused: Message[]; smallest: Message[] },
@@ -26,8 +26,8 @@ export function afterOverflow(
   meter: Meter,
 ): WindowState {
   const predicted = meter.request(refused);
-  // With no figure from the provider, a size that it has accepted is safe. Otherwise halving what
-  // can be left out finds one quickly.
+  // If the provider names no window, a size that it has accepted is safe. Otherwise, halving the part that can be
+  // compacted finds a safe size quickly.
   const guess = Math.max(
     largestInput(journal, predicted),
     (Math.min(meter.request(smallest), predicted) + predicted) / 2,
@@ -53,7 +53,7 @@ export function windowIfDropped(
     growth === 'unknown'
       ? input_tokens < leastTokens(sent)
       : growth === 'stopped' && window < (windowOf(journal) ?? Infinity);
-  if (!dropped || isMadeUp(journal, sent, input_tokens)) return undefined;
+  if (!dropped || isConstantMockCount(journal, sent, input_tokens)) return undefined;
   // A request that is far smaller than the window cannot have overflowed it, whatever the counts say.
   return toolTokens(journal) + 2 * estimateMessages(sent) > window ? window : undefined;
 }
@@ -69,12 +69,12 @@ export function windowIfFilled(journal: Journal, { input_tokens, output_tokens }
   return isFull && input_tokens > inputLimit(journal, total) ? total : undefined;
 }
 
-/** Whether a count is, give or take a few special tokens, a size that people set a window to. */
+/** Whether a count is within a few tokens of a multiple of 1,024, as configured windows usually are. */
 export function isRoundSize(tokens: number): boolean {
   return tokens >= SMALLEST_WINDOW - 4 && Math.abs(tokens - Math.round(tokens / 1024) * 1024) <= 4;
 }
 
-/** Whether the provider's count has grown by at least what any tokenizer makes of the latest steps. */
+/** Whether the provider's input count has grown by at least the lowest possible token count of the latest steps. */
 function growthOf(journal: Journal, sent: Message[], counted: number): 'grown' | 'stopped' | 'unknown' {
   let growth: 'grown' | 'unknown' = 'unknown';
   let [end, added] = [sent.length, 0];
@@ -96,8 +96,8 @@ function mayLowerCount(message: Message): boolean {
   return message.role === 'user' || imagesOf(message).length > 0;
 }
 
-/** A mock may give one figure for every request, even for a first one that was well below it. */
-function isMadeUp(journal: Journal, sent: Message[], counted: number): boolean {
+/** Detects a mock server that reports the same count for every request, even for a much smaller first request. */
+function isConstantMockCount(journal: Journal, sent: Message[], counted: number): boolean {
   const replies = keptReplies(journal);
   if (replies.length === 0 || replies.some(({ usage }) => usage.input_tokens !== counted)) return false;
   const stepStarts = sent.flatMap(({ role }, index) => (role === 'assistant' ? [index] : []));

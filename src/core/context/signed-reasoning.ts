@@ -34,7 +34,10 @@ function hasSignedDetails(details: Json | undefined): boolean {
     );
 }
 
-/** OpenAI refuses an item's ID without the reasoning that led to it, and OpenRouter's SDK repeats the details on calls. */
+/**
+ * Removes references to dropped reasoning. OpenAI refuses an item's ID without the reasoning that led to it, and
+ * OpenRouter's SDK repeats the reasoning details on calls.
+ */
 function withoutLinksToReasoning(part: ReplyPart): ReplyPart {
   if (!part.provider_metadata) return part;
   const unlinked = Object.entries(part.provider_metadata).map(

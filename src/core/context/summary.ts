@@ -105,13 +105,13 @@ function endThatFits({ messages, taskAt, state }: Context, end: number, room: nu
   return stop > start + 1 ? stop : end;
 }
 
-/** The first task matters most, and after it the latest ones. */
+/** Chooses the earlier tasks and steers that fit in `tokens`. The first task has priority, then the latest ones. */
 function keepWithin({ messages }: Context, indexes: number[], tokens: number): number[] {
   const sizeOf = (index: number): number => estimateMessages(messages.slice(index, index + 1));
-  const byWorth = [...indexes.slice(0, 1), ...indexes.slice(1).reverse()].filter(
+  const byPriority = [...indexes.slice(0, 1), ...indexes.slice(1).reverse()].filter(
     (index) => sizeOf(index) <= tokens,
   );
-  return takeWithin(byWorth, tokens, sizeOf).sort((a, b) => a - b);
+  return takeWithin(byPriority, tokens, sizeOf).sort((a, b) => a - b);
 }
 
 function partsOf(message: Message | undefined): string[] {

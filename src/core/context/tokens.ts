@@ -13,7 +13,8 @@ interface Kind {
   withinRun: number;
 }
 
-// Objects and not names: every character of the context comes here at each step, and a look-up by name is slow.
+// Kinds are objects, not strings, because this runs for every character of the context and a look-up by name is
+// slow.
 const SPACE: Kind = { withinRun: 0.1 };
 const LOWER: Kind = { withinRun: 0.1 };
 const UPPER: Kind = { withinRun: 0.3 };
@@ -45,15 +46,15 @@ function measure(text: string): { runs: number; within: number; letters: number 
   return { runs, within, letters };
 }
 
-/** Errs on the high side, since a request that turns out too large costs a refusal. */
+/** Estimates a text's tokens. It overestimates, because a request that turns out too large is refused. */
 export function estimateTokens(text: string): number {
   const { runs, within } = measure(text);
   return Math.ceil(Math.max(runs + within, text.length / 3.8));
 }
 
 /**
- * Fewer than any tokenizer makes of these messages, and fewer than a server that counts four characters to a
- * token. Reasoning is left out, because some servers drop it.
+ * A lower bound on the messages' tokens, for any tokenizer and for a server that counts four characters to a token.
+ * Reasoning is left out, because some servers drop it.
  */
 export function leastTokens(messages: Message[]): number {
   const texts = messages.flatMap((message) => textsOf(message, { reasoning: false }));
@@ -65,7 +66,7 @@ export function leastTokens(messages: Message[]): number {
   );
 }
 
-/** The usual rule of four characters to a token, for when an error on the high side would do harm. */
+/** Estimates four characters to a token, for when an overestimate would do harm. */
 export function likelyTokens(messages: Message[]): number {
   return Math.ceil(
     sum(messages.flatMap((message) => textsOf(message, { reasoning: true })).map(({ length }) => length)) / 4,

@@ -1,11 +1,11 @@
-/** How large a request may be, and how large it is, by what the provider has reported so far. */
+/** Works out the size limit and the size of a request, using the counts that the provider has reported so far. */
 import { keptReplies } from '../fold/state.js';
 import { all, type EntryOf, type Journal, last, resolvedOf } from '../stored/journal.js';
 import type { Message } from '../stored/message.js';
 import { estimateMessages, estimateTokens } from './tokens.js';
 
-/** The rest of the window is for the reply, and for the error in the estimate. */
-const FULL = 0.85;
+/** The share of the window that input may fill. The rest is for the reply, and for error in the estimate. */
+const INPUT_SHARE = 0.85;
 /** A template adds a few hundred tokens of its own. This keeps them from inflating the scale of a small request. */
 const SCALE_DAMPING = 1000;
 
@@ -15,25 +15,29 @@ export function windowOf(journal: Journal): number | undefined {
 
 /** The most tokens of input that leave room for the reply. */
 export function inputLimit(journal: Journal, window: number): number {
-  return Math.floor(Math.min(window * FULL, besideOutput(journal, window)));
+  return Math.floor(Math.min(window * INPUT_SHARE, windowMinusOutput(journal, window)));
 }
 
 /**
- * Many servers refuse a request that leaves less of the window than its output limit. More than half is set
- * aside only once this server has refused a request that would otherwise have fitted.
+ * The window minus the room reserved for output, since many servers refuse a request that leaves less room than its
+ * output limit. At most half is reserved, unless this server has refused a request that was smaller than the
+ * window.
  */
-export function besideOutput(journal: Journal, window: number): number {
+export function windowMinusOutput(journal: Journal, window: number): number {
   const { max_output_tokens = 0 } = resolvedOf(journal).agent.settings;
-  const insists = all(journal, 'compacted').some(
+  const hasRefusedForOutput = all(journal, 'compacted').some(
     (entry) => entry.method === 'overflow' && entry.tokens_before < entry.window,
   );
-  return window - Math.min(max_output_tokens, insists && max_output_tokens < window ? window : window / 2);
+  return (
+    window -
+    Math.min(max_output_tokens, hasRefusedForOutput && max_output_tokens < window ? window : window / 2)
+  );
 }
 
 /** Predicts the provider's count for a run's requests. */
 export interface Meter {
   scale: number;
-  /** Of a whole request, with its tools. */
+  /** Predicts the count of a whole request, including its tools. */
   request(messages: Message[]): number;
 }
 
@@ -56,13 +60,13 @@ export function meterFor(journal: Journal, current: Message[]): Meter {
   };
 }
 
-/** A quick upper bound on the next request, which spares most steps a pass over their whole context. */
+/** A cheap upper bound on the next request's size, so that most steps need not measure their whole context. */
 export function atMostTokens(journal: Journal, current: Message[]): number {
   const counted = lastCounted(journal, current);
   return counted ? counted.tokens + 4 * estimateMessages(current.slice(counted.messages.length)) : Infinity;
 }
 
-/** The replies that the current context grew by, each to a request that was a start of it. */
+/** The replies since the last compaction. The request for each of them was a prefix of the current context. */
 export function repliesSinceCompaction(journal: Journal): EntryOf<'replied'>[] {
   const from = journal.entries.findLastIndex(({ type }) => type === 'compacted') + 1;
   return keptReplies({ ...journal, entries: journal.entries.slice(from) });
@@ -92,7 +96,10 @@ export function toolTokens(journal: Journal): number {
   );
 }
 
-/** A count that is far from the estimate is more likely wrong, as from a server that leaves out cached tokens. */
+/**
+ * The ratio of the reported count to the estimate. It is clamped, because a count far from the estimate is probably
+ * wrong, for example from a server that leaves out cached tokens.
+ */
 function scaleOf(counted: number, estimated: number): number {
   return Math.min(Math.max((counted + SCALE_DAMPING) / (estimated + SCALE_DAMPING), 0.6), 4);
 }

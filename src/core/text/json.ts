@@ -16,7 +16,7 @@ export function parseJson(text: string): Json | undefined {
   }
 }
 
-/** False for a cycle or a BigInt. What is only too deep for the stack is left for a depth limit to name. */
+/** False for a cycle or a BigInt. A value that overflows the stack passes, so that a depth check can report it. */
 export function isSerialisable(value: unknown): boolean {
   try {
     JSON.stringify(value);
@@ -43,7 +43,7 @@ export function comparableJson(json: string): string {
   return value === undefined || isDeeperThan(value, 100) ? json : canonicalJson(value);
 }
 
-/** Whether objects and arrays nest more than `depth` deep. Stops there, so a cycle is simply too deep. */
+/** Whether objects and arrays nest more than `depth` deep. A cycle counts as too deep. */
 export function isDeeperThan(value: unknown, depth: number): boolean {
   if (typeof value !== 'object' || value === null) return false;
   return depth === 0 || Object.values(value).some((member) => isDeeperThan(member, depth - 1));

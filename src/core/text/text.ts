@@ -1,6 +1,6 @@
 const encoder = new TextEncoder();
 
-/** What stands in place of a secret. */
+/** The text that replaces a secret. */
 export const REDACTED = '[redacted]';
 
 /** The size of a text in UTF-8. */
@@ -42,14 +42,14 @@ export function shorten(text: string, chars: number): string {
   return text.length <= chars ? text : `${head(text, chars - 1)}…`;
 }
 
-/** Someone else's text, made short and unambiguous for an error message. */
+/** Shortens and quotes untrusted text for an error message. */
 export function quote(text: string): string {
   return JSON.stringify(shorten(text, 200));
 }
 
 /**
- * A text fit for a failure's message. That is a protobuf string, not a payload: one lone surrogate in it
- * stops the whole worker that tries to send it.
+ * Makes a text safe as a Temporal failure's message. That is a protobuf string, and a lone surrogate in it stops
+ * the whole worker that tries to send it.
  */
 export function failureMessage(text: string): string {
   return head(text, 4000).replace(/\p{Surrogate}/gu, '\uFFFD');

@@ -13,7 +13,7 @@ import { head, jsonBytes, preview } from './text.js';
 const SUMMARY_BYTES = 200;
 const REQUESTS_SHOWN = 10;
 
-/** The UI renders a workflow's summary and details as Markdown. Inside a code span, text stays text. */
+/** Wraps text in a code span, because the UI renders a workflow's summary and details as Markdown. */
 function literal(text: string): string {
   return text === '' ? '' : `\`${text.replaceAll('`', 'ˋ')}\``;
 }
@@ -70,7 +70,10 @@ export function requestLabel({ kind, tool }: OpenRequest): string {
   );
 }
 
-/** The UI's timeline has no label for a local activity, and no bar for a denial: the next step names them. */
+/**
+ * Labels a step. It also names the previous step's denied calls and file tool calls, which the UI's timeline does
+ * not label.
+ */
 export function stepLabel(step: number, agent: ResolvedAgent, previous?: EntryOf<'replied'>): string {
   const decisions = previous?.verdict.kind === 'calls' ? previous.verdict.decisions : [];
   const unlabelled = callsOf(previous?.parts ?? []).flatMap((call, index) => {
@@ -83,7 +86,7 @@ export function stepLabel(step: number, agent: ResolvedAgent, previous?: EntryOf
   return within(SUMMARY_BYTES, `step ${step} · ${agent.provider}/${agent.model}${after}`);
 }
 
-/** Such as `Read docs/a.md`: each tool, with the argument that says most about its call. */
+/** Labels each call with its tool and its main argument, such as `Read docs/a.md`. */
 export function callsLabel(calls: { tool: string; args: JsonObject }[]): string {
   const labels = calls.map(({ tool, args }) => {
     const subject =

@@ -10,7 +10,10 @@ export type AgentFields = Fields<typeof AGENT>;
 
 const THOUSANDS = /^[1-9]\d{0,2}([,_ ]\d{3})+$/;
 const RESTRICTIONS = ['tools', 'disallowedTools', 'callers'] as const;
-/** Through `providerOptions`, some providers call servers of the file's choosing, unseen by the gate. */
+/**
+ * Keys that only the configuration may set. With `providerOptions`, a file could make the provider call servers
+ * that the gate never sees.
+ */
 const OPERATOR_ONLY = ['grants', 'shareIn', 'providerOptions', 'mcpServers', 'hooks'];
 /** Claude Code's keys that have no meaning here. */
 const NOT_SUPPORTED = ['permissionMode', 'skills', 'memory', 'background', 'effort', 'isolation'];
@@ -22,7 +25,9 @@ const KEYS = new Map([
   ['deniedtools', 'disallowedTools'],
 ]);
 
-/** A restriction counts even with a slip in its name: ignoring it would give the agent more than was meant. */
+/**
+ * A misspelt restriction still applies, because ignoring it would give the agent more access than its author meant.
+ */
 function keyOf(written: string): string | undefined {
   const key = nameKey(written);
   return (
@@ -56,7 +61,7 @@ export function readAgentFile(
   }
 
   const fields: AgentFields = {};
-  const closed: AgentFields = {};
+  const deniedAll: AgentFields = {};
   for (const [key, [value, ...repeats]] of values) {
     const at = place.at(key);
     const differs = repeats.some((repeat) => JSON.stringify(repeat) !== JSON.stringify(value));
@@ -65,7 +70,7 @@ export function readAgentFile(
       const denied = [...(fields.disallowedTools ?? []), ...(restriction?.disallowedTools ?? [])];
       Object.assign(fields, restriction, denied.length ? { disallowedTools: denied } : {});
       if (!restriction) {
-        Object.assign(closed, close(key, differs ? 'is given twice' : 'is not a list of names', at));
+        Object.assign(deniedAll, denyAll(key, differs ? 'is given twice' : 'is not a list of names', at));
       }
     } else {
       if (differs) at.warn('is given twice. The first is used.');
@@ -79,8 +84,10 @@ export function readAgentFile(
     place.at('description').warn('is missing, so a model cannot tell when to use the agent.');
   }
   const instructions = [fields.instructions, frontmatter.body].filter(Boolean).join('\n\n');
-  if (!instructions) place.warn('has no instructions below its frontmatter, so its description stands in.');
-  return { ...fields, ...closed, name, instructions: instructions || (fields.description ?? '') };
+  if (!instructions) {
+    place.warn('has no instructions below its frontmatter, so its description is used instead.');
+  }
+  return { ...fields, ...deniedAll, name, instructions: instructions || (fields.description ?? '') };
 }
 
 function readRestriction(key: string, value: unknown): AgentFields | undefined {
@@ -90,7 +97,7 @@ function readRestriction(key: string, value: unknown): AgentFields | undefined {
   return key === 'tools' ? readToolSwitches(value) : undefined;
 }
 
-function close(key: string, cause: string, place: Place): AgentFields {
+function denyAll(key: string, cause: string, place: Place): AgentFields {
   const effect = key === 'callers' ? 'nobody may use the agent' : 'the agent has no tools';
   place.warn(`${cause}, so ${effect}. Write it once, as in ${key}: [one, another].`);
   if (key === 'callers') return { callers: [] };

@@ -48,7 +48,7 @@ export async function readAgents(entries: unknown[] | undefined, loading: Loadin
   return [...drafts.values()];
 }
 
-/** In name order. Links are followed, and nothing is visited twice. */
+/** Lists the Markdown files under a path, sorted by name. Links are followed, and nothing is visited twice. */
 async function markdownFiles(
   path: string,
   seen: Set<string>,

@@ -21,8 +21,8 @@ export function readDataConverter(written: unknown, folder: string, place: Place
 }
 
 /**
- * The converter that a worker in this folder would use, with none of a worker's code loaded. Mistakes in
- * other keys are not its concern, but it never guesses that there is none: a task would go out in the clear.
+ * Returns the converter that a worker in this folder would use, without loading the worker's code. Mistakes in
+ * other keys are ignored. A misspelt `dataConverter` key throws, because ignoring it would send tasks unencrypted.
  */
 export async function configuredDataConverter(file: string | undefined): Promise<DataConverter | undefined> {
   const { value, name, folder } = await readSource(file, process.cwd(), process.env);

@@ -7,7 +7,7 @@ import type { Grant } from '../../core/public-data.js';
 import type { JsonObject } from '../../core/text/json.js';
 import type { Sandbox } from '../../sandbox/sandbox.js';
 
-/** A server reached by address. Its values may hold `${VAR}` and `${VAR:-default}`. */
+/** A model server's address and credentials. Values may hold `${VAR}` and `${VAR:-default}`. */
 export interface Endpoint {
   baseUrl?: string | undefined;
   apiKey?: string | undefined;
@@ -26,7 +26,7 @@ export type ProviderFactory = (
 
 export type ProviderConfig = Endpoint | ModelProvider | ProviderFactory;
 
-/** The most that a host may share with an agent. */
+/** Limits the files that a host may share with an agent. */
 export interface ShareInConfig {
   /** Globs, relative to the host's workspace. */
   allow: readonly string[];
@@ -38,7 +38,7 @@ export interface ShareInConfig {
   maxBytes?: number;
 }
 
-/** A worker agent. With the name of an agent file, its keys are laid over that file's. */
+/** A worker agent. If an agent file has the same name, these keys override the file's. */
 export interface AgentConfig {
   name: string;
   /** Tells the calling model when to choose this agent. */
@@ -51,7 +51,7 @@ export interface AgentConfig {
   disallowedTools?: readonly string[];
   maxTurns?: number;
   tokenBudget?: number;
-  /** The most that its tree may cost, in US dollars. Every model of the tree then needs a price. */
+  /** The most that a delegation and its children may cost, in US dollars. Every model that they use needs a price. */
   costBudgetUsd?: number;
   timeoutSeconds?: number;
   /** The calling agents that may use it; all of them when absent. */
@@ -90,17 +90,23 @@ type JsonSchema = Readonly<Record<string, unknown>> & { readonly '~standard'?: n
 
 export interface ToolConfig<Args = Record<string, unknown>> extends Declaration {
   description: string;
-  /** Describes an object. Without it the tool takes no arguments. */
+  /** The schema of the arguments, which must be an object. Without it the tool takes no arguments. */
   inputSchema?: StandardSchema<Args> | JsonSchema;
   /** Gives `execute` the delegation's files as `context.workspace`, and runs it in order with the file tools. */
   workspace?: boolean;
-  /** Bounds one call: its signal fires, the model is told, and the run goes on. */
+  /**
+   * The time limit for one call. When it passes, the call's signal aborts, the model is told, and the run
+   * continues.
+   */
   timeoutSeconds?: number;
-  /** Gets checked arguments. A result that is no string is sent as JSON; what it throws goes back to the model. */
+  /**
+   * Receives validated arguments. A result that is not a string is sent as JSON. A thrown error is shown to the
+   * model.
+   */
   execute(args: Args, context: ToolContext): unknown;
 }
 
-/** An entry of `.mcp.json`, and what the gate is to know of the server's tools. */
+/** An entry in the format of `.mcp.json`, plus the keys that tell the gate what the server's tools can do. */
 export interface McpServerConfig extends Declaration {
   type?: 'stdio' | 'http' | 'streamable-http';
   command?: string;
@@ -112,9 +118,9 @@ export interface McpServerConfig extends Declaration {
   disabled?: boolean;
   /** Classifies each tool by the hints that the server gives for it. */
   trustAnnotations?: boolean;
-  /** Bounds one call to any of its tools. */
+  /** The time limit for one call to any of its tools. */
   timeoutSeconds?: number;
-  /** By the server's own name for the tool. These override what the entry says of the whole server. */
+  /** Overrides for single tools, keyed by the server's own name for the tool. */
   tools?: Record<string, Declaration & { timeoutSeconds?: number }>;
 }
 
@@ -133,15 +139,15 @@ export interface ModelInfoConfig {
 /** A built-in sandbox. The values of `mounts` and `env` may hold `${VAR}` and `${VAR:-default}`. */
 export interface SandboxConfig {
   kind: 'bubblewrap' | 'just-bash';
-  /** Folders of this machine that commands can read, by their place in the workspace. */
+  /** Read-only folders for commands. Each key is a path in the workspace, and its value a folder on this machine. */
   mounts?: Record<string, string>;
-  /** Variables for commands, which get none of the worker's. */
+  /** Environment variables for commands. They inherit none from the worker. */
   env?: Record<string, string>;
-  /** For one command's processes together. 2 GiB by default. */
+  /** The memory limit for all processes of one command. 2 GiB by default. */
   memoryBytes?: number;
-  /** Processes and threads of one command. 512 by default. */
+  /** The most processes and threads that one command may have. 512 by default. */
   maxProcesses?: number;
-  /** What a delegation's commands may hold on disk beyond its recorded files. 1 GiB by default. */
+  /** The disk space that a delegation's commands may use beyond its recorded files. 1 GiB by default. */
   diskBytes?: number;
 }
 
@@ -149,16 +155,16 @@ export interface SandboxConfig {
 export interface ServeConfig {
   /** A key with no `tenantId` acts for whichever tenant the `Delegate-Tenant` header names. */
   keys?: readonly { key: string; tenantId?: string }[];
-  /** By the name that `notify` gives. A webhook with no `tenantId` is open to every tenant. */
+  /** Keyed by the name that `notify` uses. Every tenant may use a webhook that has no `tenantId`. */
   webhooks?: Record<string, { url: string; secret: string; tenantId?: string }>;
 }
 
 /** One tenant's limits, across all hosts and workers. A key that is absent sets no limit. */
 export interface Quotas {
-  /** Delegations that run at once. Their children do not count. */
+  /** The most delegations that may run at once. Their children do not count. */
   maxRunning?: number | undefined;
   maxRunningPerChat?: number | undefined;
-  /** Delegations that may wait for a place. */
+  /** The most delegations that may wait in the queue. */
   maxQueued?: number | undefined;
   /** Input plus output tokens in a UTC day. */
   tokensPerDay?: number | undefined;
@@ -171,7 +177,7 @@ export interface Config {
   defaultModel?: string | undefined;
   /** Aliases, such as the `sonnet` of an agent file. */
   models?: Record<string, string>;
-  /** By `provider/model`. Each key overrides the bundled table of known models. */
+  /** Keyed by `provider/model`. Each value overrides the bundled table of known models. */
   modelInfo?: Record<string, ModelInfoConfig>;
   /** Folders of Markdown files, single files, and inline definitions. */
   agents?: readonly (string | AgentConfig)[];
@@ -179,7 +185,7 @@ export interface Config {
   mcpServers?: Record<string, McpServerConfig>;
   /** Standing grants, for every agent or the one that each names. */
   grants?: readonly Grant[];
-  /** The ceiling of every agent that has none of its own. */
+  /** The sharing limits of every agent that has no `shareIn` of its own. */
   shareIn?: ShareInConfig | undefined;
   /** Hosts that `WebFetch` may reach although their addresses are private. */
   webFetch?: { allowHosts?: readonly string[] };
@@ -190,7 +196,10 @@ export interface Config {
   /** Writes each ended delegation to the store, where it can be read after Temporal's retention. */
   archive?: boolean | undefined;
   limits?: Partial<Limits>;
-  /** The same for every tenant, or a function. That is called often, so cache what is slow to look up. */
+  /**
+   * One set of quotas for every tenant, or a function of the tenant. The function is called often, so cache slow
+   * look-ups.
+   */
   quotas?: Quotas | ((tenantId: string) => Quotas | PromiseLike<Quotas>) | undefined;
   /** A payload codec, for the worker and every command. Hosts pass the same to `connect`. */
   dataConverter?: DataConverter | undefined;

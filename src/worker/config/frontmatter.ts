@@ -2,10 +2,10 @@ import { parseDocument } from 'yaml';
 import { nameKey } from '../../core/agent.js';
 import { isObject } from '../../core/text/json.js';
 
-/** Keys by their `nameKey`. */
+/** Classifies frontmatter keys. Both functions take a key's `nameKey`. */
 export interface Vocabulary {
   isKnown(key: string): boolean;
-  /** A key that takes something away, and so must never be mistaken for prose. */
+  /** Whether the key restricts the agent. Such a key must never be mistaken for prose. */
   isRestriction(key: string): boolean;
 }
 

@@ -39,7 +39,10 @@ export interface LoadOptions {
   requireModel?: boolean | undefined;
 }
 
-/** A checked configuration. Nothing in it has been started or connected to. It holds keys: never print it whole. */
+/**
+ * A validated configuration. Nothing in it has been started or connected to. It holds API keys, so never print it
+ * whole.
+ */
 export interface LoadedConfig {
   agents: LoadedAgent[];
   warnings: string[];
@@ -146,7 +149,7 @@ async function begin(options: LoadOptions): Promise<{ source: Source; loading: L
     findings,
     root: placeIn(source.name, findings),
     requireModel,
-    lacks(message) {
+    reportMissing(message) {
       missing.push(message);
       (requireModel ? findings.errors : findings.warnings).push(message);
     },

@@ -4,7 +4,7 @@ import type { Findings, Place } from './place.js';
 /** What the readers of a configuration's parts share. */
 export interface Loading {
   cwd: string;
-  /** What relative paths start from. */
+  /** The folder that relative paths are resolved against. */
   folder: string;
   env: NodeJS.ProcessEnv;
   secrets: Secrets;
@@ -13,5 +13,5 @@ export interface Loading {
   /** Whether the agents are about to run, rather than be listed. */
   requireModel: boolean;
   /** Reports a missing model, key or variable: an error when the agents are about to run, else a warning. */
-  lacks(message: string): void;
+  reportMissing(message: string): void;
 }

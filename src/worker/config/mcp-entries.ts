@@ -96,7 +96,10 @@ function readTransport(
   return undefined;
 }
 
-/** A near miss of a key that the gate reads stays in, and so is an error: ignoring it would loosen the gate. */
+/**
+ * Drops other programs' keys with a warning. A likely misspelling of a key that the gate reads is kept, so that it
+ * causes an error, because ignoring it would loosen the gate.
+ */
 function withoutForeignKeys(written: unknown, place: Place): unknown {
   if (!isObject(written)) return written;
   const members = Object.entries(written).filter(([key]) => {

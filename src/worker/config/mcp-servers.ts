@@ -11,7 +11,7 @@ import { shortPath } from './source.js';
 
 export interface McpServers {
   names: string[];
-  /** Marks a server as needed by the agent at `place`, and says whether it can be had. */
+  /** Marks a server as used by the agent at `place`. Returns false if the server is disabled or skipped. */
   use(name: string, place: Place): boolean;
   used(): McpEntry[];
 }
@@ -46,7 +46,7 @@ export async function readMcpServers(
     use(name, at) {
       const reading = read(name);
       if ('entry' in reading) used.add(reading.entry);
-      if ('needs' in reading) loading.lacks(reading.needs);
+      if ('needs' in reading) loading.reportMissing(reading.needs);
       if ('skipped' in reading) {
         at.warn(`the MCP server "${name}" ${reading.skipped}, so its tools are left out.`);
       }

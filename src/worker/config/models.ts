@@ -51,17 +51,17 @@ export function readModels(
     const choice = find(fromEnv);
     return choice.mistake === undefined ? choice : { ...NONE, needs: `DELEGATE_MODEL: ${choice.mistake}` };
   }
-  const standard = readDefault();
+  const defaultChoice = readDefault();
 
   return (written, at) => {
-    if (written === undefined || written === 'inherit') return standard;
+    if (written === undefined || written === 'inherit') return defaultChoice;
     if (aliases.has(written) || written.includes('/')) return find(written);
-    if (standard.model) {
+    if (defaultChoice.model) {
       at.warn(
-        `${quote(written)} has no entry under models, so the agent runs on ${standard.provider}/${standard.model}.`,
+        `${quote(written)} has no entry under models, so the agent runs on ${defaultChoice.provider}/${defaultChoice.model}.`,
       );
     }
-    return standard;
+    return defaultChoice;
   };
 }
 

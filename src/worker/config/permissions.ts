@@ -1,4 +1,4 @@
-/** What only an operator can give an agent: grants, and a ceiling for shared files. */
+/** Reads the settings that only an operator can give an agent: grants, and limits on shared files. */
 import type { Ceiling } from '../../core/agent.js';
 import { DEFAULT_LIMITS, type Limits } from '../../core/limits/limits.js';
 import { type Grant, grantSchema } from '../../core/public-data.js';

@@ -4,7 +4,7 @@ import { nameKey } from '../../core/agent.js';
 import { isObject } from '../../core/text/json.js';
 import { preview, quote } from '../../core/text/text.js';
 
-/** All that is wrong with a configuration, gathered so that it can be told at once. */
+/** Every problem in a configuration, collected so that they can be reported together. */
 export interface Findings {
   errors: string[];
   warnings: string[];
@@ -64,7 +64,7 @@ export function check<Value>(schema: z.ZodType<Value>, value: unknown, place: Pl
 type Shape = Record<string, z.ZodType>;
 export type Fields<Of extends Shape> = { [Key in keyof Of]?: z.output<Of[Key]> };
 
-/** The sound fields of an object. Each is checked alone, so that one mistake hides no other. */
+/** Returns the valid fields of an object. Each is checked separately, so that one mistake does not hide another. */
 export function checkFields<Of extends Shape>(shape: Of, value: unknown, place: Place): Fields<Of> {
   if (!isObject(value)) {
     place.error('expected an object.');

@@ -4,8 +4,8 @@ import { MOST_ACCOUNTS } from '../../core/limits/limits.js';
 import type { Quota, QuotaSource } from '../../core/stored/quota.js';
 import { checkFields, type Findings, type Place, placeIn } from './place.js';
 
-/** A function that has not answered by then counts as failed. */
-const PATIENCE_SECONDS = 5;
+/** A `quotas` function that takes longer than this has failed. */
+const TIMEOUT_SECONDS = 5;
 
 const amount = z.number().nonnegative('must not be negative');
 const count = amount.refine(Number.isInteger, 'must be a whole number');
@@ -31,8 +31,8 @@ export function readQuotas(configured: unknown, place: Place): QuotaSource | und
 async function call(quotas: (tenantId: string) => unknown, tenantId: string): ReturnType<QuotaSource> {
   let timer: NodeJS.Timeout | undefined;
   const tooLate = new Promise<never>((_, reject) => {
-    const error = new Error(`It gave no answer within ${PATIENCE_SECONDS} seconds.`);
-    timer = setTimeout(reject, PATIENCE_SECONDS * 1000, error).unref();
+    const error = new Error(`It gave no answer within ${TIMEOUT_SECONDS} seconds.`);
+    timer = setTimeout(reject, TIMEOUT_SECONDS * 1000, error).unref();
   });
   try {
     const findings: Findings = { errors: [], warnings: [] };

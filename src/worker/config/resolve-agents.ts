@@ -13,8 +13,8 @@ import { selectTools, type ToolSelection } from './tool-selection.js';
 
 export type LoadedAgent = AgentDefinition & Pick<ToolSelection, 'tools' | 'disallowedTools'>;
 
-/** The rest of the configuration, as far as agents draw on it. */
-export interface Surroundings {
+/** The parts of the configuration that all agents use. */
+export interface SharedConfig {
   chooseModel: ChooseModel;
   known: { tools: string[]; builtIn: string[]; agents: string[] };
   servers: McpServers;
@@ -24,13 +24,13 @@ export interface Surroundings {
 }
 
 /** Fills in every default, and checks every name that an agent refers to. */
-export function resolveAgents(drafts: AgentDraft[], around: Surroundings, loading: Loading): LoadedAgent[] {
-  const runnable = withModels(drafts, around.chooseModel, loading);
-  const { known, limits } = around;
+export function resolveAgents(drafts: AgentDraft[], shared: SharedConfig, loading: Loading): LoadedAgent[] {
+  const runnable = withModels(drafts, shared.chooseModel, loading);
+  const { known, limits } = shared;
 
   return runnable.map(({ draft, choice: { provider, model } }) => {
     const { name, fields } = draft;
-    const { delegates, ...tools } = selectTools(draft, known, around.servers);
+    const { delegates, ...tools } = selectTools(draft, known, shared.servers);
     const children = delegates.flatMap(({ name: written, key }) => {
       const child = findAgent(drafts, written);
       if (!child) {
@@ -49,8 +49,8 @@ export function resolveAgents(drafts: AgentDraft[], around: Surroundings, loadin
       settings: settingsOf(fields),
       callers: fields.callers ?? null,
       delegates: [...new Set(children)],
-      share_in: readCeiling(fields.shareIn, draft.placeOf('shareIn'), limits) ?? around.ceiling ?? null,
-      grants: [...readGrants(fields.grants ?? [], draft.placeOf('grants'), known), ...around.grants].filter(
+      share_in: readCeiling(fields.shareIn, draft.placeOf('shareIn'), limits) ?? shared.ceiling ?? null,
+      grants: [...readGrants(fields.grants ?? [], draft.placeOf('grants'), known), ...shared.grants].filter(
         ({ agent }) => agent === undefined || agent === name,
       ),
       max_turns: fields.maxTurns ?? limits.maxTurns,
@@ -63,7 +63,10 @@ export function resolveAgents(drafts: AgentDraft[], around: Surroundings, loadin
   });
 }
 
-/** A file that asks for a model which cannot be had is left out, as long as some other agent can run. */
+/**
+ * Chooses each agent's model. An agent file whose model is unavailable is left out, provided that another agent can
+ * run.
+ */
 function withModels(
   drafts: AgentDraft[],
   chooseModel: ChooseModel,
@@ -84,9 +87,9 @@ function withModels(
       place.warn(`the agent ${quote(draft.name)} cannot run, so a worker leaves it out: ${fault}`);
       return !loading.requireModel;
     }
-    if (mistake === undefined) loading.lacks(fault);
+    if (mistake === undefined) loading.reportMissing(fault);
     else if (isInline) place.error(mistake);
-    else loading.lacks(`${place.label}: ${mistake}`);
+    else loading.reportMissing(`${place.label}: ${mistake}`);
     return true;
   });
 }

@@ -1,4 +1,5 @@
 import { realpathSync, statSync } from 'node:fs';
+import { homedir, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
 import { MIB } from '../../core/limits/limits.js';
@@ -11,7 +12,6 @@ import type { Loading } from './loading.js';
 import { checkFields, type Place } from './place.js';
 import { MCP_SERVER } from './shapes.js';
 import { expansion } from './variables.js';
-import { homedir, tmpdir } from 'node:os';
 
 const atLeast = (least: number) => z.int().min(least, `must be at least ${least}`);
 
@@ -24,7 +24,7 @@ const SANDBOX = {
   diskBytes: atLeast(MIB),
 };
 
-/** Hidden one by one where the project's folder cannot be hidden whole, as when it is mounted. */
+/** These are hidden individually, in case the project's folder is mounted and so cannot be hidden as a whole. */
 const PROJECT_FILES = ['.env', '.mcp.json', '.delegate', '.claude', 'agents'];
 
 /** `ownPaths` are the configuration's file and the store, which no command may see. */
@@ -66,7 +66,9 @@ export function readSandbox(
       ...folders.flatMap((folder) => PROJECT_FILES.map((name) => join(folder, name))),
     ],
   };
-  for (const name of variables.missing) loading.lacks(`${place.label}: the variable ${name} is not set.`);
+  for (const name of variables.missing) {
+    loading.reportMissing(`${place.label}: the variable ${name} is not set.`);
+  }
   return settings;
 }
 
@@ -88,7 +90,7 @@ function readMounts(
       at.at(name).error(`${fault}. Name a folder in the workspace, such as node_modules.`);
     } else if (overlapping !== undefined) at.at(name).error(`overlaps the mount ${quote(overlapping)}.`);
     else if (folder === undefined) {
-      loading.lacks(`${at.at(name).label}: ${quote(source)} is not a folder on this machine.`);
+      loading.reportMissing(`${at.at(name).label}: ${quote(source)} is not a folder on this machine.`);
     } else if (isPrivate(folder, ownPaths)) {
       at.at(name).error("is the worker's store, home or temporary folder, which no command may see.");
     } else mounts.set(place, folder);

@@ -14,9 +14,9 @@ const FILE_NAMES = ['ts', 'mts', 'mjs', 'js', 'json'].map((extension) => `delega
 export interface Source {
   value: unknown;
   file: string | undefined;
-  /** What messages call it. */
+  /** Its name in error messages. */
   name: string;
-  /** What its relative paths start from. */
+  /** The folder that its relative paths are resolved against. */
   folder: string;
 }
 
@@ -57,7 +57,7 @@ async function runModule(file: string, name: string, env: NodeJS.ProcessEnv): Pr
     fsCache: false,
     moduleCache: false,
     interopDefault: false,
-    alias: lent(file),
+    alias: fallbackImports(file),
   });
   let value: unknown;
   try {
@@ -75,8 +75,11 @@ async function runModule(file: string, name: string, env: NodeJS.ProcessEnv): Pr
   throw new DelegateError('invalid_argument', `${name}: must export an object: export default { … }.`);
 }
 
-/** What a configuration may import in a folder where nothing is installed: it then gets the command's own. */
-function lent(file: string): Record<string, string> {
+/**
+ * Lets a configuration import these packages in a folder where they are not installed, by using the command's
+ * copies.
+ */
+function fallbackImports(file: string): Record<string, string> {
   const names = ['durable-delegate/worker', 'durable-delegate/testing', 'zod'];
   const missing = names.filter((name) => locate(name, file) === undefined);
   return Object.fromEntries(missing.map((name) => [name, locate(name, import.meta.url) ?? name]));

@@ -6,7 +6,7 @@ import type { Loading } from './loading.js';
 import { checkFields, type Findings, placeIn } from './place.js';
 import { readSource } from './source.js';
 
-type Surroundings = Pick<Loading, 'folder' | 'cwd' | 'env' | 'root' | 'findings'>;
+type StoreContext = Pick<Loading, 'folder' | 'cwd' | 'env' | 'root' | 'findings'>;
 
 interface Search {
   file?: string | undefined;
@@ -17,12 +17,12 @@ interface Search {
 /** A folder's absolute path, or `s3://bucket/prefix`. */
 export function readStore(
   config: { store?: string | undefined; archive?: boolean | undefined },
-  { folder, cwd, env, root, findings }: Surroundings,
+  { folder, cwd, env, root, findings }: StoreContext,
 ): string {
   const location = config.store || env.DELEGATE_STORE;
   if (!location) {
     // The default folder is lost with its container, which nobody would notice until the archive is needed.
-    if (config.archive) root.at('archive').error('needs a store that lasts. Set `store`, or DELEGATE_STORE.');
+    if (config.archive) root.at('archive').error('needs a permanent store. Set `store`, or DELEGATE_STORE.');
     return resolve(folder, '.delegate/store');
   }
   if (!/^\w{2,}:\/\//.test(location)) return resolve(config.store ? folder : cwd, location);
@@ -33,12 +33,17 @@ export function readStore(
   return location;
 }
 
-/** The store that a worker in this folder would use, with none of a worker's code loaded. It checks no other key. */
+/**
+ * Returns the store that a worker in this folder would use, without loading the worker's code or checking other
+ * keys.
+ */
 export async function configuredStore(options: Search = {}): Promise<string> {
   return (await findStore(options)).location;
 }
 
-/** The same, but not the default folder: that is no sign of where workers elsewhere keep their data. */
+/**
+ * Like `configuredStore`, but returns `undefined` instead of the default folder, which remote workers may not use.
+ */
 export async function namedStore(options: Search = {}): Promise<string | undefined> {
   const { location, isNamed } = await findStore(options);
   return isNamed ? location : undefined;

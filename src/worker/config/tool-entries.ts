@@ -86,14 +86,14 @@ function readTool(name: string, entry: unknown, builtIn: string[], place: Place)
       if (!files) {
         throw new Error(`${name} did not use the workspace when this delegation began, so it was not run.`);
       }
-      return withToolWorkspace(files.workspace, capabilities, (lent) =>
-        execute(args, { ...context, workspace: lent }),
+      return withToolWorkspace(files.workspace, capabilities, (toolWorkspace) =>
+        execute(args, { ...context, workspace: toolWorkspace }),
       );
     },
   };
 }
 
-/** The tool has had its effect by now, so a result that JSON cannot hold must not read as a failed call. */
+/** The tool has already run, so a result that cannot be serialized must not look like a failed call. */
 function asJson(result: unknown): string {
   try {
     const json = JSON.stringify(result, (_key, value: unknown) =>

@@ -5,8 +5,8 @@ const NAME = /^(\*|\w[\w*.:/@-]*)$/;
 const NEGATION = /^(except|excluding|without|but|not?)$/i;
 
 /**
- * The tools of an agent file's list, each as `Name` or `Name(arguments)`, from a YAML list or from text
- * parted by commas or spaces. `undefined` when any part is unclear: "all except Write" is no list of three.
+ * Parses an agent file's tools, each `Name` or `Name(arguments)`, from a YAML list or from text separated by commas
+ * or spaces. Returns `undefined` if any part is unclear, so "all except Write" is not read as three tools.
  */
 export function readToolList(value: unknown): string[] | undefined {
   const items: unknown[] = Array.isArray(value) ? value : [value];
@@ -38,7 +38,7 @@ export function readToolSwitches(value: unknown): { tools: string[]; disallowedT
   return { tools: on.length ? on : ['*'], disallowedTools: off };
 }
 
-/** Names from a YAML list, or from text parted by commas. */
+/** Parses names from a YAML list, or from text separated by commas. */
 export function readNames(value: unknown): string[] | undefined {
   if (Array.isArray(value)) return value.every((item) => typeof item === 'string') ? value : undefined;
   if (typeof value !== 'string' || /[[\]{}\n]/.test(value)) return undefined;

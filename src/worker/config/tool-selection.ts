@@ -13,7 +13,7 @@ export function builtInTools(hasSandbox: boolean): string[] {
   return hasSandbox ? [...BUILT_IN_TOOLS, 'Bash'] : BUILT_IN_TOOLS;
 }
 
-/** Claude Code's tools whose work one of ours does, by `nameKey`. */
+/** Maps Claude Code's tools, by `nameKey`, to the built-in tool that does the same job. */
 const EQUIVALENTS = new Map([
   ['multiedit', 'Edit'],
   ['ls', 'Glob'],
@@ -23,7 +23,7 @@ const DELEGATING = /^(agent|task|delegate)$/i;
 export interface ToolSelection {
   /** Exact names, and patterns for MCP servers, whose tools are known only once they run. */
   tools: string[];
-  /** What those patterns must not give. */
+  /** Tools to exclude from those patterns. */
   disallowedTools: string[];
   /** From `delegates`, and from `Agent(one, another)` among the tools. */
   delegates: { name: string; key: 'delegates' | 'tools' }[];

@@ -30,15 +30,15 @@ const KEPT_FIELDS = Object.entries({
   state: 'state',
 });
 
-/** Warnings about what is so by design: `onResult` runs no workflows, and a payload may near Temporal's limit. */
+/** Expected warnings: `onResult` runs no workflows, and a payload may come near Temporal's limit. */
 const ROUTINE = /^(No workflows registered|\[TMPRL1103\].*warning limit)/;
-/** These are logged in this package's own words, without the provider's. */
+/** This package logs these failures itself, without the provider's error text. */
 const EXPECTED_FAILURES = new Set<unknown>(['provider_error', 'worker_stopped']);
 
-/** Decides how loud an entry is, and what of it may be written. */
+/** Decides an entry's level, and which of its fields may be logged. */
 export function toRecord(entry: LogInput, redact: (text: string) => string): LogRecord {
   const { level, message, fields } = select(entry);
-  // Cut last: half a key would not be recognised.
+  // Redact before truncating, because half of a key would not be recognized.
   const clean = (text: string): string => head(redact(text), MOST_CHARACTERS);
   const values = Object.entries(fields).map(
     ([name, value]) => [name, typeof value === 'string' ? clean(value) : value] as const,

@@ -18,7 +18,7 @@ export function logSettings(env: NodeJS.ProcessEnv, isTerminal: boolean): LogSet
   };
 }
 
-/** One line an entry. Every text goes through `redact` before it is escaped, which would hide a key from it. */
+/** Writes one line for each entry. Text is redacted before it is escaped, because escaping could hide a key. */
 export function createLogger(
   { level, format }: LogSettings,
   redact: (text: string) => string,
@@ -52,7 +52,7 @@ function textLine(
   return [time.slice(11, 19), level.padEnd(5), message, ...pairs].join(' ');
 }
 
-/** No text can start a line of its own, or steer a terminal. */
+/** Escapes control characters, so that logged text cannot forge a line or control a terminal. */
 function escapeControls(line: string): string {
   return line.replace(
     /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu,

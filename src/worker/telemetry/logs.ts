@@ -2,7 +2,7 @@ import { log } from '../runtime.js';
 import type { LogFields } from './log-record.js';
 import { type Observer, secondsOf, type Subject } from './observer.js';
 
-/** Names, codes and numbers only. Even a delegation's `error` is left out: it can quote the answer. */
+/** Logs only names, codes and numbers. A delegation's `error` is left out, because it can quote the answer. */
 export const logs: Observer = {
   modelCalled(subject, { agent: { provider, model }, step, attempt, seconds, outcome, fault, reply }) {
     const fields = { ...about(subject), provider, model, step, attempt, seconds };

@@ -18,7 +18,10 @@ export function readMetricsAddress(written: string): { host: string; port: numbe
   throw new DelegateError('invalid_argument', message);
 }
 
-/** The address as Temporal's exporter takes it, in numbers. Unless it is `held` already, it must be free. */
+/**
+ * Resolves the address to the numeric form that Temporal's exporter needs. Throws if the port is in use, unless
+ * this process already `held` it.
+ */
 export async function claimableAddress(written: string, held: string | undefined): Promise<string> {
   const { host, port } = readMetricsAddress(written);
   try {

@@ -1,7 +1,7 @@
 /**
- * Turns two moments into observations: the end of an attempt at a model call, and the close of a workflow.
- * Tool calls are read from the journal, once the next reply or the ending has come. So each is seen once,
- * whether it ran, was denied, was a child or lost its worker, and whichever worker ran it.
+ * Notifies the observers when an attempt at a model call ends, and when a workflow closes. Tool calls are read from
+ * the journal at the next reply or at the ending. That way each is reported once, whether it ran, was denied,
+ * started a child or lost its worker.
  */
 import { ApplicationFailure } from '@temporalio/activity';
 import type { InjectedSinks } from '@temporalio/worker';
@@ -25,8 +25,8 @@ export interface Hooks {
 type Result = Pick<ModelAttempt, 'outcome' | 'fault' | 'reply'>;
 
 export function hooksFor(observers: Observer[]): Hooks {
-  /** A fault in telemetry must not cost a reply that has been paid for. */
-  function tell(journal: Journal, observe: (observer: Observer) => void): void {
+  /** Catches an observer's errors, so that telemetry can never lose a reply that has been paid for. */
+  function notify(journal: Journal, observe: (observer: Observer) => void): void {
     for (const observer of observers) {
       try {
         observe(observer);
@@ -41,7 +41,7 @@ export function hooksFor(observers: Observer[]): Hooks {
     const subject = subjectOf(journal);
     const seconds = Math.max(Date.now() - timing.startedAt.getTime(), 0) / 1000;
     const attempt = { agent, attempt: attemptsBegun() + 1, seconds, ...timing, ...result };
-    tell(journal, (observer) => {
+    notify(journal, (observer) => {
       if (endsLastStep) for (const call of lastCalls(journal)) observer.toolCalled(subject, call);
       observer.modelCalled(subject, attempt);
     });
@@ -69,7 +69,7 @@ export function hooksFor(observers: Observer[]): Hooks {
             const subject = { ...subjectOf(journal), rootId: root?.workflowId ?? workflowId };
             const { status, error_code, result, created_at, completed_at } = toDelegation(journal);
             const [startedAt, endedAt] = [new Date(created_at), new Date(completed_at ?? created_at)];
-            tell(journal, (observer) => {
+            notify(journal, (observer) => {
               for (const call of lastCalls(journal)) observer.toolCalled(subject, call);
               observer.ended(subject, { status, error_code, result, startedAt, endedAt, ...spent });
             });
@@ -103,28 +103,31 @@ function fromReply(reply: ModelCall): Result {
   if (reply.verdict.kind === 'discarded') {
     const { cause } = reply.verdict.failed_attempts;
     if (cause === WORKER_STOPPED) return { outcome: 'worker_stopped', reply };
-    return { outcome: 'provider_error', reply, fault: { retried: true, cause: ownWords(cause) } };
+    return { outcome: 'provider_error', reply, fault: { retried: true, cause: withoutProviderText(cause) } };
   }
   if (reply.finish_reason !== 'broken_off' || reply.verdict.kind !== 'failed') {
     return { outcome: 'ok', reply };
   }
   const { error_code, error } = reply.verdict.failure;
-  const isProviders = error_code === 'provider_error' || error_code === 'context_overflow';
+  const isProviderFault = error_code === 'provider_error' || error_code === 'context_overflow';
   return {
     outcome: error_code,
     reply,
-    fault: isProviders ? { retried: false, cause: ownWords(error) } : undefined,
+    fault: isProviderFault ? { retried: false, cause: withoutProviderText(error) } : undefined,
   };
 }
 
 function fromError(error: unknown): Result {
   if (!(error instanceof ApplicationFailure)) return { outcome: 'internal' };
   const outcome = error.type ?? 'internal';
-  const isProviders = outcome === 'provider_error';
-  return { outcome, fault: isProviders ? { retried: true, cause: ownWords(error.message) } : undefined };
+  const isProviderFault = outcome === 'provider_error';
+  return {
+    outcome,
+    fault: isProviderFault ? { retried: true, cause: withoutProviderText(error.message) } : undefined,
+  };
 }
 
 /** In a fault's message, what the provider said follows a colon. */
-function ownWords(message: string): string {
+function withoutProviderText(message: string): string {
   return message.replace(/: [^]*/, '');
 }

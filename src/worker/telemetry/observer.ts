@@ -2,18 +2,18 @@ import type { Call } from '../../core/fold/calls.js';
 import type { Delegation } from '../../core/public-data.js';
 import type { CallRecord, Journal, ModelCall, ResolvedAgent } from '../../core/stored/journal.js';
 
-/** A delegation's own, without its children's. */
+/** What a delegation spent, excluding its children. */
 export type Spending = Pick<Delegation, 'usage' | 'cost_usd'>;
 
 /** What the delegation workflow calls as it closes, with its last step and what all its steps spent. */
 export type TelemetrySinks = { telemetry: { ended(journal: Journal, spent: Spending): void } };
 
-/** Whose work was observed. */
+/** The delegation that an observation is about. */
 export interface Subject {
   journal: Journal;
-  /** The configured name, or `unknown`: never one that a model made up. */
+  /** The agent's configured name, or `unknown` for a name that a model made up. */
   agentName: string;
-  /** The root of its tree, where the worker is told. */
+  /** The ID of the root delegation, if the worker knows it. */
   rootId?: string;
 }
 
@@ -26,7 +26,7 @@ export interface ModelAttempt {
   seconds: number;
   /** `ok` for a whole reply, and otherwise an error code. */
   outcome: string;
-  /** Set when the provider is to blame. `cause` holds none of its own words, which may quote the prompt. */
+  /** Set when the provider failed. `cause` excludes the provider's error text, which may quote the prompt. */
   fault?: { retried: boolean; cause: string };
   reply?: CallRecord & Pick<ModelCall, 'parts'>;
 }

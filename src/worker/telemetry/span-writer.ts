@@ -22,7 +22,7 @@ export interface SpanWriter {
   close(): Promise<void>;
 }
 
-/** A provider of our own, and not the global one: only so can a span be given its ID. */
+/** Uses a private tracer provider, because the global one cannot be told which ID to give a span. */
 export async function openSpanWriter(protocol: TraceSettings['protocol']): Promise<SpanWriter> {
   const { OTLPTraceExporter } = await (protocol === 'http/json'
     ? import('@opentelemetry/exporter-trace-otlp-http')
@@ -37,13 +37,14 @@ export async function openSpanWriter(protocol: TraceSettings['protocol']): Promi
       generateTraceId: () => next.traceId,
       generateSpanId: () => next.spanId ?? random.generateSpanId(),
     },
-    spanProcessors: [new BatchSpanProcessor(warningOfFailure(new OTLPTraceExporter()))],
+    spanProcessors: [new BatchSpanProcessor(withFailureWarning(new OTLPTraceExporter()))],
   });
   const tracer = provider.getTracer('durable-delegate');
 
   return {
     write(traceId, { name, kind, spanId, parentId, start, end, errorType, attributes }) {
-      // A stand-in for the parent, which is never ended. It carries the sampler's verdict on the trace's ID.
+      // A placeholder for the parent span, which is never ended. It carries the sampling decision for the trace's
+      // ID.
       next = { traceId, spanId: parentId };
       const parent = parentId
         ? trace.setSpan(ROOT_CONTEXT, tracer.startSpan('', {}, ROOT_CONTEXT))
@@ -58,8 +59,8 @@ export async function openSpanWriter(protocol: TraceSettings['protocol']): Promi
   };
 }
 
-/** The SDK drops spans in silence. This says so, once for each outage. */
-function warningOfFailure(exporter: SpanExporter): SpanExporter {
+/** Logs a warning once for each outage, because the SDK drops spans silently. */
+function withFailureWarning(exporter: SpanExporter): SpanExporter {
   let failing = false;
   return {
     export: (spans, done) =>

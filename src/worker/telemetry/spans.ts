@@ -1,4 +1,4 @@
-/** Observations as spans of the GenAI conventions. Each is written whole, after the fact. */
+/** Converts observations to spans of the GenAI semantic conventions. Each span is written once it has ended. */
 import type { Attributes } from '@opentelemetry/api';
 import { agentOf } from '../../core/fold/state.js';
 import type { Usage } from '../../core/public-data.js';
