@@ -100,7 +100,9 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
     cancel: (id) => cancel(caller, id),
 
     async steer(id, message, options) {
-      const parsed = parseSteer({ ...options, message });
+      // Release 0.1 accepted a bare boolean from JavaScript. It must not throw, and `true` must taint.
+      const given = typeof options === 'boolean' ? { tainted: options } : options;
+      const parsed = parseSteer(withOptions({ message }, given));
       return steer(caller, id, { text: parsed.message, tainted: parsed.tainted });
     },
 
@@ -114,10 +116,8 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
       return answerRequest(caller, id, { request_id, outcome: 'denied', by, text, tainted: false });
     },
 
-    async answer(id, request_id, text, options = {}) {
-      // A bare `true` would spread to nothing, and so pass for a clean answer.
-      const given = isObject(options) ? { ...options, text } : options;
-      const { by = null, tainted } = parseArgument('answer', answerSchema, given);
+    async answer(id, request_id, text, options) {
+      const { by = null, tainted } = parseArgument('answer', answerSchema, withOptions({ text }, options));
       return answerRequest(caller, id, { request_id, outcome: 'answered', by, text, tainted });
     },
 
@@ -174,4 +174,9 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
       return applyChange(await filesOf(source), change, folder);
     },
   };
+}
+
+/** Options that are not an object are returned unchanged, so that the schema refuses them and `tainted` is never lost. */
+function withOptions(fields: object, options: unknown): unknown {
+  return options == null || isObject(options) ? { ...options, ...fields } : options;
 }

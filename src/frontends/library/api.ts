@@ -28,17 +28,23 @@ import type { Scope } from '../../core/scope.js';
 import type { Message } from '../../core/stored/message.js';
 import type { DelegateTool, ToolOptions } from '../tool/types.js';
 
-/** A host's connection. One serves the whole process. */
+/** A host's connection to Temporal. One is enough for the whole process. */
 export interface Delegates {
-  /** Cheap, and makes no call: take one for each message that the host handles. */
+  /**
+   * Returns the operations of one chat. It makes no network call, so you can call it for each message that you
+   * handle.
+   */
   scope(scope: Scope): Chat;
-  /** Takes the endings of delegations started with `notify: name`. Each goes to one subscribed process. */
+  /** Subscribes to the results of delegations started with `notify: name`. Each goes to one subscribed process. */
   onResult(name: string, handler: ResultHandler): Promise<Subscription>;
-  /** Takes the requests of attended delegations started with `notify: name`. Each goes to one subscribed process. */
+  /**
+   * Subscribes to the requests of attended delegations started with `notify: name`. Each goes to one subscribed
+   * process.
+   */
   onRequest(name: string, handler: RequestHandler): Promise<Subscription>;
   /** For the operator. It reaches every tenant, so keep it away from models and users. */
   readonly admin: Admin;
-  /** Lets running handlers end, then disconnects. Delegations go on. */
+  /** Waits for running handlers, then disconnects. Delegations keep running. */
   close(): Promise<void>;
 }
 
@@ -53,15 +59,15 @@ export interface Admin {
 export interface UsageOptions {
   /** Without it, every tenant counts. */
   tenantId?: string;
-  /** Calls that began then or later. A string is an ISO 8601 time with its offset, or a day in UTC. */
+  /** Counts calls that began at this time or later. A string is an ISO 8601 time with its offset, or a day in UTC. */
   since?: Date | string;
-  /** Calls that began before then. */
+  /** Counts calls that began before this time. */
   until?: Date | string;
   /** `['tenant']` by default. An empty list gives one row for all calls. */
   by?: UsageGroup[];
 }
 
-/** Delegations as one agent of one tenant sees them from one chat. Methods throw `DelegateError`. */
+/** The operations of one chat, for one calling agent of one tenant. Methods throw `DelegateError`. */
 export interface Chat {
   /** Returns once the start is durable, with or without a worker. A refused call returns as `failed`. */
   delegate(call: DelegateCall, options?: DelegateOptions): Promise<Delegation>;
@@ -78,20 +84,24 @@ export interface Chat {
   /** This chat's delegations: unfinished first, then the most recently finished. */
   list(options?: ListOptions): Promise<ListPage>;
   /**
-   * With no IDs, waits for what is unfinished in this chat. It returns early if one of them has an open request.
-   * Running out of time is no error.
+   * Waits for delegations to finish. With no IDs, it waits for all unfinished ones in this chat. It returns early if
+   * one of them has an open request. A timeout is not an error.
    */
   wait(ids?: string[], options?: WaitOptions): Promise<Delegation[]>;
-  /** Stops the delegation and its descendants. It waits a moment for the end, then returns it as it stands. */
+  /**
+   * Stops the delegation and its descendants. It waits up to 3 s for that, then returns the delegation's current
+   * state.
+   */
   cancel(id: string): Promise<Delegation>;
   /** Adds a message that the worker agent sees at its next step. */
   steer(id: string, message: string, options?: SteerOptions): Promise<Delegation>;
   /**
-   * Lets the call of an open request run, once. `id` is the delegation that asks, or one above it. The first answer
-   * wins: repeating it is harmless, and a different one throws `already_finished`. It needs no worker.
+   * Approves an open request, so that its call runs once. `id` is the delegation that asks, or an ancestor of it.
+   * The first answer wins: repeating it is harmless, and a different one throws `already_finished`. It needs no
+   * worker.
    */
   approve(id: string, requestId: string, options?: ApproveOptions): Promise<Delegation>;
-  /** Refuses an approval or a question, under the rules of `approve`. The worker agent goes on without it. */
+  /** Denies an approval or declines a question, under the rules of `approve`. The worker agent continues without it. */
   deny(id: string, requestId: string, options?: DenyOptions): Promise<Delegation>;
   /** Answers a question, under the rules of `approve`. */
   answer(id: string, requestId: string, text: string, options?: AnswerOptions): Promise<Delegation>;
@@ -100,11 +110,11 @@ export interface Chat {
    * that were shared, use `apply`.
    */
   collect(id: string, folder: string, options?: CollectOptions): Promise<Output[]>;
-  /** The change against what was shared, as one string that `git apply` takes. It is empty if nothing changed. */
+  /** Returns the agent's changes to the shared files, as a patch for `git apply`. It is empty if nothing changed. */
   diff(id: string): Promise<string>;
   /**
-   * Makes that change in `folder`. Every file that it touches must still equal what was shared, or already equal
-   * the result. Otherwise it changes nothing, and throws `conflict`.
+   * Applies the agent's changes to `folder`. Every file that they touch must still equal what was shared, or already
+   * equal the result. Otherwise it changes nothing, and throws `conflict`.
    */
   apply(id: string, folder: string): Promise<Applied>;
   /** The tool that a model calls, for one turn of the host. */

@@ -39,6 +39,7 @@ describe('the delegate tool', () => {
   it('tells the host, not the model, of a mistake in its options', async () => {
     const { chat } = await setUp([], {}, { worker: false });
     for (const options of [
+      true,
       { taint: true },
       { maxDelegationsPerTurn: -1 },
       { maxDescriptionBytes: 9 },
@@ -276,6 +277,17 @@ describe('taint', () => {
     ).call({ action: 'steer', delegation_id, message: 'Also this.' });
     reply.open('Done.');
     expect((await finished(delegation_id)).first_party).toBe(false);
+  });
+
+  it('is not lost when JavaScript passes it to steer without an object', async () => {
+    const { chat, start, startWorker, finished } = await setUp(() => 'Done.', {}, { worker: false });
+    const id = await start();
+    await expect(chat.steer(id, 'This.', (() => true) as any)).rejects.toMatchObject({
+      code: 'invalid_argument',
+    });
+    await chat.steer(id, 'Also this.', true as any);
+    await startWorker();
+    expect((await finished(id)).first_party).toBe(false);
   });
 
   it.each([true, false])('follows the words of a host with tainted: %s into later turns', async (tainted) => {
