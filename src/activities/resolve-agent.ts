@@ -103,6 +103,8 @@ async function resolveHere(deployment: Deployment, request: DelegationRequest): 
     request.continues && request.continues.context?.prefix_hash !== sha256(prefixOf(fixed));
   const needsFormat2 =
     request.format > FIRST_FORMAT ||
+    // A child takes leases on its parent's budget, which a 0.1 worker would not give back.
+    request.parent !== undefined ||
     prefixChanged === true ||
     countsCost ||
     fixed.tools.some((tool) => tool.alone) ||

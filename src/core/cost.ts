@@ -43,7 +43,7 @@ export function sumCost(costs: (Cost | undefined)[]): Cost {
     : null;
 }
 
-/** Removes the noise of binary fractions, so that a sum does not depend on its order. */
+/** Removes floating-point error, so that a sum does not depend on its order. */
 export function rounded(usd: number): number {
   return Math.round(usd * 1e12) / 1e12;
 }

@@ -97,7 +97,7 @@ export interface Applied {
   deleted: string[];
 }
 
-/** Something that a worker agent waits for a person to settle. */
+/** An approval or an answer that a worker agent is waiting for. */
 export const openRequestSchema = z.object({
   request_id: z.string(),
   kind: z.enum(['approval', 'question']),

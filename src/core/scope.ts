@@ -1,4 +1,4 @@
-/** Who is asking. The host asserts it, and is trusted to. */
+/** Who is calling. The host supplies it and is trusted, so it is not verified. */
 export interface Scope {
   tenantId: string;
   /** The calling agent. */

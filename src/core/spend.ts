@@ -14,7 +14,7 @@ export function plus(one: Spend, other: Spend): Spend {
   return combine(one, other, (a, b) => a + b);
 }
 
-/** An amount with no limit keeps none, whatever is taken from it. */
+/** An unlimited amount stays unlimited, whatever is subtracted from it. */
 export function minus(one: Spend, other: Spend): Spend {
   return combine(one, other, (a, b) => (a === Infinity ? a : a - b));
 }

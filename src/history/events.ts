@@ -33,7 +33,7 @@ export async function fetchFirstEvent(
   return page.history?.events?.[0];
 }
 
-/** The events from the scheduling of one activity on, read from the end: the cost is that of what is new. */
+/** The events since one activity was scheduled. It reads backwards, so the cost does not grow with the history. */
 export function fetchEventsSince(
   client: Client,
   execution: Execution,
@@ -65,7 +65,10 @@ export async function fetchEventsFrom(
   return newestFirst.reverse();
 }
 
-/** The closing event. With `wait`, the server holds the call until there is one, or for as long as it will. */
+/**
+ * The closing event. With `wait`, this is a long poll that returns when there is one or when the server times it
+ * out.
+ */
 export async function fetchCloseEvent(
   client: Client,
   execution: Execution,

@@ -28,8 +28,8 @@ interface Position {
 const POLL_DEADLINE_MS = 70_000;
 
 /**
- * Keeps one delegation's journal up to date with its history, at the cost of what is new. Its two ways to read
- * may overlap, and either may be repeated after an error. After an operator's reset it follows the new run.
+ * Keeps one delegation's journal up to date by reading only the new events. `catchUp` and `poll` may overlap, and
+ * either may be repeated after an error. After an operator's reset it follows the new run.
  */
 export class JournalFollower {
   /** Replaced only when the journal has changed. */
@@ -77,7 +77,7 @@ export class JournalFollower {
       deadlineMs: POLL_DEADLINE_MS,
     });
     const events = page.history?.events ?? [];
-    // A reset terminates the old run. Only a look at the workflow tells that from a real termination.
+    // A reset terminates the old run. Only describing the workflow distinguishes that from a real termination.
     if (events.at(-1)?.workflowExecutionTerminatedEventAttributes) return this.catchUp(signal);
     await this.take(
       position,

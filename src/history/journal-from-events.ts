@@ -27,7 +27,7 @@ const CRASHED: Failure = {
 
 type SignaledSteer = SteerMessage & { id: string; at: string };
 
-/** The journal that the workflow held, out of its whole history. No workflow code runs. */
+/** Rebuilds a workflow's journal from its whole history, without running workflow code. */
 export async function journalFromEvents(
   client: Client,
   id: string,
@@ -91,7 +91,7 @@ export class JournalReader {
 async function requestFrom(client: Client, id: string, started?: HistoryEvent): Promise<DelegationRequest> {
   const input = started?.workflowExecutionStartedEventAttributes?.input?.payloads;
   const request = await decode<DelegationRequest>(client, id, input);
-  if (!request) throw new DelegateError('not_found', `The workflow ${id} is no delegation.`);
+  if (!request) throw new DelegateError('not_found', `The workflow ${id} is not a delegation.`);
   checkFormat(request);
   return request;
 }

@@ -27,7 +27,10 @@ export async function readLedger(client: Client, workflowId: string): Promise<Le
   return info.status === WORKFLOW_STATUS.running ? query(client, execution) : readEnded(client, execution);
 }
 
-/** A query also takes in the signals that came too late. But a run that has had no workflow task answers none. */
+/**
+ * A query's answer includes the signals that the ledger had not handled yet. But a run with no completed workflow
+ * task cannot be queried, so its state is rebuilt from its input and signals.
+ */
 async function readEnded(client: Client, execution: Execution): Promise<LedgerState | undefined> {
   const { workflowId } = execution;
   const events = await fetchEvents(client, execution);

@@ -24,7 +24,10 @@ export async function readJournal(client: Client, execution: Execution): Promise
   return withOrphans(client, journal);
 }
 
-/** A terminated parent never heard from its open children, yet what they spent and were denied is its own. */
+/**
+ * Adds the children that were still open when their parent was terminated. Their usage and denials count towards
+ * it.
+ */
 export async function withOrphans(client: Client, journal: Journal): Promise<Journal> {
   const ending = endingOf(journal);
   if (!ending) return journal;

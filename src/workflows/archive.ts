@@ -19,9 +19,10 @@ const LONGEST_PAUSE_MS = 3_600_000;
 export class Archiver {
   private started: Promise<void> | undefined;
 
-  async start(): Promise<void> {
+  /** `isLocal` says that the entry came from a local activity. See `Run.recordLocal`. */
+  async start({ isLocal }: { isLocal: boolean }): Promise<void> {
     // If a 0.1 worker handled this entry, history has no patch marker, and a later entry starts the workflow.
-    if (!this.started && patched('archive')) this.started = startArchive();
+    if (!this.started && (isLocal || patched('archive'))) this.started = startArchive();
     await this.started;
   }
 

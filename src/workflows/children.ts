@@ -28,7 +28,7 @@ export async function runChildren(
 
   const starting = calls.slice(0, admitted);
   if (starting.length === 0) return;
-  const entries = await run.record(
+  const entries = await run.recordLocal(
     local(callsLabel(starting)).nameChildren(
       step,
       starting.map(({ index, args }) => ({ index, args })),

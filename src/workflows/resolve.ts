@@ -42,7 +42,7 @@ export function showAsRunning({ resolved }: Run): void {
 async function resolveOnAnyWorker(run: Run): ReturnType<Activities['resolveAgent']> {
   const { request } = run.journal;
   try {
-    return await run.record(local('resolve the agent').resolveAgent(request));
+    return await run.recordLocal(local('resolve the agent').resolveAgent(request));
   } catch (error) {
     if (causeOf(error)?.type !== HANDED_ON) throw error;
     const resolveAgent = activityIn(2, 'resolveAgent', {

@@ -1,8 +1,8 @@
-import { CancellationScope, patched } from '@temporalio/workflow';
+import { CancellationScope } from '@temporalio/workflow';
 import type { ToolSpec } from '../core/agent.js';
 import { MIB, REPLY_RESULTS_BYTES } from '../core/limits/limits.js';
 import type { ResultBound } from '../core/limits/result-bound.js';
-import type { Decision, Entry, EntryOf } from '../core/stored/journal.js';
+import type { Decision, EntryOf } from '../core/stored/journal.js';
 import { HANDED_ON } from '../core/stored/names.js';
 import { callsLabel } from '../core/text/ui-labels.js';
 import { allOf, causeOf, local, remote } from './activities.js';
@@ -90,23 +90,22 @@ async function runFileTools(run: Run, calls: Dispatch[], bound: ResultBound): Pr
   const batch = calls.map(({ index, tool, args }) => ({ index, tool, args }));
   const argument = { step, calls: batch, workspace, bound, max_files, max_bytes, deadline, tenant_id, owner };
 
-  async function schedule(): Promise<Entry[]> {
-    if (!isLight) return remote(run, 'runWorkspaceTools', { summary })(argument);
+  const runRegular = (format: number): Promise<unknown> => {
+    const state = { journal: run.journal, resolved: run.resolved, deadline, format };
+    return run.record(remote(state, 'runWorkspaceTools', { summary })(argument));
+  };
+  async function runLocal(): Promise<void> {
     try {
-      return await local(summary).runWorkspaceTools(argument);
+      await run.recordLocal(local(summary).runWorkspaceTools(argument));
     } catch (error) {
-      // A quick tool found slow work, such as a PDF, so the calls run again in a regular activity.
-      if (causeOf(error)?.type !== HANDED_ON || !patched('hand-on')) throw error;
-      return remote(
-        { journal: run.journal, resolved: run.resolved, deadline, format: 2 },
-        'runWorkspaceTools',
-        { summary },
-      )(argument);
+      if (causeOf(error)?.type !== HANDED_ON) throw error;
+      // A quick tool found slow work, such as a PDF. Release 0.1 never fails that way.
+      await runRegular(2);
     }
   }
 
   try {
-    await run.record(schedule());
+    await (isLight ? runLocal() : runRegular(run.format));
   } catch (error) {
     await noteFailure(run, calls, error, 'error');
   }

@@ -5,6 +5,7 @@ import {
   patched,
   setCurrentDetails,
   setHandler,
+  upsertMemo,
   workflowInfo,
 } from '@temporalio/workflow';
 import { toDelegation, toStoredDelegation } from '../core/fold/delegation.js';
@@ -18,7 +19,7 @@ import { takeWithin } from '../core/limits/take-within.js';
 import { type FileOwner, fileOwner } from '../core/stored/file-owner.js';
 import { checkFormat, FIRST_FORMAT } from '../core/stored/format.js';
 import { type Entry, type EntryOf, type Fact, type Journal, resolvedOf } from '../core/stored/journal.js';
-import { INHERIT_SIGNAL, STEER_SIGNAL } from '../core/stored/names.js';
+import { FORMAT_MEMO_KEY, INHERIT_SIGNAL, STEER_SIGNAL } from '../core/stored/names.js';
 import { parseEntries } from '../core/stored/parse-entries.js';
 import type { DelegationRequest, InheritedChunk, SteerMessage } from '../core/stored/request.js';
 import { readSteer } from '../core/stored/steers.js';
@@ -54,13 +55,14 @@ export class Run {
   step = 0;
   round = 0;
   /** The oldest format that reads the whole journal. Only workers that know it may work on the run. */
-  format = FIRST_FORMAT;
+  format: number;
   workspace: WorkspaceRef | null = null;
   private movedDeadline: string | undefined;
-  private notedWaitMs = 0;
+  private notedWait = { stops: 0, ms: 0 };
 
   constructor(request: DelegationRequest) {
     checkFormat(request);
+    this.format = request.format;
     const root = CancellationScope.current();
     const journal: Journal = {
       delegation_id: workflowInfo().workflowId,
@@ -100,12 +102,20 @@ export class Run {
     ).toISOString();
   }
 
-  /** Adds an activity's result to the journal. */
-  async record<Entries extends Entry[]>(activity: Promise<Entries>): Promise<Entries> {
-    const entries = await activity;
-    for (const entry of parseEntries(entries)) this.add(entry);
-    if (entries.some((entry) => entry.archive)) await this.archiver.start();
-    return entries;
+  /** Adds a regular activity's result to the journal. A 0.1 worker may have run the workflow task that received it. */
+  record<Entries extends Entry[]>(activity: Promise<Entries>): Promise<Entries> {
+    return this.recordResult(activity, { isLocal: false });
+  }
+
+  /**
+   * Adds a local activity's result to the journal. The worker that ran the activity also runs the workflow task, so
+   * if the result has anything new in it, that worker is new too, and no `patched()` is needed.
+   *
+   * Never call `patched()` for the first time after a local activity. If a query is answered at that moment, the SDK
+   * records the result in one workflow task and the patch marker in the next, and that history cannot be replayed.
+   */
+  recordLocal<Entries extends Entry[]>(activity: Promise<Entries>): Promise<Entries> {
+    return this.recordResult(activity, { isLocal: true });
   }
 
   /**
@@ -113,7 +123,7 @@ export class Run {
    * them in history.
    */
   async note(summary: string, ...facts: Fact[]): Promise<void> {
-    await CancellationScope.nonCancellable(() => this.record(local(summary).note(facts)));
+    await CancellationScope.nonCancellable(() => this.recordLocal(local(summary).note(facts)));
   }
 
   /** Journals as many waiting steers as fit in one payload. Any others wait for the following step. */
@@ -126,9 +136,11 @@ export class Run {
 
   /** Journals how long the clock has been stopped since the last model call, so that the next one knows its deadline. */
   async noteWait(): Promise<void> {
-    const waited_ms = this.clock.stoppedMs - this.notedWaitMs;
-    if (waited_ms === 0) return;
-    this.notedWaitMs += waited_ms;
+    // This compares counts, because a time can be 0 in a run and above 0 in its replay.
+    const { stops, stoppedMs } = this.clock;
+    if (stops === this.notedWait.stops) return;
+    const waited_ms = stoppedMs - this.notedWait.ms;
+    this.notedWait = { stops, ms: stoppedMs };
     await this.note('waited', { type: 'waited', step: nextStep(this.journal) - 1, waited_ms, format: 2 });
   }
 
@@ -137,13 +149,31 @@ export class Run {
     setCurrentDetails(currentDetails(toDelegation(lastStep(this.journal)), this.totals.now()));
   }
 
+  private async recordResult<Entries extends Entry[]>(
+    activity: Promise<Entries>,
+    source: { isLocal: boolean },
+  ): Promise<Entries> {
+    const entries = await activity;
+    for (const entry of parseEntries(entries)) {
+      this.raiseFormat(entry, source);
+      this.add(entry);
+    }
+    if (entries.some((entry) => entry.archive)) await this.archiver.start(source);
+    return entries;
+  }
+
+  /**
+   * Release 0.1 does not check an entry's format, so this adds an event that it cannot replay past. If a 0.1 worker
+   * has already handled the entry, there is no patch marker, and the run continues to behave as in that release.
+   */
+  private raiseFormat({ format = FIRST_FORMAT }: Entry, { isLocal }: { isLocal: boolean }): void {
+    if (format <= this.format) return;
+    if (isLocal) upsertMemo({ [FORMAT_MEMO_KEY]: format });
+    if (isLocal || patched(`format-${format}`)) this.format = format;
+  }
+
   private add(entry: Entry): void {
     addEntry(this.journal.entries, entry);
-    // Release 0.1 does not check an entry's format, but it cannot replay past this patch marker. If a 0.1 worker
-    // has already handled the entry, there is no marker, and the run continues to behave as in that release.
-    const { format = FIRST_FORMAT } = entry;
-    if (format > this.format && patched(`format-${format}`)) this.format = format;
-
     if ('workspace' in entry) this.workspace = entry.workspace;
     if (entry.type === 'child_ended') this.endedChildren.add(entry.delegation_id);
     if (isModelRound(entry) && this.format > FIRST_FORMAT) this.movedDeadline ??= entry.deadline;

@@ -21,6 +21,7 @@ import {
 import { ChildLedger } from '../core/decisions/child-ledger.js';
 import type { Failure } from '../core/errors.js';
 import { divided, fromLease, hasRoom, least, minus, NOTHING, plus, spendOf, toLease } from '../core/spend.js';
+import { FIRST_FORMAT } from '../core/stored/format.js';
 import { TREE_SIGNALS } from '../core/stored/names.js';
 import type { Spend } from '../core/stored/quota.js';
 import { ParentChannel, type Sender } from './parent-signals.js';
@@ -101,7 +102,7 @@ export class TreeBudget {
   /** Asks what the next model call may spend, or with `children` for that many places in the tree. */
   draw(children: number): Promise<Allowance> {
     if (children > 0) this.width = children;
-    if (this.parent !== undefined) this.usesLeases ||= patched('leases');
+    if (this.parent !== undefined) this.usesLeases ||= this.run.format > FIRST_FORMAT;
     return this.usesLeases && children === 0
       ? this.inOrder(() => this.drawLeased({ wantsLease: true }))
       : this.drawExact(children);

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { activityInfo } from '@temporalio/activity';
 import { NativeConnection, Worker } from '@temporalio/worker';
 import { expect, it, onTestFinished } from 'vitest';
+import { folderWith } from '../support/folders.js';
 import { agent, setUp } from '../support/harness.js';
 import { tool } from '../support/tools.js';
 
@@ -126,4 +127,21 @@ it('gives a run whose journal needs format 2 only to activities of that format',
     (event) => event.activityTaskScheduledEventAttributes?.activityType!.name ?? [],
   );
   expect(names).toEqual([expect.stringMatching(/^callModel/), 'callModelV2', 'reportChildV2', 'callModelV2']);
+});
+
+// If a query makes the SDK end a workflow task between the two, such a history cannot be replayed.
+it('sets no patch marker after a local activity', async () => {
+  const child = { calls: [{ tool: 'delegate', args: { target_agent_id: 'researcher', task: 'Child.' } }] };
+  const { run, temporal } = await setUp(({ task, step }) => (task !== 'Child.' && step === 1 ? child : 'Done.'), {
+    agents: [agent('researcher', { delegates: ['researcher'] })],
+    quotas: { maxRunning: 1 },
+    archive: true,
+    store: folderWith(),
+  });
+  const { delegation_id, children, status } = await run();
+  expect([status, children.length]).toEqual(['completed', 1]);
+  for (const id of [delegation_id, ...children]) {
+    const { events } = await temporal.workflow.getHandle(id).fetchHistory();
+    expect(events!.map((event) => event.markerRecordedEventAttributes?.markerName)).not.toContain('core_patch');
+  }
 });

@@ -57,13 +57,16 @@ export class Archive {
     return this.store.write(indexKey(place.id), Buffer.from(journalKey(place)));
   }
 
-  /** Erasure removes the index entry first. So a write that it overtook finds none afterwards, and undoes itself. */
+  /**
+   * Erasure removes the index entry first. If the entry is gone after this write, an erasure ran meanwhile, and
+   * the write is undone.
+   */
   async write(place: ArchivePlace, archived: Archived): Promise<void> {
     await this.store.write(journalKey(place), await toBytes(this.client, place.id, archived));
     if (!(await this.store.has(indexKey(place.id)))) await this.store.remove(journalKey(place));
   }
 
-  /** Takes back `index`, unless an earlier write has succeeded. */
+  /** Undoes `index`, unless an earlier write has succeeded. */
   async unindex(place: ArchivePlace): Promise<void> {
     if (!(await this.store.has(journalKey(place)))) await this.store.remove(indexKey(place.id));
   }

@@ -18,7 +18,7 @@ export interface ArchiveSearch {
 
 /** Each may hold a whole journal in memory. */
 const READS_AT_ONCE = 8;
-/** The store knows by its own clock when a journal was written. */
+/** Allows for clock skew, because a journal's modification time comes from the store's clock. */
 const CLOCKS_APART_MS = 3_600_000;
 
 /** `undefined` for a host that has no store. */

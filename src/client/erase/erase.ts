@@ -29,8 +29,9 @@ const WRONG_STORE =
 const UNREADABLE = 'Some delegations could not be decoded, so their ownerless files were not counted.';
 
 /**
- * Removes a tenant or a chat from Temporal and from the store. It keeps no state of its own. Whatever leads to other
- * data goes after that data, so after a crash at any point a second call finds all that is left.
+ * Removes a tenant or a chat from Temporal and from the store. It keeps no state of its own. Anything that is
+ * needed to find other data is deleted after that data, so after a crash at any point a second call finds all that
+ * is left.
  */
 export async function erase(host: Host, selector: unknown): Promise<Erased> {
   const owner = readSelector(selector);
@@ -108,7 +109,7 @@ class Erasure {
     const { tenant, chat } = this.owner;
     if (chat === undefined) for (const queue of this.taskQueues) helpers.add(ledgerId(queue, tenant));
 
-    // Helpers go first, because nothing but a delegation leads to them.
+    // Helpers are deleted first, because they can be found only through their delegation.
     const helperRuns = await runsOf(client, [...helpers]);
     await requestDeletion(client, helperRuns);
     await requestDeletion(client, runs);
@@ -134,7 +135,7 @@ class Erasure {
     };
   }
 
-  /** Notes a closed run, and returns the workflows that it started. Finding those needs no codec. */
+  /** Counts a closed run, and returns the workflows that it started. Finding those needs no codec. */
   private async inspect(run: Execution): Promise<{ id: string; isDelegation: boolean }[]> {
     const { client } = this.host;
     const events = await patiently(() => unlessMissing(fetchEvents(client, run)));
@@ -160,7 +161,7 @@ class Erasure {
     if (!journal) return;
     this.hadFiles ||= storedOwnFiles(journal);
     if (this.ownerless) return this.ownerless.add(journal);
-    // Once the workflow is gone, nothing would tell that its files are still there.
+    // With no store, this throws. Once the workflow is deleted, nothing would show that it left files behind.
     if (Object.values(filesOf(journal)).some((list) => list.length > 0)) await this.host.store();
   }
 }

@@ -16,7 +16,7 @@ export async function patiently<Result>(call: () => Promise<Result>): Promise<Re
   }
 }
 
-/** Asks ever more rarely, up to once a second, until the answer is true. */
+/** Polls until `holds` is true, at growing intervals of up to a second. */
 export async function pollUntil(holds: () => Promise<boolean>): Promise<void> {
   for (let pauseMs = 50; !(await patiently(holds)); pauseMs = Math.min(1.5 * pauseMs, 1000)) {
     await sleep(pauseMs);

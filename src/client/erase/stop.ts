@@ -28,7 +28,10 @@ export async function stopDelegations(client: Client, ids: string[]): Promise<vo
   await limit.map(open, (id) => pollUntil(() => closeIfOverdue(client, id, performance.now() - cancelledAt)));
 }
 
-/** A queued run would take a cancel only after it had started its delivery. Returns whether it is still open. */
+/**
+ * Terminates a queued run, because a cancel would let it start its delivery first. Returns whether it is still
+ * open.
+ */
 async function stopIfQueued(client: Client, id: string): Promise<boolean> {
   const description = await silenceIfOpen(client, id);
   if (!description) return false;

@@ -6,7 +6,7 @@ interface Account {
   leasedUpTo: Spend | undefined;
 }
 
-/** What a delegation's running children have said they spent, and how much more each may spend unasked. */
+/** What each running child has reported spending, and how much more it may spend without asking. */
 export class ChildLedger {
   private readonly accounts = new Map<string, Account>();
 

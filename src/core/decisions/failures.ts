@@ -1,4 +1,4 @@
-/** The endings that several parts of the runtime can arrive at. */
+/** The failures that more than one module reports. */
 import type { Failure, Refusal } from '../errors.js';
 
 export const outOfSteps = (maxTurns: number): Failure => ({

@@ -22,12 +22,15 @@ export interface GateState {
   sha256(text: string): string;
 }
 
-/** Far deeper ones would overflow the stack of whatever serialises them. */
+/** Much deeper arguments would overflow the stack when they are serialised. */
 const ARGUMENT_DEPTH = 100;
 const QUESTION_BYTES = 16 * KIB;
 const LOST_WHEN_TAINTED: Capability[] = ['arbitrary-egress', 'mutate-external'];
 
-/** Decides one call. Whatever is not plainly allowed is denied, or held if it may yet be. */
+/**
+ * Decides one call. A call that is not allowed is denied, or held if a limited grant or an approval could still
+ * allow it.
+ */
 export function gate(call: ToolCallPart, state: GateState): Decision {
   const tool = findTool(state.tools, call.tool);
   if (!tool) {
@@ -72,7 +75,10 @@ function isQuestion(question: unknown): boolean {
   return typeof question === 'string' && question.trim() !== '' && byteLength(question) <= QUESTION_BYTES;
 }
 
-/** A call's arguments, or `undefined` when they are no JSON object. Providers send none as an empty text. */
+/**
+ * A call's arguments, or `undefined` if they are not a JSON object. Providers send an empty string for no
+ * arguments.
+ */
 export function argumentsOf({ args_json }: ToolCallPart): JsonObject | undefined {
   const args = args_json.trim() === '' ? {} : parseJson(args_json);
   return isObject(args) && !isDeeperThan(args, ARGUMENT_DEPTH) ? args : undefined;

@@ -7,7 +7,7 @@ import { all, type Journal, type LimitNotice, resolvedOf } from '../stored/journ
 import type { Message } from '../stored/message.js';
 import { tokensOf } from '../usage.js';
 
-/** The last part of the time allowed counts as near in any case. */
+/** The deadline is always near during the last 15% of the time allowed, or the last 10 minutes if that is shorter. */
 const LAST = { share: 0.15, mostMs: 10 * 60_000 };
 
 export interface NoticeInput {

@@ -10,8 +10,8 @@ interface Exchange {
 }
 
 /**
- * The tools whose calls have just had equal results three times in a row, either call after call or reply
- * after reply. A run of repeats is reported once, when it reaches three, so polling is not nagged.
+ * The tools whose calls have just had equal results three times in a row, either call after call or reply after
+ * reply. A series is reported only when it reaches three, so an agent that polls is told once.
  */
 export function repeatedTools(transcript: Message[]): string[] {
   // A steer or a new task after the results starts afresh.

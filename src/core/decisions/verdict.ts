@@ -49,7 +49,7 @@ export function mayAskAgain(replies: Pick<ModelCall, 'verdict' | 'finish_reason'
   return unreadable.length < ASK_AGAIN_TIMES;
 }
 
-/** What follows from a whole reply. Only a whole, non-empty, conforming answer is an answer. */
+/** Decides what to do with a complete reply. An answer must be complete, not empty, and match any `result_schema`. */
 export function judge(reply: WholeReply, input: VerdictInput): Verdict {
   if (input.purpose === 'report') return { kind: 'failed', failure: outOfSteps(input.maxTurns) };
   switch (reply.finish) {

@@ -21,7 +21,7 @@ export interface Call extends CallPosition {
     Exclude<Decision, { gate: 'granted' }> | { gate: 'granted'; taints: boolean; replay: GrantReplay };
   /** Its request for an approval or an answer. */
   asked: Asked | undefined;
-  /** By the gate, by a person, or when it came to run. */
+  /** Set if the gate or a person denied it, or if it was denied just before it would have run. */
   denial: Denial | undefined;
   result: EntryOf<'tool_ended'> | undefined;
   child: EntryOf<'child_started'> | undefined;
@@ -62,7 +62,10 @@ export function callsByStep(journal: Journal): Map<number, Call[]> {
   return steps;
 }
 
-/** Whether the call may have run. It counts from its decision: a terminated run's history may hold nothing later. */
+/**
+ * Whether the call may have run. This is true from the gate's decision on, because a terminated run may record
+ * nothing more.
+ */
 export function mayHaveRun({ decision, result }: Call): boolean {
   return isLetThrough(decision) && result?.outcome !== 'denied' && result?.outcome !== 'not_run';
 }

@@ -4,7 +4,10 @@ import type { CallPosition, Fact } from '../stored/journal.js';
 import { cutToBytes, jsonBytes } from '../text/text.js';
 import type { StoredOutcome } from './closing.js';
 
-/** How much of a child's denials, and of its replays, folds upward. Its own record keeps all of them. */
+/**
+ * How many bytes of a child's denials, and of its grant replays, are copied to its parent. Its own record has them
+ * all.
+ */
 const AUDIT_BYTES = 128 * KIB;
 
 export function childReport(position: CallPosition, { delegation, record }: StoredOutcome): Fact {

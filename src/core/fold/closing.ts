@@ -16,7 +16,9 @@ export interface StoredOutcome {
   record: DelegateRecord;
 }
 
-/** A workflow's result, or its failure's details: what makes a finished read cost the same at any length. */
+/**
+ * A workflow's result, or its failure's details. With it, reading a finished delegation needs only the last event.
+ */
 export interface Closing extends Partial<StoredOutcome> {
   format: number;
 }

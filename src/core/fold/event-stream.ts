@@ -1,6 +1,6 @@
 /**
- * The events of `toEvents` in the order in which they happened, for those who watch. As a journal grows, its
- * stream only gains events at the end, and none of them changes. That is what makes a cursor safe to resume from.
+ * The events of `toEvents` in the order in which they happened, for `watch`. As a journal grows, its stream only
+ * gains events at the end, and no event changes. So it is safe to resume from a cursor.
  */
 import { findTool } from '../agent.js';
 import type { DelegateEvent } from '../public-data.js';

@@ -10,7 +10,10 @@ import { agentOf, endingOf, isModelRound, ownCost, ownUsage } from './state.js';
 /** An event without the IDs that every event of a delegation has. */
 export type Unjoined = { type: string; at: string } & Record<string, unknown>;
 
-/** The forensic events in order: the spawn, each step's steers, compactions, model call and tool calls, the result. */
+/**
+ * The audit events in order: the spawn; each step's steers, compactions, model call and tool calls; and the
+ * result.
+ */
 export function toEvents(journal: Journal): DelegateEvent[] {
   const calls = callsByStep(journal);
   const eventsOf = entryEvents(journal);

@@ -8,7 +8,7 @@ import { isFirstParty, isModelRound } from './state.js';
 /** Which attempt at which reply a text belongs to. */
 export interface PreviewLabel {
   step: number;
-  /** Rises whenever the step is asked again. Text of an earlier attempt is then void. */
+  /** Increases whenever the step is retried. Discard the text of an earlier attempt. */
   attempt: number;
   first_party: boolean;
 }
@@ -21,10 +21,13 @@ export interface Preview extends PreviewLabel {
 
 /** A heartbeat holds only the end of the text. This is several seconds' worth from a fast model. */
 export const PREVIEW_CHARS = 4096;
-/** What may yet become the tag that opens a model's reasoning. */
+/** Matches text that could still turn out to be the start of a reasoning tag such as `<think>`. */
 const UNDECIDED = /^\s*(<[a-z]{0,8})?$/i;
 
-/** `journal` is what the model was asked from. Its count of `attempts` starts again after a compaction; this one goes on. */
+/**
+ * `journal` is the journal before the model call. Its `attempts` restarts after a compaction, but the label's does
+ * not.
+ */
 export function previewLabel(journal: Journal, step: number, attempts: number): PreviewLabel {
   let [earlier, sinceCompaction] = [0, 0];
   for (const entry of journal.entries.filter(isModelRound)) {

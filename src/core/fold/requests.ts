@@ -36,7 +36,7 @@ export function isAnswerable({ expires_at }: OpenRequest, now: number): boolean 
   return now < Date.parse(expires_at);
 }
 
-/** An answer approves nothing, and an approval answers nothing. Either kind can be denied. */
+/** Whether the outcome suits the kind of request. Only an approval can be approved, and only a question answered. */
 export function fits({ kind }: OpenRequest, outcome: AnswerOutcome): boolean {
   return outcome !== (kind === 'approval' ? 'answered' : 'approved');
 }
@@ -52,9 +52,10 @@ export function acceptAnswer(entries: Entry[], signal: unknown): EntryOf<'answer
 }
 
 /**
- * Adds an activity's entry to a journal. The workflow notes how each request ended, and that note joins the entry
- * of the host's signal. A workflow does not always see a signal and a note in the order of its history, so this keeps
- * its journal equal to a reader's. If the two differ, the note is what the workflow acted on.
+ * Adds an activity's entry to a journal. A request's end can appear twice: as the host's signal, and as the
+ * workflow's note. A workflow does not always see the two in the order of its history, so they are merged into one
+ * entry, which keeps its journal equal to a reader's. If they differ, the note wins, because the workflow acted on
+ * it.
  */
 export function addEntry(entries: Entry[], entry: Entry): void {
   const signaled = entry.type === 'answered' && toRequests({ entries }).get(entry.request_id)?.answer;

@@ -58,7 +58,7 @@ function hasTainted(call: Call): boolean {
   return asked?.answer?.tainted === true || ('taints' in decision && decision.taints && mayHaveRun(call));
 }
 
-/** A delegation that never ran holds nothing that a worker agent wrote. */
+/** A delegation that never ran is first-party, because it contains no text from a worker agent. */
 export function isFirstParty(journal: Journal, calls?: Call[]): boolean {
   return !first(journal, 'resolved') || !isTainted(journal, calls);
 }
@@ -68,7 +68,7 @@ export function workspaceOf(journal: Journal): WorkspaceRef | null {
   return holder?.workspace ?? null;
 }
 
-/** `moved` is what the first model round, which is not in the journal yet, makes of the deadline. */
+/** `moved` is the deadline set by the first model round, when that round is not in the journal yet. */
 export function deadlineOf(journal: Journal, moved?: string): string {
   const deadline = moved ?? journal.entries.find(isModelRound)?.deadline ?? resolvedOf(journal).deadline;
   return new Date(Date.parse(deadline) + waitedMs(journal)).toISOString();
@@ -86,13 +86,16 @@ export function isQueuedForQuota(journal: Journal): boolean {
   return ticket !== undefined && !ticket.lease && !journal.entries.some(hasBegun);
 }
 
-/** For its first place, or for one that it gave up while it waited for a person. */
+/**
+ * Whether the run waits for a place under the quota: its first, or one that it gave up while it waited for a
+ * person.
+ */
 export function isWaitingForPlace(journal: Journal): boolean {
   const latest = journal.entries.findLast(({ type }) => type === 'queued' || type === 'admitted');
   return latest ? latest.type === 'queued' : isQueuedForQuota(journal);
 }
 
-/** A run's clock starts with the first of these. */
+/** Whether the entry is the result of a model activity. A run's clock starts with the first one. */
 export function isModelRound(entry: Entry): entry is EntryOf<'replied' | 'compacted'> {
   return entry.type === 'replied' || entry.type === 'compacted';
 }

@@ -28,7 +28,7 @@ export class RunningTotals {
     this.earlier = totalsOf({ ...journal, entries: [] });
   }
 
-  /** As they stood when the model wrote its last reply. */
+  /** The totals at the moment when the model wrote its last reply. */
   beforeLastReply(): Totals {
     const { entries } = this.journal;
     const at = entries.findLastIndex((entry) => entry.type === 'replied');

@@ -25,7 +25,7 @@ export interface UsageRow {
   cost_usd: number | null;
 }
 
-/** From `since`, and before `until`, so that adjoining spans share nothing. */
+/** `since` is inclusive and `until` is exclusive, so that adjacent spans do not overlap. */
 export interface Span {
   since?: Date | undefined;
   until?: Date | undefined;

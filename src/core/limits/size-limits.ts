@@ -3,7 +3,10 @@ import { isDeeperThan } from '../text/json.js';
 import { byteLength, jsonBytes } from '../text/text.js';
 import type { Limits } from './limits.js';
 
-/** Why a call is too large, if it is. Depth goes first: it is what makes a size safe to measure. */
+/**
+ * Why a call is too large, if it is. A schema's depth is checked first, because measuring a very deep one
+ * overflows the stack.
+ */
 export function whyTooLarge({ task, context, result_schema }: Ask, limits: Limits): string | undefined {
   const { taskBytes, schemaBytes, schemaDepth } = limits;
   if (task.length + context.length > taskBytes || byteLength(task) + byteLength(context) > taskBytes) {

@@ -1,4 +1,4 @@
-/** The longest start of `items` whose sizes add up to at most `limit`. */
+/** The longest prefix of `items` whose sizes add up to at most `limit`. */
 export function takeWithin<Item>(items: Item[], limit: number, sizeOf: (item: Item) => number): Item[] {
   let total = 0;
   const firstOver = items.findIndex((item) => (total += sizeOf(item)) > limit);

@@ -1,9 +1,12 @@
-/** When a ledger looks for runs that ended without saying so, and for a changed quota. */
+/** When a ledger checks for runs that ended without reporting it, and for a changed quota. */
 import type { Account, CheckOrder, RunKey } from '../stored/quota.js';
 import { holdsPlace } from './round.js';
 
 const INTERVAL = { leastMs: 1000, mostMs: 10_000 };
-/** Each costs a call to Temporal, so any more take turns. One list call would do, but a namespace allows few. */
+/**
+ * How many runs one check looks at. Each costs a call to Temporal, so successive checks rotate through the rest. A
+ * list query would need only one call, but a namespace has a low rate limit for those.
+ */
 const IN_A_CHECK = { holders: 20, waiters: 5 };
 
 /** Checks are frequent while a run waits, and slow down once nothing has happened for `quietMs`. */

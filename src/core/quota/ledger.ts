@@ -1,9 +1,9 @@
 /**
- * One tenant's places and its day's allowance. Messages only change the accounts. `decide` then grants, refuses
- * and recalls, by putting notices in the outbox.
+ * One tenant's places and daily allowance. Messages only update the accounts. `decide` then grants, refuses and
+ * recalls, by putting notices in the outbox.
  *
- * The allowance is leased in blocks, so that a run seldom has to ask. Only spending that has been reported can
- * lead to a refusal. While the rest is merely leased, the leases are recalled and whoever asks has to wait.
+ * The allowance is leased in blocks, so that a run seldom has to ask. A run is refused only when reported spending
+ * has used up the allowance. If the rest is only leased, the ledger recalls the leases and the run waits.
  */
 import type { Failure } from '../errors.js';
 import { MOST_ACCOUNTS } from '../limits/limits.js';
@@ -70,8 +70,8 @@ export class Ledger {
   }
 
   /**
-   * For a sender that waits for the answer: a lease that is granted now is returned, and not put in the outbox. If
-   * the request is a copy, its sender may have stopped waiting, so the answer stays a notice.
+   * For a request that came as an update. A lease that is granted now is returned instead of put in the outbox.
+   * The sender of a repeated request may have stopped waiting, so that one is still answered with a notice.
    */
   askAndDecide(request: PlaceRequest, now: number): Lease | undefined {
     const { outbox } = this.state;
@@ -114,7 +114,7 @@ export class Ledger {
 
     for (const account of inState('renewing')) this.lease(account, round);
     for (const account of inState('returning')) {
-      // It has an answer to act on, so it gets its place even if no allowance is left.
+      // A returning run has an answer to act on, so it gets its place even if no allowance is left.
       if (round.takePlace(account)) this.grant(account, round);
     }
     for (const account of inState('arrived', 'queued')) {

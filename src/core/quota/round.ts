@@ -34,8 +34,8 @@ export class Round {
   }
 
   /**
-   * Workers take up a backlog side by side, so a request that was slow to come may have passed older ones. It
-   * gets one of the last places only once those have had time to come too.
+   * The earliest time at which the account may get a place. Workers process a backlog in parallel, so a delayed
+   * request may have arrived before older ones. If few places are left, it waits for those to arrive.
    */
   notBefore(account: Account): number {
     const { state, asked_at, created_at } = account;
@@ -51,8 +51,9 @@ export class Round {
   }
 
   /**
-   * An even share, or as much as the run has spent so far if that is more. So a long run's leases double, and it
-   * asks only a few times. Half of what is left always stays behind, so that others seldom wait for a recall.
+   * A lease is an equal share, or as much as the run has spent so far if that is more. So a long run's leases
+   * double, and it asks only a few times. It is at most half of what is left, so that others seldom wait for a
+   * recall.
    */
   takeLease({ state, spent }: Account): Spend {
     if (state === 'queued') this.queued -= 1;

@@ -18,7 +18,10 @@ export interface AnswerSignal extends Answer {
   at: string;
 }
 
-/** The answer in a signal. An operator can send one by hand, so anything else is ignored, not thrown at. */
+/**
+ * Reads the answer in a signal. An operator can send one by hand, so a malformed signal is ignored instead of
+ * throwing.
+ */
 export function readAnswer(signal: unknown): AnswerSignal | undefined {
   if (!isObject(signal)) return undefined;
   const { request_id, outcome, by, text, tainted, at } = signal;

@@ -1,6 +1,9 @@
 /** How a transcript is shown to the model. Each index counts its messages, without the system prompt. */
 export interface ContextState {
-  /** Signed reasoning before this is left out, because something that it was bound to has changed. */
+  /**
+   * Signed reasoning before this index is left out, because the prompt, the tools or an earlier message has
+   * changed.
+   */
   reasoning_from: number;
   /** Each tool result before this is replaced by a note. */
   cleared_before: number;

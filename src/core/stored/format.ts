@@ -21,7 +21,7 @@ export function isLasting(error: unknown): error is DelegateError {
   return error instanceof DelegateError && !error.retryable && !(error instanceof NewerDataError);
 }
 
-/** Half-understood data would make a false audit, so a later format is refused. */
+/** Throws on a later format, because reading only part of it could give a false audit record. */
 export function checkFormat({ format = FIRST_FORMAT }: { format?: unknown }): void {
   if (typeof format === 'number' && format <= LATEST_FORMAT) return;
   throw new NewerDataError(

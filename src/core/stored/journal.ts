@@ -69,11 +69,11 @@ export interface Held {
   limited: GrantUse[];
   /** Set when a person can be asked: the hash of the call that they would approve. */
   approval_hash?: string;
-  /** What becomes of the call when no use is left and nobody can be asked. */
+  /** The denial to record if no use is left and nobody can be asked. */
   denial: Denial;
 }
 
-/** What the gate made of one call. */
+/** The gate's decision on one call. */
 export type Decision =
   | { gate: 'allowed'; taints: boolean }
   | ({ gate: 'granted'; taints: boolean } & GrantUse)
@@ -81,7 +81,7 @@ export type Decision =
   | ({ gate: 'denied' } & Denial)
   | { gate: 'not_run'; reason: string };
 
-/** What follows from a reply. */
+/** What the workflow does after a reply. */
 export type Verdict =
   /** Calls past the limit for one reply have no decision, and are not run. */
   | { kind: 'calls'; decisions: Decision[] }
@@ -101,13 +101,13 @@ export type RetryReason = 'schema' | 'call_as_text';
 export interface FailedAttempts {
   /** The last fault's message. */
   cause: string;
-  /** When the first attempt began. */
+  /** When the first attempt began, as an ISO time. */
   since: string;
   bad_generations: number;
   silences: number;
 }
 
-/** Which call of which reply. A provider's own call IDs cannot be relied on to tell. */
+/** Identifies a call by its reply and its index in it. A provider's own call IDs are not always unique. */
 export interface CallPosition {
   step: number;
   index: number;
@@ -210,14 +210,17 @@ type Content =
   | ({ type: 'tool_ended' } & CallResult)
   /** With `left`, the call's list of changes goes on in the next entry of either type. `workspace` is whole. */
   | { type: 'files_written'; workspace: WorkspaceRef; written: Output[]; left?: PathsLeft }
-  /** Stands in for `files_written` when files were deleted, which release 0.1 would not notice. */
+  /** Replaces `files_written` when files were deleted, because release 0.1 would ignore a `deleted` field. */
   | { type: 'files_changed'; workspace: WorkspaceRef; written: Output[]; deleted: string[]; left?: PathsLeft }
   | ({ type: 'child_started'; delegation_id: string; ask: Ask; refusal?: Refusal } & CallPosition)
   | ({ type: 'child_ended' } & ChildReport)
   | ({ type: 'grant_used' } & GrantUse & CallPosition)
   /** A descendant's request is journaled too, at the position of the call that started the child. */
   | ({ type: 'requested'; request: OpenRequest } & CallPosition)
-  /** One for each request. A host's signal stands for it until the workflow has noted it: see `addEntry`. */
+  /**
+   * How a request ended. Until the workflow has noted that, the host's signal is read as this entry: see
+   * `addEntry`.
+   */
   | ({ type: 'answered' } & Answer)
   /** The clock was stopped for this long since the model call of `step`, and the deadline is that much later. */
   | { type: 'waited'; step: number; waited_ms: number }
@@ -228,7 +231,7 @@ export type Fact = Content & {
   format?: number;
   /** What the caller should know, although nothing failed. */
   warnings?: string[];
-  /** Set by a worker that keeps an archive. The first such entry has the workflow start its archive workflow. */
+  /** Set by a worker that keeps an archive. At the first such entry, the workflow starts its archive workflow. */
   archive?: true;
 };
 
@@ -271,8 +274,8 @@ export function resolvedOf(journal: Journal): EntryOf<'resolved'> {
 }
 
 /**
- * The ending of a completed run, which no activity writes. If it were stored before the workflow closed, a
- * steer could arrive in between. So the workflow's completion stands for it, and it takes the answer's time.
+ * The ending of a completed run. No activity writes it, because a steer could then arrive between that activity
+ * and the close. It is derived from the workflow's completion, and has the time of the last entry.
  */
 export function completion(journal: Journal): Entry {
   const at = journal.entries.at(-1)?.at ?? journal.request.created_at;

@@ -1,4 +1,4 @@
-/** A transcript as it is stored. It belongs to no SDK, so that it outlives their versions. */
+/** A transcript as it is stored. It uses no SDK's types, so that an SDK upgrade cannot change it. */
 import type { JsonObject } from '../text/json.js';
 
 interface WithMetadata {
@@ -33,7 +33,7 @@ export type Message =
       role: 'tool';
       call_id: string;
       tool: string;
-      /** It says what each picture is, so that it reads well without them. */
+      /** The text describes each picture, so that it makes sense to a model that is not sent them. */
       text: string;
       is_error: boolean;
       /** Absent when there are none. */
@@ -51,7 +51,7 @@ export function callsOf(parts: ReplyPart[]): ToolCallPart[] {
 /** Some models open their text with their reasoning, in tags that a cut may leave unclosed. */
 const LEADING_REASONING = /^\s*<(think|thinking)>[\s\S]*?(?:<\/\1>\s*|$)/i;
 
-/** What a reply says to its reader: its text, without reasoning. */
+/** A reply's text, without reasoning. */
 export function textOf(parts: ReplyPart[]): string {
   let text = parts.map((part) => (part.type === 'text' ? part.text : '')).join('');
   while (LEADING_REASONING.test(text)) text = text.replace(LEADING_REASONING, '');

@@ -20,6 +20,8 @@ export const INHERIT_SIGNAL = 'inherit';
 export const SEEN_SIGNAL = 'seen';
 /** In the memo of a delivery that had nothing to do, because the model had seen the ending. */
 export const SKIPPED_MEMO_KEY = 'skipped';
+/** In the memo of a delegation whose format was raised by a local activity's result. See `Run.raiseFormat`. */
+export const FORMAT_MEMO_KEY = 'format';
 export const ANSWER_SIGNAL = 'answer';
 
 /** The signals between a delegation and its children. */
@@ -44,7 +46,7 @@ export const deliveryQueue = (taskQueue: string, notify: string): string => `${t
 export const requestQueue = (taskQueue: string, notify: string): string => `${taskQueue}:requests:${notify}`;
 /** The activity, on that queue, that gives a request to the host's handler. */
 export const PUSH_REQUEST = 'pushRequest';
-/** A step has a further round when its last one ended without a reply that counts. */
+/** The ID of a model activity. A step has another round after a compaction or a discarded attempt. */
 export const stepActivityId = (step: number, round: number): string =>
   round === 1 ? `step-${step}` : `step-${step}.${round}`;
 

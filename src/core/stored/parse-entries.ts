@@ -1,6 +1,6 @@
 /**
- * The one parser of journal entries. It checks every field that chooses between meanings, because a fold
- * that passed over an unknown one could hide a taint or a denial. Workflows use it too, so it needs no library.
+ * The one parser of journal entries. It checks every discriminant, because a fold that ignored an unknown value
+ * could hide a taint or a denial. It uses no library, because it is part of the workflow bundle.
  */
 import type { ToolSpec } from '../agent.js';
 import type { OpenRequest } from '../public-data.js';

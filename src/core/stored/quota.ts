@@ -43,20 +43,20 @@ export interface RunKey {
 
 /** Every request reports what the run has spent, and gives back its lease. */
 export interface PlaceRequest extends RunKey {
-  /** The answer repeats it. */
+  /** The ledger's notice repeats this ID. */
   id: string;
   /** Counts a run's requests, so that a late copy of an earlier one is ignored. */
   serial: number;
   /** `start` and `return` ask for a place and a lease. `nothing` gets no answer. */
   wants: 'start' | 'return' | 'lease' | 'nothing';
-  /** The start of the chat's hash. */
+  /** The first 16 characters of the chat's hash. */
   chat: string;
   created_at: string;
-  /** By the run's whole tree, so far. */
+  /** What the run's whole tree has spent so far. */
   spent: Spend;
   /** The part of `spent` that has been reported before, for a ledger that has no account of the run. */
   reported: Spend;
-  /** As a worker has just read it. */
+  /** The tenant's quota, if the sender has just read it. */
   quota?: Quota;
 }
 
@@ -111,6 +111,6 @@ export interface CheckOrder {
 
 export interface CheckResult {
   ended: Leaving[];
-  /** `null` when the `quotas` function failed. Absent when no run was left to tell the tenant by. */
+  /** `null` when the `quotas` function failed. Absent when no run was left to read the tenant's ID from. */
   quota?: Quota | null;
 }

@@ -87,7 +87,7 @@ export interface DelegationRequest extends Ask {
   /** With a refusal: the ID that `continues` named, so that a later call can go on from there. */
   meant_to_continue?: string;
   parent?: Parent;
-  /** Set when the caller could already tell, so that the refusal reads at once, with no worker up. */
+  /** Set when the host itself refused the call, so that the delegation reads as failed at once, with no worker up. */
   refused?: Refused;
 }
 
@@ -102,7 +102,7 @@ export interface InheritedChunk {
   json: string;
 }
 
-/** Release 0.1 would deny where it should ask, and would let a limited grant through without end. */
+/** These options need format 2. Release 0.1 would deny a call instead of asking, and would ignore `max_uses`. */
 export function formatOfGating({ attended, grants }: Pick<DelegationRequest, 'attended' | 'grants'>): number {
   return (attended ?? grants.some(({ max_uses }) => max_uses !== undefined)) ? 2 : 1;
 }

@@ -3,7 +3,6 @@ import {
   defineSignal,
   getExternalWorkflowHandle,
   isCancellation,
-  patched,
   setHandler,
   uuid4,
   workflowInfo,
@@ -23,6 +22,7 @@ import {
   type Ticket,
 } from '../../core/stored/quota.js';
 import { local } from '../activities.js';
+import { randomSeed } from '../random-seed.js';
 import type { Run } from '../run.js';
 
 /** An unanswered request is sent again at growing intervals, in case an operator has ended the ledger. */
@@ -36,9 +36,8 @@ export class LedgerLink {
   leasedUpTo: Spend;
   private reported = NOTHING;
   private serial = 0;
-  private resetChecks = 0;
-  /** The run that the place was given to. */
-  private holder: string;
+  /** The workflow's random seed when it last asked for a place or a lease. */
+  private seed = randomSeed();
   private pending: { id: string; answer?: Answer } | undefined;
 
   constructor(
@@ -46,7 +45,6 @@ export class LedgerLink {
     private readonly ticket: Ticket,
     onRecall: () => Promise<void>,
   ) {
-    this.holder = ticket.run_id;
     this.leasedUpTo = ticket.lease ? fromLease(ticket.lease) : NOTHING;
     // The activity that resolved the agent has sent the first request.
     if (!ticket.lease) this.pending = { id: ticket.run_id };
@@ -68,6 +66,7 @@ export class LedgerLink {
   async ask(wants: 'return' | 'lease', spent: Spend): Promise<Failure | undefined> {
     const request = this.request(uuid4(), wants, spent);
     this.pending = { id: request.id };
+    this.seed = randomSeed();
     await this.send({ signal: LEDGER_ASK, payload: request });
     return this.answerTo(request);
   }
@@ -84,13 +83,11 @@ export class LedgerLink {
   }
 
   /**
-   * Whether an operator has reset the run since it got its place. The place, the lease and the spending so far
-   * then belong to the earlier run. The new run ID is also visible while the copied history is replayed, but that
-   * history has no marker for the patch, so this returns false there.
+   * Whether an operator has reset the run since it last asked. Its place, its lease and its spending so far then
+   * belong to the earlier run.
    */
   detectReset(spent: Spend): boolean {
-    this.resetChecks += 1;
-    const wasReset = this.holder !== workflowInfo().runId && patched(`quota-reset-${this.resetChecks}`);
+    const wasReset = this.seed !== randomSeed();
     if (wasReset) this.reported = spent;
     return wasReset;
   }
@@ -123,7 +120,6 @@ export class LedgerLink {
     const { answer } = this.pending;
     this.pending = undefined;
     if (answer.kind === 'refused') return answer.failure;
-    this.holder = answer.run_id;
     this.leasedUpTo = plus(request.spent, fromLease(answer.lease));
     return undefined;
   }
