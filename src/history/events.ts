@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import type { google, temporal } from '@temporalio/proto';
 import { CLOSE_EVENT_ONLY } from '../temporal/enums.js';
-import { rpc, type RpcOptions } from '../temporal/rpc.js';
+import { rpc, type RpcOptions, unlessMissing } from '../temporal/rpc.js';
 
 export type HistoryEvent = temporal.api.history.v1.IHistoryEvent;
 
@@ -9,6 +9,15 @@ export type HistoryEvent = temporal.api.history.v1.IHistoryEvent;
 export interface Execution {
   workflowId: string;
   runId?: string;
+}
+
+/** `undefined` if Temporal does not have it. */
+export function describeRun(
+  client: Client,
+  execution: Execution,
+): Promise<temporal.api.workflowservice.v1.IDescribeWorkflowExecutionResponse | undefined> {
+  const request = { namespace: client.options.namespace, execution };
+  return unlessMissing(rpc(client, () => client.workflowService.describeWorkflowExecution(request)));
 }
 
 export async function fetchEvents(client: Client, execution: Execution): Promise<HistoryEvent[]> {

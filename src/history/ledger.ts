@@ -11,17 +11,13 @@ import {
   type PlaceRequest,
 } from '../core/stored/quota.js';
 import { WORKFLOW_STATUS } from '../temporal/enums.js';
-import { rpc, unlessMissing } from '../temporal/rpc.js';
-import { type Execution, fetchEvents } from './events.js';
+import { rpc } from '../temporal/rpc.js';
+import { describeRun, type Execution, fetchEvents } from './events.js';
 import { decode } from './payloads.js';
 
 /** What a tenant's ledger knows, or knew when an operator ended it. This needs a worker, which answers the query. */
 export async function readLedger(client: Client, workflowId: string): Promise<LedgerState | undefined> {
-  const request = { namespace: client.options.namespace, execution: { workflowId } };
-  const described = await unlessMissing(
-    rpc(client, () => client.workflowService.describeWorkflowExecution(request)),
-  );
-  const info = described?.workflowExecutionInfo;
+  const info = (await describeRun(client, { workflowId }))?.workflowExecutionInfo;
   if (!info || info.status === WORKFLOW_STATUS.completed) return undefined;
   const execution = { workflowId, runId: info.execution?.runId ?? undefined };
   return info.status === WORKFLOW_STATUS.running ? query(client, execution) : readEnded(client, execution);

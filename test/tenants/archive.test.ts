@@ -228,6 +228,6 @@ it('delivers an ending that Temporal no longer has, under the ID that it would h
 it('is refused with no store', async () => {
   const load = (env: NodeJS.ProcessEnv) =>
     loadConfig({ config: { archive: true }, env, requireModel: false });
-  await expect(load({})).rejects.toThrow(/archive.*needs a store/);
+  await expect(load({})).rejects.toThrow(/archive.*needs a permanent store/);
   expect(await load({ DELEGATE_STORE: 's3://bucket' })).toMatchObject({ archive: true });
 });

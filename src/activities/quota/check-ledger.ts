@@ -4,10 +4,10 @@ import pLimit from 'p-limit';
 import { messageOf } from '../../core/errors.js';
 import { spendOf } from '../../core/spend.js';
 import type { CheckOrder, CheckResult, Leaving, RunKey } from '../../core/stored/quota.js';
-import { type Execution, toMicros } from '../../history/events.js';
+import { describeRun, type Execution, toMicros } from '../../history/events.js';
 import { readOutcome, readRequest } from '../../history/read.js';
 import { WORKFLOW_STATUS } from '../../temporal/enums.js';
-import { rpc, unlessMissing } from '../../temporal/rpc.js';
+import { unlessMissing } from '../../temporal/rpc.js';
 import type { Services } from '../services.js';
 
 const READS_AT_ONCE = 8;
@@ -72,11 +72,7 @@ async function leavingOf(
 }
 
 async function describe(client: Client, execution: Execution) {
-  const request = { namespace: client.options.namespace, execution };
-  const described = await unlessMissing(
-    rpc(client, () => client.workflowService.describeWorkflowExecution(request)),
-  );
-  return described?.workflowExecutionInfo;
+  return (await describeRun(client, execution))?.workflowExecutionInfo;
 }
 
 function executionOf({ delegation_id, run_id }: RunKey): Execution {

@@ -14,7 +14,7 @@ import { type Host, isArchiving } from '../caller.js';
 import { TRUSTED_MS } from '../recent-rows.js';
 import type { Erased } from '../types.js';
 import { filesOf, OwnerlessFiles, storedOwnFiles } from './ownerless-files.js';
-import { patiently } from './patience.js';
+import { retryIfLimited } from './rate-limits.js';
 import { awaitDeletion, indexedDelegations, requestDeletion, runsOf } from './runs.js';
 import { readSelector } from './selector.js';
 import { stopDelegations } from './stop.js';
@@ -138,7 +138,7 @@ class Erasure {
   /** Counts a closed run, and returns the workflows that it started. Finding those needs no codec. */
   private async inspect(run: Execution): Promise<{ id: string; isDelegation: boolean }[]> {
     const { client } = this.host;
-    const events = await patiently(() => unlessMissing(fetchEvents(client, run)));
+    const events = await retryIfLimited(() => unlessMissing(fetchEvents(client, run)));
     if (!events) return [];
     this.taskQueues.add(
       events[0]?.workflowExecutionStartedEventAttributes?.taskQueue?.name ?? this.host.taskQueue,

@@ -6,7 +6,7 @@ import type { WorkspaceRef } from '../../core/stored/workspace.js';
 import { loadManifest } from '../../files/manifest.js';
 import { blobKey } from '../../store/blobs.js';
 import type { StoreRoot } from '../../store/store.js';
-import { CALLS_AT_ONCE } from './patience.js';
+import { CALLS_AT_ONCE } from './rate-limits.js';
 
 /** The files that a delegation refers to, as hashes of content and as workspaces that list more of them. */
 export function filesOf({ request, entries, inherited = [] }: Journal): {

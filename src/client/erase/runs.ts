@@ -3,12 +3,12 @@ import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { DelegateError } from '../../core/errors.js';
 import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../../core/stored/names.js';
-import type { Execution } from '../../history/events.js';
+import { describeRun, type Execution } from '../../history/events.js';
 import { listWorkflows, type WorkflowInfo } from '../../history/list-workflows.js';
 import type { OwnerKeys } from '../../store/owned-store.js';
 import { rpc, unlessMissing } from '../../temporal/rpc.js';
 import { describe, fromInfo } from '../located.js';
-import { CALLS_AT_ONCE, patiently, pollUntil } from './patience.js';
+import { CALLS_AT_ONCE, retryIfLimited, pollUntil } from './rate-limits.js';
 
 const IDS_IN_A_QUERY = 200;
 /** Temporal deletes a run only after it has processed the run's close, which a stock server records every 30 s. */
@@ -28,7 +28,7 @@ export async function indexedDelegations(client: Client, { tenant, chat }: Owner
 
 /** Every run of these workflows. Only the index knows the earlier ones, and it may not have the latest yet. */
 export async function runsOf(client: Client, ids: string[]): Promise<Execution[]> {
-  const latest = await pLimit(CALLS_AT_ONCE).map(ids, (id) => patiently(() => describe(client, id)));
+  const latest = await pLimit(CALLS_AT_ONCE).map(ids, (id) => retryIfLimited(() => describe(client, id)));
   const runs = latest.flatMap((each) =>
     each?.workflowExecutionInfo ? [executionOf(each.workflowExecutionInfo)] : [],
   );
@@ -44,15 +44,13 @@ export async function requestDeletion(client: Client, runs: Execution[]): Promis
   const { namespace } = client.options;
   const request = (workflowExecution: Execution) =>
     rpc(client, () => client.workflowService.deleteWorkflowExecution({ namespace, workflowExecution }));
-  await pLimit(CALLS_AT_ONCE).map(runs, (run) => patiently(() => unlessMissing(request(run))));
+  await pLimit(CALLS_AT_ONCE).map(runs, (run) => retryIfLimited(() => unlessMissing(request(run))));
 }
 
 export async function awaitDeletion(client: Client, runs: Execution[]): Promise<void> {
-  const { namespace } = client.options;
   let lastProgress = performance.now();
   async function isGone(execution: Execution): Promise<boolean> {
-    const describeRun = () => client.workflowService.describeWorkflowExecution({ namespace, execution });
-    if (!(await unlessMissing(rpc(client, describeRun)))) {
+    if (!(await describeRun(client, execution))) {
       lastProgress = performance.now();
       return true;
     }
@@ -70,7 +68,7 @@ function listed(
   filters: string[],
   keep?: (info: WorkflowInfo) => Promise<boolean>,
 ): Promise<Execution[]> {
-  return patiently(async () => {
+  return retryIfLimited(async () => {
     const runs: Execution[] = [];
     for await (const page of listWorkflows(client, filters)) {
       for (const info of page) if (!keep || (await keep(info))) runs.push(executionOf(info));

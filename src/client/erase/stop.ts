@@ -4,7 +4,7 @@ import { DELEGATION_WORKFLOW, SEARCH_ATTRIBUTES } from '../../core/stored/names.
 import { ACTIVITY_SCHEDULED, WORKFLOW_STATUS } from '../../temporal/enums.js';
 import { rpc, unlessMissing } from '../../temporal/rpc.js';
 import { describe } from '../located.js';
-import { CALLS_AT_ONCE, patiently, pollUntil } from './patience.js';
+import { CALLS_AT_ONCE, retryIfLimited, pollUntil } from './rate-limits.js';
 
 /** Long enough for a worker that is up to take the cancel. */
 const IDLE_GRACE_MS = 1500;
@@ -19,10 +19,10 @@ type Description = NonNullable<Awaited<ReturnType<typeof describe>>>;
  */
 export async function stopDelegations(client: Client, ids: string[]): Promise<void> {
   const limit = pLimit(CALLS_AT_ONCE);
-  const needsCancel = await limit.map(ids, (id) => patiently(() => stopIfQueued(client, id)));
+  const needsCancel = await limit.map(ids, (id) => retryIfLimited(() => stopIfQueued(client, id)));
   const open = ids.filter((_, index) => needsCancel[index]);
   await limit.map(open, (id) =>
-    patiently(() => unlessMissing(rpc(client, () => client.workflow.getHandle(id).cancel()))),
+    retryIfLimited(() => unlessMissing(rpc(client, () => client.workflow.getHandle(id).cancel()))),
   );
   const cancelledAt = performance.now();
   await limit.map(open, (id) => pollUntil(() => closeIfOverdue(client, id, performance.now() - cancelledAt)));
@@ -33,7 +33,7 @@ export async function stopDelegations(client: Client, ids: string[]): Promise<vo
  * open.
  */
 async function stopIfQueued(client: Client, id: string): Promise<boolean> {
-  const description = await silenceIfOpen(client, id);
+  const description = await stopHelpersIfOpen(client, id);
   if (!description) return false;
   const hasBegun =
     description.workflowExecutionInfo?.searchAttributes?.indexedFields?.[SEARCH_ATTRIBUTES.target];
@@ -43,7 +43,7 @@ async function stopIfQueued(client: Client, id: string): Promise<boolean> {
 }
 
 async function closeIfOverdue(client: Client, id: string, waitedMs: number): Promise<boolean> {
-  const description = await silenceIfOpen(client, id);
+  const description = await stopHelpersIfOpen(client, id);
   if (!description) return true;
   if (waitedMs < (isBusy(description) ? BUSY_GRACE_MS : IDLE_GRACE_MS)) return false;
   await terminate(client, id);
@@ -51,7 +51,7 @@ async function closeIfOverdue(client: Client, id: string, waitedMs: number): Pro
 }
 
 /** Stops the helpers that would deliver the delegation at its close, and archive it. `undefined` if it has closed. */
-async function silenceIfOpen(client: Client, id: string): Promise<Description | undefined> {
+async function stopHelpersIfOpen(client: Client, id: string): Promise<Description | undefined> {
   const description = await describe(client, id);
   if (description?.workflowExecutionInfo?.status !== WORKFLOW_STATUS.running) return undefined;
   for (const { workflowId, workflowTypeName } of description.pendingChildren ?? []) {

@@ -47,7 +47,7 @@ export class Ledger {
 
   ask(request: PlaceRequest, now: number): void {
     const { id, serial, wants, spent, quota } = request;
-    this.turnDay(now);
+    this.advanceDay(now);
     if (quota) this.setQuota(quota);
     const known = this.find(request.run_id);
     if (known && serial <= known.serial) {
@@ -105,7 +105,7 @@ export class Ledger {
   }
 
   decide(now: number): void {
-    this.turnDay(now);
+    this.advanceDay(now);
     this.needsCheck = false;
     this.decideAt = undefined;
     const round = new Round(this.state, this.unleased());
@@ -216,7 +216,7 @@ export class Ledger {
     account.spent = total;
   }
 
-  turnDay(now: number): void {
+  advanceDay(now: number): void {
     const day = dayOf(now);
     if (day > this.state.day) Object.assign(this.state, { day, spent: NOTHING });
   }

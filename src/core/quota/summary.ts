@@ -20,7 +20,7 @@ export interface LedgerSummary {
 
 export function summarize(state: LedgerState, now: number): LedgerSummary {
   const ledger = new Ledger({ ...state });
-  ledger.turnDay(now);
+  ledger.advanceDay(now);
   const { quota, paused, day, spent, accounts } = ledger.state;
   const ids = (wanted: (account: Account) => boolean): string[] =>
     accounts.filter(wanted).map(({ delegation_id }) => delegation_id);

@@ -5,7 +5,7 @@ export const CALLS_AT_ONCE = 16;
 const LIMITED_ATTEMPTS = 30;
 
 /** An erasure makes many calls, so it slows down at Temporal's rate limits instead of failing. */
-export async function patiently<Result>(call: () => Promise<Result>): Promise<Result> {
+export async function retryIfLimited<Result>(call: () => Promise<Result>): Promise<Result> {
   for (let attempt = 1; ; attempt++) {
     try {
       return await call();
@@ -18,7 +18,7 @@ export async function patiently<Result>(call: () => Promise<Result>): Promise<Re
 
 /** Polls until `holds` is true, at growing intervals of up to a second. */
 export async function pollUntil(holds: () => Promise<boolean>): Promise<void> {
-  for (let pauseMs = 50; !(await patiently(holds)); pauseMs = Math.min(1.5 * pauseMs, 1000)) {
+  for (let pauseMs = 50; !(await retryIfLimited(holds)); pauseMs = Math.min(1.5 * pauseMs, 1000)) {
     await sleep(pauseMs);
   }
 }
