@@ -132,16 +132,21 @@ it('gives a run whose journal needs format 2 only to activities of that format',
 // If a query makes the SDK end a workflow task between the two, such a history cannot be replayed.
 it('sets no patch marker after a local activity', async () => {
   const child = { calls: [{ tool: 'delegate', args: { target_agent_id: 'researcher', task: 'Child.' } }] };
-  const { run, temporal } = await setUp(({ task, step }) => (task !== 'Child.' && step === 1 ? child : 'Done.'), {
-    agents: [agent('researcher', { delegates: ['researcher'] })],
-    quotas: { maxRunning: 1 },
-    archive: true,
-    store: folderWith(),
-  });
+  const { run, temporal } = await setUp(
+    ({ task, step }) => (task !== 'Child.' && step === 1 ? child : 'Done.'),
+    {
+      agents: [agent('researcher', { delegates: ['researcher'] })],
+      quotas: { maxRunning: 1 },
+      archive: true,
+      store: folderWith(),
+    },
+  );
   const { delegation_id, children, status } = await run();
   expect([status, children.length]).toEqual(['completed', 1]);
   for (const id of [delegation_id, ...children]) {
     const { events } = await temporal.workflow.getHandle(id).fetchHistory();
-    expect(events!.map((event) => event.markerRecordedEventAttributes?.markerName)).not.toContain('core_patch');
+    expect(events!.map((event) => event.markerRecordedEventAttributes?.markerName)).not.toContain(
+      'core_patch',
+    );
   }
 });
