@@ -34,7 +34,7 @@ const PACKAGES = {
   workflows: {
     regex: '^(?!\\.|@temporalio/(workflow|common)$)',
     allowTypeImports: true,
-    message: 'Every workflow evaluates its imports anew: keep libraries in activities.',
+    message: 'Workflows share one frozen copy of their imports: keep libraries in activities.',
   },
   client: HEAVY,
   history: HEAVY,
@@ -55,6 +55,12 @@ const importDirections = Object.entries(LAYERS).map(([layer, allowed]) => {
     rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] },
   };
 });
+
+const HOLDS_EMPTY_COLLECTION = [
+  '[declarations.0.init.callee.name=/^(Weak)?(Map|Set)$/][declarations.0.init.arguments.length=0]',
+  '[declarations.0.init.elements.length=0]',
+  '[declarations.0.init.properties.length=0]',
+].join();
 
 export default tseslint.config(
   { ignores: ['dist', '.build', '**/node_modules', '**/.delegate', 'test/cases'] },
@@ -85,6 +91,18 @@ export default tseslint.config(
     },
   },
   ...importDirections,
+  {
+    files: ['src/core/**', 'src/workflows/**'],
+    rules: {
+      'no-restricted-syntax': [
+        'error',
+        {
+          selector: `:matches(Program, ExportNamedDeclaration) > VariableDeclaration:matches([kind='let'], ${HOLDS_EMPTY_COLLECTION})`,
+          message: 'All workflows on a worker share this module, so it must hold no state.',
+        },
+      ],
+    },
+  },
   {
     // `onResult` polls a task queue, so this one file loads the worker's code, on first use.
     files: ['src/frontends/library/subscribe.ts'],

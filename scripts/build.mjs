@@ -41,8 +41,11 @@ function compile() {
 
 /** Webpack writes paths into module IDs, comments and the source map. None may be this machine's. */
 async function bundle() {
+  const workflowsPath = join(built, 'workflows/index.js');
   const { code } = await bundleWorkflowCode({
-    workflowsPath: join(built, 'workflows/index.js'),
+    workflowsPath,
+    // Workflows share one copy of the modules, which ESLint keeps free of state, instead of loading their own.
+    preloadModules: [workflowsPath],
     logger: new DefaultLogger('WARN'),
     webpackConfigHook: (config) => ({
       ...config,

@@ -5,7 +5,7 @@
 import type { AsyncLocalStorage } from 'node:async_hooks';
 import type { Socket } from 'node:net';
 import { type Client, Connection } from '@temporalio/client';
-import type { NativeConnection, Runtime, RuntimeOptions } from '@temporalio/worker';
+import type { NativeConnection, Runtime, RuntimeOptions, Worker } from '@temporalio/worker';
 import type { ChannelOptions, Credentials, GrpcClient } from './grpc-types.js';
 
 /** These take one payload through a client's codecs and converter. */
@@ -18,10 +18,20 @@ export {
 export const LOCAL_ACTIVITY_MARKER = 'core_local_activity';
 
 /**
- * A worker option. The SDK interrupts workflow code after 5 s by the clock, which a frozen process also passes,
- * and Node then aborts the whole process (nodejs/node#38503). This still ends code that would never return.
+ * The SDK's worker, without its 5 s limit on each call into workflow code. Node starts a thread to time each such
+ * call, which costs more than most calls do. A frozen process also passes the limit, and Node then aborts it
+ * (nodejs/node#38503). The class is passed in, so that a host does not load the worker package.
  */
-export const PATIENT_WORKFLOW_THREAD: object = { isolateExecutionTimeout: '10 minutes' };
+export function withUntimedWorkflows(base: typeof Worker): typeof Worker {
+  return class extends base {
+    protected static override createWorkflowCreator(
+      ...[bundle, options, logger]: Parameters<(typeof Worker)['createWorkflowCreator']>
+    ) {
+      const untimed = { ...options, isolateExecutionTimeoutMs: undefined as unknown as number };
+      return super.createWorkflowCreator(bundle, untimed, logger);
+    }
+  };
+}
 
 /** The address that a client connects to, if its kind of connection tells. */
 export function addressOf({ connection }: Client): string | undefined {

@@ -11,7 +11,6 @@ import { openClient, temporalSettings, variable } from '../client/temporal.js';
 import type { TemporalOptions } from '../client/types.js';
 import { DelegateError } from '../core/errors.js';
 import type { Limits } from '../core/limits/limits.js';
-import { PATIENT_WORKFLOW_THREAD } from '../temporal/sdk-internals.js';
 import { archiveActivities } from './archive-activities.js';
 import type { Config } from './config/define.js';
 import { loadConfig } from './config/load-config.js';
@@ -134,6 +133,5 @@ function tuning(limits: Limits, slots: Slots): Partial<TemporalWorkerOptions> {
     maxHeartbeatThrottleInterval: Math.ceil(limits.heartbeatTimeoutSeconds * 100),
     // How long a workflow task waits for the worker that has it cached, which may be dead.
     stickyQueueScheduleToStartTimeout: '1 second',
-    ...PATIENT_WORKFLOW_THREAD,
   };
 }

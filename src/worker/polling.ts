@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
 import type { TemporalSettings } from '../client/temporal.js';
 import { DelegateError, messageOf } from '../core/errors.js';
-import { closeWorkerConnection } from '../temporal/sdk-internals.js';
+import { closeWorkerConnection, withUntimedWorkflows } from '../temporal/sdk-internals.js';
 import { installRuntime, log } from './runtime.js';
 
 export interface Polling {
@@ -95,7 +95,7 @@ async function startPoller(
   options: WorkerOptions,
 ): Promise<Poller> {
   const close = (): Promise<void> => closeWorkerConnection(connection).catch(() => undefined);
-  const worker = await Worker.create({ ...options, connection, namespace, dataConverter }).catch(
+  const worker = await withUntimedWorkflows(Worker).create({ ...options, connection, namespace, dataConverter }).catch(
     async (error: unknown) => {
       await close();
       throw error;
