@@ -17,23 +17,27 @@ const PROGRAMS = {
 
 const node = (args) => promisify(execFile)(process.execPath, args, { cwd: ROOT, maxBuffer: Infinity });
 
-async function heavyModules(args) {
+async function modulesOf(args) {
   const { stderr } = await node(['--import', LIST_MODULES, ...args]);
-  return stderr.split('\n').filter((url) => HEAVY.test(url));
+  return stderr.split('\n').filter((url) => url.startsWith('file:'));
 }
 
+const heavyAmong = (modules) => modules.filter((url) => HEAVY.test(url));
+
 export async function imports({ size }) {
-  if ((await heavyModules(importing('durable-delegate/worker'))).length === 0) {
+  if (heavyAmong(await modulesOf(importing('durable-delegate/worker'))).length === 0) {
     throw new Error('No module was seen to load even for the worker, so a count of 0 would prove nothing.');
   }
 
   const times = await alternate(PROGRAMS, size.rounds, (args) => millisecondsOf(() => node(args)));
   const data = {};
   for (const [name, args] of Object.entries(PROGRAMS)) {
-    data[name] = { ms: median(times[name]), heavy: await heavyModules(args) };
+    const modules = await modulesOf(args);
+    data[name] = { ms: median(times[name]), modules: modules.length, heavy: heavyAmong(modules) };
   }
-  const rows = Object.entries(data).flatMap(([name, { ms, heavy }]) => [
+  const rows = Object.entries(data).flatMap(([name, { ms, modules, heavy }]) => [
     figure(name, ms, 'ms'),
+    figure('its modules', modules, ''),
     atMost('its worker, bundler and provider modules', heavy.length, '', 0),
   ]);
   return { data, rows };

@@ -5,7 +5,7 @@ import type { Roster } from '../core/stored/roster.js';
 import type { Seed } from '../core/stored/workspace.js';
 import { storeOf } from '../store/owned-store.js';
 import type { Caller } from './caller.js';
-import { type Inheritance, inherit } from './inherit.js';
+import type { Inheritance } from './inherit.js';
 
 export interface AdmissionInput {
   ask: Ask;
@@ -61,7 +61,7 @@ async function check(caller: Caller, input: AdmissionInput, age: 'fresh' | 'rece
   }
 
   const inheritance =
-    continues === undefined ? undefined : await inherit(caller, continues, ask.target_agent_id);
+    continues === undefined ? undefined : await (await import('./inherit.js')).inherit(caller, continues, ask.target_agent_id);
   if (inheritance && 'error_code' in inheritance) return refuse(inheritance);
   if (!share) return { inheritance };
 

@@ -102,7 +102,8 @@ async function awaitFirstAnswer(
   asker: string,
   requestId: string,
 ): Promise<Asked['answer']> {
-  for await (const { journal } of journals.follow(asker, keys, AbortSignal.timeout(CONFIRM_MS))) {
+  const feeds = await journals();
+  for await (const { journal } of feeds.follow(asker, keys, AbortSignal.timeout(CONFIRM_MS))) {
     const answer = toRequests(journal).get(requestId)?.answer;
     if (answer ?? endingOf(journal)) return answer;
   }

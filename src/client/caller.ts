@@ -17,7 +17,7 @@ export interface Host {
   recentRows: RecentRows;
   bursts: Bursts;
   endings: EndingWatcher;
-  journals: JournalFeeds;
+  journals: () => Promise<JournalFeeds>;
   rosters: RosterCache;
   hasStore: boolean;
   /** Throws `not_configured` when the host has none. */

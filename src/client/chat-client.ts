@@ -1,8 +1,6 @@
 import { DelegateError } from '../core/errors.js';
-import { toEvents } from '../core/fold/events.js';
 import { toFileChanges } from '../core/fold/files.js';
 import { workspaceOf } from '../core/fold/state.js';
-import { toTranscript } from '../core/fold/transcript.js';
 import type { Applied, DelegateEvent, Delegation, Output } from '../core/public-data.js';
 import type { Scope } from '../core/scope.js';
 import { fileOwner } from '../core/stored/file-owner.js';
@@ -14,7 +12,7 @@ import type { FileChange } from '../files/change/change.js';
 import { storeOf } from '../store/owned-store.js';
 import type { Store } from '../store/store.js';
 import { callerRoster } from './admit.js';
-import { answerRequest } from './answer.js';
+import type * as Answers from './answer.js';
 import {
   answerSchema,
   approveSchema,
@@ -29,18 +27,16 @@ import {
 } from './arguments.js';
 import type { Caller, Host } from './caller.js';
 import { type ChatAccess, NotFoundError } from './chat-access.js';
-import { cancel, steer } from './control.js';
 import { fromCursor, toCursor } from './cursor.js';
 import { find } from './find.js';
 import { listChat } from './list.js';
-import { reportProgress } from './progress.js';
 import { journalOf, readDelegation, readRecord } from './read.js';
 import { reportSeen } from './report-seen.js';
 import { scopeKeys } from './scope-keys.js';
 import { start } from './start.js';
 import type { ApproveOptions, CollectOptions, DenyOptions } from './types.js';
 import { wait } from './wait.js';
-import { watch, type WatchEvent, type WatchOptions } from './watch.js';
+import type { WatchEvent, WatchOptions } from './watch.js';
 
 export interface ChatClient extends ChatAccess {
   events(id: string): Promise<DelegateEvent[]>;
@@ -57,7 +53,13 @@ export interface ChatClient extends ChatAccess {
 
 const MOST_ROWS = 100;
 
-/** Every operation of one scope: its arguments checked, its reach enforced. */
+const answerRequest: typeof Answers.answerRequest = async (...args) =>
+  (await import('./answer.js')).answerRequest(...args);
+
+/**
+ * Every operation of one scope: its arguments checked, its reach enforced. Those that many hosts never call are
+ * loaded on first use.
+ */
 export function createChatClient(host: Host, given: Scope): ChatClient {
   const scope = parseArgument('scope', scopeSchema, given);
   const caller: Caller = { ...host, scope, keys: scopeKeys(scope) };
@@ -88,21 +90,26 @@ export function createChatClient(host: Host, given: Scope): ChatClient {
     delegate: (call, options = {}, checks = {}) => start(caller, call, options, checks),
     get,
     record: async (id) => readRecord(client, await find(caller, id, 'read')),
-    events: async (id) => toEvents(await journal(id)),
-    watch: (id, options) => watch(caller, id, options),
-    progress: (id, signal) => reportProgress(caller, id, signal),
-    transcript: async (id) => toTranscript(await journal(id)),
+    events: async (id) => (await import('../core/fold/events.js')).toEvents(await journal(id)),
+    async *watch(id, options) {
+      yield* (await import('./watch.js')).watch(caller, id, options);
+    },
+    async *progress(id, signal) {
+      yield* (await import('./progress.js')).reportProgress(caller, id, signal);
+    },
+    transcript: async (id) => (await import('../core/fold/transcript.js')).toTranscript(await journal(id)),
     reportSeen: (id, seen) => reportSeen(client, id, seen),
     startedTainted: async (id) =>
       (caller.recentRows.get(id) ?? (await find(caller, id, 'read'))).memo.tainted,
     wait: async (ids, options, endsWait) =>
       wait(caller, { ...parseArgument('wait', waitSchema, { ...options, ids }), endsWait }),
-    cancel: (id) => cancel(caller, id),
+    cancel: async (id) => (await import('./control.js')).cancel(caller, id),
 
     async steer(id, message, options) {
       // Release 0.1 accepted a bare boolean from JavaScript. It must not throw, and `true` must taint.
       const given = typeof options === 'boolean' ? { tainted: options } : options;
       const parsed = parseSteer(withOptions({ message }, given));
+      const { steer } = await import('./control.js');
       return steer(caller, id, { text: parsed.message, tainted: parsed.tainted });
     },
 

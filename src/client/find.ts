@@ -5,7 +5,6 @@ import { archiveAdvice, type Caller, hasChat, requireChat } from './caller.js';
 import { NotFoundError } from './chat-access.js';
 import { listChat } from './list.js';
 import { locate, type Located } from './located.js';
-import { suggestIds } from './suggest-ids.js';
 
 /**
  * To read a delegation, a caller needs its tenant, calling agent and exact UUID. To act on it, the caller also needs
@@ -47,6 +46,7 @@ async function notFound(caller: Caller, sent: string): Promise<NotFoundError> {
     ? await listChat(caller, { limit: LOOK_BACK_ROWS }).catch(() => undefined)
     : undefined;
   const rows = (listed?.page ?? []).map((located) => ({ delegation_id: located.row.delegation_id, located }));
+  const { suggestIds } = await import('./suggest-ids.js');
   const nearest = suggestIds(sent, rows).map(({ located }) => located);
   const advice =
     nearest.length > 0

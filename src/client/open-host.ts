@@ -6,7 +6,7 @@ import { usesTls } from '../temporal/sdk-internals.js';
 import { Bursts } from './bursts.js';
 import type { Host } from './caller.js';
 import { EndingWatcher } from './ending-watcher.js';
-import { JournalFeeds } from './journal-feeds.js';
+import type { JournalFeeds } from './journal-feeds.js';
 import { PollBudget } from './poll-budget.js';
 import { RecentRows } from './recent-rows.js';
 import { rosterCache } from './roster-cache.js';
@@ -27,6 +27,7 @@ export function openHost(options: ConnectOptions): OpenHost {
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
   const polls = new PollBudget();
+  let journals: Promise<JournalFeeds> | undefined;
   let store: Promise<StoreRoot> | undefined;
 
   return {
@@ -37,7 +38,7 @@ export function openHost(options: ConnectOptions): OpenHost {
     recentRows: new RecentRows(),
     bursts: new Bursts(),
     endings: new EndingWatcher(client, polls),
-    journals: new JournalFeeds(client, polls, closing.signal),
+    journals: () => (journals ??= import('./journal-feeds.js').then(({ JournalFeeds }) => new JournalFeeds(client, polls, closing.signal))),
     rosters: rosterCache(client, settings.taskQueue),
     closed: closing.signal,
     hasStore: location !== undefined,

@@ -27,8 +27,8 @@ export class TextWatcher {
     changed.then(stop, stop);
     if (!awaitsModel(journal)) return;
 
-    const look = () =>
-      this.caller.journals.previewPolls.after(LOOK_EVERY_MS, signal, () => this.read(journal));
+    const { previewPolls } = await this.caller.journals();
+    const look = () => previewPolls.after(LOOK_EVERY_MS, signal, () => this.read(journal));
     while (!signal.aborted) {
       const preview = await look().catch((error: unknown) => {
         // An outage only leaves a gap in the preview. The journal feed reports an outage that lasts.

@@ -123,7 +123,8 @@ async function awaitRequestOrEnding(
   options: Wait,
   signal: AbortSignal,
 ): Promise<'request' | 'ending' | undefined> {
-  for await (const { journal, closed } of caller.journals.follow(id, caller.keys, signal)) {
+  const feeds = await caller.journals();
+  for await (const { journal, closed } of feeds.follow(id, caller.keys, signal)) {
     if (closed) return 'ending';
     if (endsOn(openRequests(journal), options)) return 'request';
   }

@@ -119,7 +119,7 @@ it('rides out a restart of the server', async () => {
   const host = openHost(where);
   onTestFinished(() => host.close());
   const id = await start();
-  const snapshots = host.journals.follow(id, OWNER);
+  const snapshots = (await host.journals()).follow(id, OWNER);
   await snapshots.next();
 
   await server.stop();

@@ -28,7 +28,9 @@ describe('what a process loads', () => {
     const recorder = new URL('record-modules.mjs', import.meta.url).href;
     await promisify(execFile)(process.execPath, ['--import', recorder, ...args], { cwd: root, env });
     const urls = readFileSync(env.MODULES_FILE, 'utf8');
-    return (names: string[]) => names.filter((name) => urls.includes(`/node_modules/${name}/`));
+    const among = (names: string[]) => names.filter((name) => urls.includes(`/node_modules/${name}/`));
+    const own = new Set(urls.split('\n').filter((url) => /\/dist\//.test(url) && !/node_modules/.test(url)));
+    return Object.assign(among, { own });
   }
   const importing = (name: string) => packagesLoadedBy('--input-type=module', '-e', `import '${name}'`);
 
@@ -37,6 +39,9 @@ describe('what a process loads', () => {
     // Only CommonJS modules load grpc-js, and only ES modules load zod: both kinds are seen.
     const light = ['@temporalio/client', '@grpc/grpc-js', 'zod'];
     expect(loaded([...light, ...HEAVY, '@temporalio/workflow'])).toEqual(light);
+    // Release 0.1 loaded 69 modules of its own and one package more. Load a new feature on first use.
+    expect(loaded.own.size).toBeGreaterThan(10);
+    expect(loaded.own.size).toBeLessThanOrEqual(70);
   });
 
   test('delegate --help does not even load Temporal', async () => {

@@ -2,7 +2,6 @@ import { notifySchema, parseArgument } from '../../client/arguments.js';
 import { type ChatClient, createChatClient } from '../../client/chat-client.js';
 import { type OpenHost, openHost } from '../../client/open-host.js';
 import type { ConnectOptions, Subscription } from '../../client/types.js';
-import { createDelegateTool } from '../tool/delegate-tool.js';
 import { createAdmin } from './admin.js';
 import type { Chat, Delegates } from './api.js';
 import type * as Subscribe from './subscribe.js';
@@ -55,6 +54,6 @@ function toChat(chat: ChatClient): Chat {
       const { delegations, next_cursor } = await chat.list(options);
       return { delegations, next_cursor };
     },
-    tool: (options = {}) => createDelegateTool(chat, options),
+    tool: async (options = {}) => (await import('../tool/delegate-tool.js')).createDelegateTool(chat, options),
   };
 }
