@@ -61,7 +61,9 @@ async function check(caller: Caller, input: AdmissionInput, age: 'fresh' | 'rece
   }
 
   const inheritance =
-    continues === undefined ? undefined : await (await import('./inherit.js')).inherit(caller, continues, ask.target_agent_id);
+    continues === undefined
+      ? undefined
+      : await (await import('./inherit.js')).inherit(caller, continues, ask.target_agent_id);
   if (inheritance && 'error_code' in inheritance) return refuse(inheritance);
   if (!share) return { inheritance };
 

@@ -38,7 +38,10 @@ export function openHost(options: ConnectOptions): OpenHost {
     recentRows: new RecentRows(),
     bursts: new Bursts(),
     endings: new EndingWatcher(client, polls),
-    journals: () => (journals ??= import('./journal-feeds.js').then(({ JournalFeeds }) => new JournalFeeds(client, polls, closing.signal))),
+    journals: () =>
+      (journals ??= import('./journal-feeds.js').then(
+        ({ JournalFeeds }) => new JournalFeeds(client, polls, closing.signal),
+      )),
     rosters: rosterCache(client, settings.taskQueue),
     closed: closing.signal,
     hasStore: location !== undefined,

@@ -15,11 +15,11 @@ import {
   fetchFirstEvent,
   type HistoryEvent,
 } from './events.js';
-import { journalFromEvents } from './journal-from-events.js';
 import { decode } from './payloads.js';
 
 /** A delegation's journal, in whatever state it is, with no worker up. */
 export async function readJournal(client: Client, execution: Execution): Promise<Journal> {
+  const { journalFromEvents } = await import('./journal-from-events.js');
   const journal = await journalFromEvents(client, execution.workflowId, await fetchEvents(client, execution));
   return withOrphans(client, journal);
 }

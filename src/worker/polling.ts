@@ -95,12 +95,12 @@ async function startPoller(
   options: WorkerOptions,
 ): Promise<Poller> {
   const close = (): Promise<void> => closeWorkerConnection(connection).catch(() => undefined);
-  const worker = await withUntimedWorkflows(Worker).create({ ...options, connection, namespace, dataConverter }).catch(
-    async (error: unknown) => {
+  const worker = await withUntimedWorkflows(Worker)
+    .create({ ...options, connection, namespace, dataConverter })
+    .catch(async (error: unknown) => {
       await close();
       throw error;
-    },
-  );
+    });
   let giveUp: () => void;
   const ended = Promise.race([
     worker.run().finally(close),

@@ -54,6 +54,7 @@ function toChat(chat: ChatClient): Chat {
       const { delegations, next_cursor } = await chat.list(options);
       return { delegations, next_cursor };
     },
-    tool: async (options = {}) => (await import('../tool/delegate-tool.js')).createDelegateTool(chat, options),
+    tool: async (options = {}) =>
+      (await import('../tool/delegate-tool.js')).createDelegateTool(chat, options),
   };
 }
