@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { CallerContext, Deployment } from '../activities/deployment.js';
-import { watchedFetch } from '../activities/model/watched-fetch.js';
+import { joiningFetch } from '../activities/model/joining-fetch.js';
 import { DelegateError, messageOf } from '../core/errors.js';
 import { isObject } from '../core/text/json.js';
 import { quote } from '../core/text/text.js';
@@ -80,7 +80,7 @@ async function connect(
   const builtIn = BUILT_IN_PROVIDERS.get(name);
   // With no key at all, the SDK would read one from the environment.
   if (builtIn) {
-    return (await builtIn.load())({ baseURL, apiKey: apiKey || 'none', headers, fetch: watchedFetch });
+    return (await builtIn.load())({ baseURL, apiKey: apiKey || 'none', headers, fetch: joiningFetch });
   }
   const { chatProvider } = await import('../activities/model/chat-provider.js');
   return chatProvider({ name, baseURL: baseURL ?? '', apiKey, headers });

@@ -3,7 +3,7 @@ import { createGoogleGenerativeAI } from '@ai-sdk/google';
 import { createOpenAI } from '@ai-sdk/openai';
 import type { LanguageModelV3 } from '@ai-sdk/provider';
 import { chatProvider } from '../../src/activities/model/chat-provider.js';
-import { watchedFetch } from '../../src/activities/model/watched-fetch.js';
+import { joiningFetch } from '../../src/activities/model/joining-fetch.js';
 import type { WireName } from './provider-server.js';
 
 export const WIRE_NAMES: WireName[] = ['openai-compatible', 'openai', 'anthropic', 'google'];
@@ -13,7 +13,7 @@ export function wireModel(
   wire: WireName,
   baseURL: string,
   apiKey = 'test-key',
-  fetch = watchedFetch,
+  fetch = joiningFetch,
 ): LanguageModelV3 {
   const settings = { baseURL, apiKey, fetch };
   switch (wire) {

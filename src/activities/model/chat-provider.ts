@@ -67,7 +67,7 @@ function withOwnReader(model: LanguageModelV3): LanguageModelV3 {
   };
 }
 
-/** Every read of the body yields at least one part, so that any byte resets the silence timer. */
+/** Every read of the body yields at least one part: a stream calls `pull` again only after it has been given one. */
 function readEvents(
   body: ReadableStream<Uint8Array>,
   reply: ChatReply,

@@ -48,10 +48,6 @@ export class DeltaJoiner {
     this.#onEvent = onEvent;
   }
 
-  get isHolding(): boolean {
-    return this.#held !== undefined;
-  }
-
   /** Takes the `data` of one server-sent event. */
   add(data: string): void {
     const delta = toDelta(data);

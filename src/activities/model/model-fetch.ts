@@ -1,8 +1,17 @@
 import type { Dispatcher } from 'undici';
+import { inBatches, type ResponseWatch } from './batched-body.js';
 import { proxyFor } from './proxy.js';
 
 const proxies = new Map<string, Dispatcher>();
 let undici: Promise<typeof import('undici')> | undefined;
+const watches = new WeakMap<AbortSignal, ResponseWatch>();
+
+/** Watches the response to the request with this signal, which SDKs pass on as it is. */
+export function watchResponse(signal: AbortSignal, onBytes: () => void): ResponseWatch {
+  const watch = { onBytes };
+  watches.set(signal, watch);
+  return watch;
+}
 
 /** A `fetch` that uses the environment's proxy. Its own timeouts are off, so only the silence limit applies. */
 export const modelFetch: typeof fetch = async (input, init) => {
@@ -11,7 +20,17 @@ export const modelFetch: typeof fetch = async (input, init) => {
   // Proxies often allow a tunnel to port 443 alone, so plain HTTP is forwarded, as curl does it.
   if (uri && !proxies.has(uri)) proxies.set(uri, new ProxyAgent({ uri, proxyTunnel: false }));
   const route = proxies.get(uri ?? '') ?? getGlobalDispatcher();
+  const watch = init?.signal && watches.get(init.signal);
   const dispatch: Dispatcher['dispatch'] = (options, handler) =>
-    route.dispatch({ ...options, headersTimeout: 0, bodyTimeout: 0 }, handler);
-  return fetch(input, { ...init, dispatcher: { dispatch } as unknown as RequestInit['dispatcher'] });
+    route.dispatch(
+      { ...options, headersTimeout: 0, bodyTimeout: 0 },
+      watch ? inBatches(handler, watch) : handler,
+    );
+  // A compressed body is unpacked on another thread, so its last batch could be lost when the connection breaks.
+  const headers = new Headers(init?.headers);
+  headers.set('accept-encoding', 'identity');
+  const dispatcher = { dispatch } as unknown as RequestInit['dispatcher'];
+  const response = await fetch(input, { ...init, headers, dispatcher });
+  watch?.onBytes();
+  return response;
 };

@@ -11,10 +11,10 @@ import { tokensOf } from '../../core/usage.js';
 import { type ModelRequest, toCallOptions } from './call-options.js';
 import { readError } from './error-report.js';
 import { type Fault, faultOf, finishFault, silenceFault, toFault } from './fault.js';
+import { watchResponse } from './model-fetch.js';
 import { NO_REASON_GIVEN, RawChunks } from './raw-chunks.js';
 import { ReplyDraft, TOO_LARGE } from './reply-draft.js';
 import { toUsage } from './usage.js';
-import { watchResponse } from './watched-fetch.js';
 
 export type { ModelRequest };
 
@@ -70,16 +70,11 @@ export async function streamReply(
     onSilence,
     Math.min(silenceSeconds * 1000, LONGEST_TIMER_MS),
   );
-  // Once the response's bytes are reported, only they reset the silence timer, because a part may have been
-  // delayed.
-  let seesBytes = false;
-  const watch = watchResponse(connection.signal, () => {
-    seesBytes = true;
-    silence?.refresh();
-  });
-  const onPart = () => seesBytes || silence?.refresh();
+  // A provider object has its own `fetch`, so its parts are the only signs of life.
+  const onSignOfLife = () => silence?.refresh();
+  const watch = watchResponse(connection.signal, onSignOfLife);
   signal.addEventListener('abort', end);
-  void receive(model, request, received, connection, onPart).then(end);
+  void receive(model, request, received, connection, onSignOfLife).then(end);
 
   await ended;
   clearTimeout(silence);

@@ -153,18 +153,15 @@ describe.each(NAMES)('in the %s format', (name) => {
 
   test('text that is still held back is kept at a cancel', async () => {
     const caller = new AbortController();
-    const body = new ReadableStream<Uint8Array>(
-      {
-        start: (controller) => controller.enqueue(Buffer.from(textSoFar)),
-        // The second read shows that the text has been taken, and no timer has run since.
-        pull: () => void setImmediate(() => caller.abort()),
-      },
-      { highWaterMark: 0 },
-    );
+    const model = await modelOn((_, response) => response.writeHead(200, EVENT_STREAM).write(textSoFar));
+    // The headers and the text arrive together, so the text is being held when `fetch` resolves.
+    const realFetch = fetch;
     const fetching = vi.spyOn(globalThis, 'fetch');
     onTestFinished(() => fetching.mockRestore());
-    fetching.mockResolvedValueOnce(new Response(body, { headers: EVENT_STREAM }));
-    const outcome = attempt(await modelOn(() => undefined), { signal: caller.signal });
+    fetching.mockImplementationOnce((...args) =>
+      realFetch(...args).finally(() => setImmediate(() => caller.abort())),
+    );
+    const outcome = attempt(model, { signal: caller.signal });
     expect(await outcome).toMatchObject({ kind: 'aborted', parts });
   });
 
