@@ -8,8 +8,28 @@ interface HostActivities {
   [PUSH_REQUEST](delegationId: string, requestId: string): Promise<void>;
 }
 
+/** Temporal lets a workflow have 2,000 pending activities. */
+const ENDED_PUSHES_KEPT = 100;
+
+/**
+ * The pushes of one run's requests. The host skips a request that has ended, so its push is cancelled only much
+ * later, to bound the pending activities of a host with no handler. A cancel at once would race with the handler
+ * that has just answered, and a replay could then issue a cancel that the run did not.
+ */
+export class Pushes {
+  private readonly ended: (() => void)[] = [];
+
+  /** Returns the function to call when the request has ended. */
+  start(journal: Journal, request: OpenRequest): () => void {
+    const cancel = pushRequest(journal, request);
+    return () => {
+      if (this.ended.push(cancel) > ENDED_PUSHES_KEPT) this.ended.shift()?.();
+    };
+  }
+}
+
 /** Calls the host's handler with a request, and retries until that succeeds or the returned function is called. */
-export function pushRequest(
+function pushRequest(
   { delegation_id, request: { notify } }: Journal,
   { request_id }: OpenRequest,
 ): () => void {

@@ -13,7 +13,7 @@ import { ANSWER_SIGNAL, TREE_SIGNALS } from '../core/stored/names.js';
 import { requestLabel } from '../core/text/ui-labels.js';
 import type { Clock } from './clock.js';
 import { tellParent } from './parent-signals.js';
-import { pushRequest } from './push-request.js';
+import { Pushes } from './push-request.js';
 
 /** What this needs of the run that owns it. */
 interface Run {
@@ -37,6 +37,7 @@ export class Requests {
   private readonly open = new Map<string, Open>();
   /** The running children, each with the call that started it. */
   private readonly children = new Map<string, CallPosition>();
+  private readonly pushes = new Pushes();
   private queue: Promise<void> = Promise.resolve();
 
   constructor(private readonly run: Run) {
@@ -65,7 +66,7 @@ export class Requests {
       const { run } = this;
       await run.note('asked', ...requests.map((each): Fact => ({ type: 'requested', ...each })));
       for (const { request } of requests) {
-        const [resume, stopPushing] = [run.clock.stop(), pushRequest(run.journal, request)];
+        const [resume, stopPushing] = [run.clock.stop(), this.pushes.start(run.journal, request)];
         const release = (): void => {
           resume();
           stopPushing();

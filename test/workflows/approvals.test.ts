@@ -250,6 +250,9 @@ describe('an attended delegation', () => {
     await expect.poll(async () => (await chat.get(id)).status).toBe('completed');
     const expected = { request, scope, metadata: { thread: 7 }, delegation: { delegation_id: id } };
     expect(pushed).toMatchObject([expected, expected]);
+    // A cancel of the push would race with its handler, and could leave a history that does not replay.
+    const { events } = await temporal.workflow.getHandle(id).fetchHistory();
+    expect(events!.filter((event) => event.activityTaskCancelRequestedEventAttributes)).toEqual([]);
     expect(paid).toHaveLength(1);
   });
 
