@@ -4,6 +4,8 @@ import { FailingStore } from '../bench/chaos/failing-store.js';
 import { DEPLOY, FAULTS, PROVIDER_FAULTS } from '../bench/chaos/faults.js';
 import { runChaos } from '../bench/chaos/run.js';
 import { makeSchedule } from '../bench/chaos/schedule.js';
+import { STEPS } from '../bench/chaos/story.js';
+import { VARIANTS } from '../bench/chaos/variants.js';
 import { openStore } from '../src/store/open-store.js';
 import { folderWith } from './support/folders.js';
 
@@ -51,7 +53,7 @@ describe('a run under faults', () => {
 /** The process behind the calls and faults that the cases below make up. */
 const PID = -1;
 
-/** A copy of the evidence, with handles on a lone delegation whose charge went through. `of` gives another's. */
+/** A copy of the evidence, with handles on a lone delegation whose charge went through. `of` and `using` give another's. */
 function copyOfEvidence() {
   const all = structuredClone(evidence);
   const handlesOn = (account: any) => {
@@ -77,20 +79,26 @@ function copyOfEvidence() {
       },
     };
   };
-  const isPlain = ({ order, parent_id, children, result }: any) =>
+  const of = (order: string) => handlesOn(all.accounts.find((account: any) => account.order === order));
+  const isPlain = ({ order, parent_id, children, result, delivery }: any) =>
     !parent_id &&
+    delivery !== null &&
     children.length === 0 &&
+    !['Bash', 'workspace tool', 'call as text'].includes(VARIANTS[order]?.name ?? '') &&
     result.includes('charge-') &&
-    !all.log.some((call: any) => call.order === order && call.step === 4 && call.fault);
+    !all.log.some((call: any) => call.order === order && call.step === STEPS && call.fault);
   return {
     ...handlesOn(all.accounts.find(isPlain)),
-    of: (order: string) => handlesOn(all.accounts.find((account: any) => account.order === order)),
+    of,
+    using: (variant: string) => of(`${VARIANTS.findIndex(({ name }) => name === variant)}`),
   };
 }
 type Copy = ReturnType<typeof copyOfEvidence>;
 type Alteration = (copy: Copy) => unknown;
 
 const remove = (items: unknown[], item: unknown) => items.splice(items.indexOf(item), 1);
+
+const renumber = (calls: any[]) => calls.forEach((call) => (call.serial = -1));
 
 const repeatLate = ({ repeat, activity }: Copy, kind: string) =>
   repeat(kind, { pid: PID, at: activity(kind).at + 1 });
@@ -101,7 +109,7 @@ const chargeLate = ({ calls, activity }: Copy) =>
 /** Adds a failed attempt at the last step, which the provider metered and the delegation did not count. */
 function dropMeteredAttempt({ account, repeat }: Copy, previous_failure: string | undefined) {
   const usage = { input_tokens: 7, output_tokens: 1 };
-  const steps = account.activities.filter(({ step }: any) => step === 4);
+  const steps = account.activities.filter(({ step }: any) => step === STEPS);
   Object.assign(steps[0], { attempt: 2, previous_failure });
   repeat('model', { fault: 'error after the usage', usage, at: steps[0].scheduled_at });
 }
@@ -147,6 +155,10 @@ const VIOLATIONS: Record<string, Record<string, Alteration>> = {
     'quotes a charge that never ran': ({ all, calls }) => remove(all.log, calls('charge')[0]),
     'quotes a charge that is not recorded': ({ activity }) => (activity('charge').outcome = undefined),
     'misquotes its child': ({ of }) => (of('3-1').account.result += '!'),
+    'took a call written as text for its answer': ({ using }) => {
+      const { account, calls } = using('call as text');
+      for (const holder of [account, ...calls('delivery')]) holder.result = '<tool_call>';
+    },
     'lacks a child’s files, with no warning': (copy) => leaveFilesBehind(copy, { warning: false }),
     'lacks a child’s files, with no outage': (copy) => leaveFilesBehind(copy, { outage: false }),
   },
@@ -156,6 +168,10 @@ const VIOLATIONS: Record<string, Record<string, Alteration>> = {
   },
   'recorded call repeated': {
     'asked the model again': (copy) => repeatLate(copy, 'model'),
+    'asked for its summary again': ({ using }) => {
+      const { repeat, activity } = using('compaction');
+      repeat('summary', { pid: PID, at: activity('summary').at + 1 });
+    },
     'ran a tool again': (copy) => repeatLate(copy, 'lookup'),
     'asked again from a worker that stalled only afterwards': (copy) => {
       const { at } = Object.assign(copy.activity('model'), { attempt: 2 });
@@ -180,7 +196,7 @@ const VIOLATIONS: Record<string, Record<string, Alteration>> = {
     'has no time to check against': ({ activity }) => (activity('charge').final = false),
   },
   'charged without permission': {
-    'asked twice for one call': ({ of }) => of('3-1').repeat('request', { request_id: 'another' }),
+    'asked twice for one call': ({ of }) => of('3-1').repeat('approval', { request_id: 'another' }),
     'ran under another’s approval': ({ calls }) => (calls('charge')[0].grant_ref = 'approval:another'),
     'has a replay too many': ({ account }) => account.grant_refs.push('standing'),
   },
@@ -198,13 +214,71 @@ const VIOLATIONS: Record<string, Record<string, Alteration>> = {
   'usage does not add up': {
     'has an event too few': ({ account }) => account.step_usage.pop(),
     'counts more than the provider did': ({ account: { usage, tree_usage, step_usage } }) => {
-      for (const counted of [usage, tree_usage, step_usage[0]]) counted.output_tokens += 1;
+      for (const counted of [usage, tree_usage, step_usage[0]]) counted.reasoning_tokens += 1;
     },
     'has a record that differs from its events': ({ account: { usage, tree_usage } }) => {
-      for (const counted of [usage, tree_usage]) counted.output_tokens += 1;
+      for (const counted of [usage, tree_usage]) counted.reasoning_tokens += 1;
     },
     'dropped a failed attempt’s usage': (copy) => dropMeteredAttempt(copy, 'provider_error'),
-    'leaves out its children': ({ of }) => (of('3').account.tree_usage = of('3').account.usage),
+    'leaves out a child’s tokens': ({ of }) => (of('3-1-1').account.tree_usage.reasoning_tokens += 1),
+  },
+  'cost does not add up': {
+    'costs more than its tokens': ({ of }) => (of('3-2').account.cost_usd += 1e-6),
+    'has no cost': ({ of }) => (of('3-2').account.cost_usd = null),
+    'was delivered with another cost': ({ repeat }) => repeat('delivery', { cost_usd: 0 }),
+  },
+  'not archived': {
+    'has no journal in the store': ({ of }) => (of('11-2').account.is_archived = false),
+    'reads differently once its workflow is gone': ({ of }) => (of('11').account.from_archive += '!'),
+  },
+  Bash: {
+    'changed its file twice': ({ using }) => (using('Bash').account.files['extra.txt'] += 'shell-1\n'),
+    'lost its deletion': ({ using }) => (using('Bash').account.deleted = []),
+    'has an empty diff': ({ using }) => (using('Bash').account.diff = ''),
+  },
+  'workspace tool': {
+    'kept the change of a lost attempt': ({ using }) =>
+      (using('workspace tool').account.files['extra.txt'] += 'unfinished\n'),
+  },
+  picture: { 'showed another picture': ({ using }) => renumber(using('picture').calls('photo')) },
+  steer: { 'lost a steer': ({ using }) => using('steer').repeat('steer', { answered: true }) },
+  compaction: {
+    'recorded two summaries': ({ using }) => using('compaction').account.summaries.push('Another.'),
+    'kept a summary that the provider did not write': ({ using }) =>
+      renumber(using('compaction').calls('summary')),
+  },
+  'call as text': {
+    'ran it': ({ using }) => {
+      const { account, activity } = using('call as text');
+      account.activities.push(activity('lookup'));
+    },
+  },
+  question: { 'asked twice': ({ using }) => using('question').repeat('question', { request_id: 'another' }) },
+  denial: {
+    'has no denial on record': ({ using }) => (using('denial').account.denials = 0),
+    'was told another reason': ({ using }) =>
+      using('denial')
+        .calls('denial')
+        .forEach((call: any) => (call.request_id = 'another')),
+  },
+  watch: {
+    'lost an event': ({ all, using }) => remove(all.log, using('watch').calls('event')[1]),
+    'repeated an event': ({ using }) => using('watch').repeat('event'),
+  },
+  HTTP: {
+    'was posted with a wrong signature': ({ using }) => using('HTTP').repeat('webhook', { is_signed: false }),
+    'was posted under two IDs': ({ using }) => using('HTTP').repeat('webhook', { webhook_id: 'another' }),
+  },
+  'quota miscounted': {
+    'kept its place': ({ all, account }) => all.ledger.accounts.push({ ...account, state: 'running' }),
+    'was counted twice': ({ all }) => {
+      all.ledger.day = new Date(all.log[0].at).toISOString().slice(0, 10);
+      all.ledger.spent.tokens *= 2;
+    },
+  },
+  'not erased': {
+    'can still be read': ({ all }) => (all.erasures[0].reads[0] = 'found'),
+    'left a file': ({ all }) => Object.assign(all.erasures[0], { stored: ['file'], from: 0, until: 0 }),
   },
   'process crashed': { 'took a worker down': ({ all }) => all.crashes.push('The worker ended by itself.') },
 };

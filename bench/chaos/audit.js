@@ -1,51 +1,68 @@
-/** Reads what the system says of a run, to be held against the log of what happened. */
-import { readFile } from 'node:fs/promises';
+/** Reads what the system reports of a run, which `check` compares with the log of what happened. */
+import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
 import { connect } from 'durable-delegate';
 import pLimit from 'p-limit';
-import { persist, poll, withCleanUp } from '../support/flow.js';
+import { persist, poll, until, withCleanUp } from '../support/flow.js';
+import { withRemains } from './erasure.js';
 import { detours, endedActivities } from './history.js';
+import { ledgerIdOf } from './ledger.js';
 import { rootsOf } from './schedule.js';
-import { CHATS, orderIn, replyIn, scopeOf } from './story.js';
+import { AGENTS, CHATS, METERED_TENANT, orderIn, replyIn, scopeOf } from './story.js';
+import { uses } from './variants.js';
 
-/** For what trails an ending: the index behind `list`, and the delivery's own close. */
+/** How long to wait for what follows an ending: the index behind `list`, the delivery, the archive and the ledger. */
 const SETTLE_SECONDS = 90;
+/** Of the archived roots, one in this many is deleted from Temporal and read again from the archive. */
+const ROOTS_PER_DELETION = 11;
 
-export function audit({ address, store, folder }, log) {
+export function audit({ address, store, folder }, { log, erasures }, onProgress) {
   return withCleanUp(async (defer) => {
     const delegates = await connect({ address, store });
     const temporal = new Client({ connection: Connection.lazy({ address }) });
     defer(() => Promise.all([delegates.close(), temporal.connection.close()]));
+    const starts = new Map(log.filter(({ kind }) => kind === 'start').map((it) => [it.delegation_id, it]));
 
-    /** The accounts of a delegation and of all below it. */
-    async function readTree(chat, id, order) {
-      const account = await persist(() => readAccount(chat, temporal, id, folder)).catch((error) => ({
-        order,
-        delegation_id: id,
-        unreadable: error.message,
-      }));
-      const below = await Promise.all((account.children ?? []).map((child) => readTree(chat, child)));
-      return [account, ...below.flat()];
-    }
-
-    const starts = new Map(
-      log.filter(({ kind }) => kind === 'start').map((call) => [call.delegation_id, call]),
-    );
-    let accounts, listed;
+    let listed, ledger;
     await poll(async () => {
       const chats = rootsOf(CHATS).map((order) => persist(() => listAll(delegates, scopeOf(order))));
       listed = (await Promise.all(chats)).flat();
       return listed.length >= starts.size && listed.every((row) => row.completed_at);
     }, SETTLE_SECONDS);
     await poll(async () => {
-      const trees = await pLimit(8).map(starts.values(), ({ order, delegation_id }) =>
-        readTree(delegates.scope(scopeOf(order)), delegation_id, order),
-      );
-      accounts = trees.flat();
-      return accounts.every(({ delivery }) => delivery !== 'pending');
+      const handle = temporal.workflow.getHandle(ledgerIdOf(METERED_TENANT));
+      ledger = await handle.query('ledger').catch(() => undefined);
+      return ledger?.accounts.length === 0;
     }, SETTLE_SECONDS);
-    return { accounts, listed };
+
+    const settledAt = Date.now() + SETTLE_SECONDS * 1000;
+    /** The accounts of a delegation and of all below it. */
+    async function readTree(chat, id, order) {
+      const where = { chat, temporal, id, store, folder: join(folder, 'collected', id) };
+      const account = await persist(() => readAccount(where, settledAt)).catch((error) => ({
+        order,
+        delegation_id: id,
+        unreadable: error.message,
+      }));
+      const below = await Promise.all((account.children ?? []).map((child) => readTree(chat, child)));
+      if (order % ROOTS_PER_DELETION === 0 && account.is_archived) {
+        account.from_archive = await readFromArchive(where).catch((error) => error.message);
+      }
+      return [account, ...below.flat()];
+    }
+    let done = 0;
+    const trees = await pLimit(24).map(starts.values(), ({ order, delegation_id }) =>
+      readTree(delegates.scope(scopeOf(order)), delegation_id, order).finally(() => onProgress(++done)),
+    );
+    return {
+      accounts: trees.flat(),
+      listed,
+      ledger,
+      erasures: await withRemains(erasures, delegates, store),
+    };
   });
 }
 
@@ -53,43 +70,92 @@ async function listAll(delegates, scope) {
   const rows = [];
   let cursor;
   do {
-    const page = await delegates.scope(scope).list({ cursor });
+    const page = await delegates.scope(scope).list({ cursor, limit: 100 });
     rows.push(...page.delegations);
     cursor = page.next_cursor;
   } while (cursor);
-  return rows.map((row) => ({ ...row, order: orderIn(row.task_preview), chat: scope.chatId }));
+  return rows.map(({ delegation_id, status, completed_at, task_preview }) => {
+    return { delegation_id, status, completed_at, order: orderIn(task_preview), chat: scope.chatId };
+  });
 }
 
-async function readAccount(chat, temporal, id, folder) {
-  const { status, error, result, delivery, parent_id, children, warnings, usage } = await chat.get(id);
-  const record = await chat.record(id);
-  const replies = (await chat.transcript(id)).filter(({ role }) => role === 'assistant');
-  const modelCalls = (await chat.events(id)).filter(({ type }) => type === 'subagent_model_call');
-  const { events } = await temporal.workflow.getHandle(id).fetchHistory();
+async function readAccount(where, settledAt) {
+  const { chat, temporal, id, store } = where;
+  const isArchived = () => existsSync(join(store, 'archive-index', id));
+  const secondsLeft = () => (settledAt - Date.now()) / 1000;
+  let reads;
+  await poll(async () => (reads = await readAll(where)).delegation.delivery !== 'pending', secondsLeft());
+
+  const { delegation, record, transcript, events, files } = reads;
+  const { status, error, result, delivery, parent_id, children, warnings, cost_usd, deleted } = delegation;
+  const order = orderIn(record.task);
+  if (record.resolved_provider === AGENTS[1].provider) await poll(isArchived, secondsLeft());
+  const ofType = (type) => events.filter((event) => event.type === `subagent_${type}`);
+  const usageFor = (purpose) =>
+    ofType('model_call').flatMap((it) => (it.purpose === purpose ? it.usage : []));
+  const history = await temporal.workflow.getHandle(id).fetchHistory();
   return {
-    order: orderIn(record.task),
-    delegation_id: id,
-    status,
-    error,
-    result,
-    delivery,
-    parent_id,
-    children,
-    warnings,
+    ...{ order, delegation_id: id, status, error, result, delivery, parent_id, children, warnings },
+    ...{ files, deleted, cost_usd },
     provider: record.resolved_provider,
-    files: await readOutputs(chat, id, join(folder, 'collected', id)),
-    replies: replies.map(({ parts }) => replyIn(parts[0].text)),
+    replies: transcript.filter(({ role }) => role === 'assistant').map(({ parts }) => replyIn(parts[0].text)),
     grant_refs: record.grant_replays.map(({ grant_ref }) => grant_ref),
+    denials: record.unattended_denials.length,
     usage: record.usage,
-    tree_usage: usage,
-    step_usage: modelCalls.map((event) => event.usage),
-    activities: endedActivities(events),
-    detours: detours(events),
+    tree_usage: delegation.usage,
+    step_usage: usageFor('step'),
+    summary_usage: usageFor('summary'),
+    summaries: ofType('compaction').flatMap(({ summary }) => summary ?? []),
+    activities: endedActivities(history.events),
+    detours: detours(history.events),
+    is_archived: isArchived(),
+    reads_hash: hashOf(reads),
+    ...(uses(order, 'Bash') && { diff: await chat.diff(id) }),
+    ...(uses(order, 'watch') && status === 'completed' && { cursors: await readCursors(chat, id) }),
   };
 }
 
-async function readOutputs(chat, id, folder) {
+async function readAll({ chat, id, folder }) {
   const outputs = await chat.collect(id, folder, { overwrite: true });
   const read = async ({ path }) => [path, await readFile(join(folder, path), 'utf8')];
-  return Object.fromEntries(await Promise.all(outputs.map(read)));
+  const files = Object.fromEntries(await Promise.all(outputs.map(read)));
+  await rm(folder, { recursive: true, force: true });
+  const [delegation, record, transcript, events] = await Promise.all(
+    [chat.get, chat.record, chat.transcript, chat.events].map((method) => method(id)),
+  );
+  return { delegation, record, transcript, events, files };
+}
+
+async function readCursors(chat, id) {
+  const cursors = [];
+  for await (const { cursor } of chat.watch(id)) cursors.push(cursor);
+  return cursors;
+}
+
+/** Deletes the workflow, as retention would, and returns the hash of what can be read then. */
+async function readFromArchive(where) {
+  const { temporal, id } = where;
+  const statusOf = (workflowId) =>
+    temporal.workflow
+      .getHandle(workflowId)
+      .describe()
+      .then(
+        ({ status }) => status.name,
+        ({ name }) => name,
+      );
+  await until('the archive workflow', async () => (await statusOf(`${id}:archive`)) === 'COMPLETED');
+  const { namespace } = temporal.options;
+  await temporal.workflowService.deleteWorkflowExecution({
+    namespace,
+    workflowExecution: { workflowId: id },
+  });
+  await until('the deletion', async () => (await statusOf(id)) === 'WorkflowNotFoundError');
+  return hashOf(await persist(() => readAll(where)));
+}
+
+/** The order of an object's keys makes no difference. */
+function hashOf(value) {
+  const sorted = (_, item) =>
+    item?.constructor === Object ? Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1)) : item;
+  return createHash('sha256').update(JSON.stringify(value, sorted)).digest('hex');
 }

@@ -1,6 +1,7 @@
-/** Holds what the system says (`accounts`, `listed`) against what happened outside it (`log`, `faults`). Pure. */
+/** Compares what the system reports (`accounts`, `listed`) with what happened outside it (`log`, `faults`). */
 import { isDeepStrictEqual } from 'node:util';
 import { range } from '../support/flow.js';
+import { VARIANT_CHECKS } from './check-variants.js';
 import { lateCalls } from './late-calls.js';
 import { ordersOf } from './schedule.js';
 import {
@@ -10,12 +11,16 @@ import {
   hostText,
   invoicePath,
   isAttended,
+  isDelivered,
+  METERED_TENANT,
+  MODEL_INFO,
   parentOf,
   releaseFor,
   resultOf,
   scopeOf,
-  STEPS,
+  stepsOf,
 } from './story.js';
+import { EXTRA_FILE, variantOf } from './variants.js';
 
 /** Each takes one delegation's evidence, and yields what is wrong with it. Only a root has no `parent`. */
 const PROMISES = {
@@ -40,7 +45,9 @@ const PROMISES = {
   },
 
   *'wrong answer or files'({ order, account, parent, children, calls, run }) {
-    const { result, files, replies, activities } = account;
+    const { result, replies, activities } = account;
+    const files = { ...account.files };
+    if (variantOf(order).writesFile) delete files[EXTRA_FILE];
     const shared = parent ? parent.files[invoicePath(parent.order)] : hostText(order);
     const invoices = calls('lookup').map((lookup) => `${shared} ${resultOf(lookup)}`);
     const below = children.filter((child) => !wasLeftBehind(child, account, run)).flatMap(filesInParent);
@@ -52,7 +59,7 @@ const PROMISES = {
     const receipts = charged ? calls('charge').map(resultOf) : ['unknown'];
     const childAnswers = children.map((child) => child.result);
     const answers = receipts.map((receipt) => answerOf(replies.at(-1), invoice, receipt, childAnswers));
-    if (!answers.includes(result)) yield `Its answer is "${result}".`;
+    if (!answers.includes(result?.split(' | ')[0])) yield `Its answer is "${result}".`;
   },
 
   *'wrong provider'({ order, account, calls, run }) {
@@ -63,11 +70,11 @@ const PROMISES = {
   },
 
   /** A call may be tried again until its result is recorded. From then on, that result is the only one. */
-  *'recorded call repeated'({ account: { activities, replies }, calls, late }) {
+  *'recorded call repeated'({ order, account: { activities, replies }, calls, late }) {
     const steps = activities
       .filter(({ kind, final }) => kind === 'model' && final)
       .map(({ step }) => step - 1);
-    if (!isDeepStrictEqual(steps, range(STEPS))) yield `${steps.length} replies are recorded.`;
+    if (!isDeepStrictEqual(steps, range(stepsOf(order)))) yield `${steps.length} replies are recorded.`;
     for (const { serial, kind, delay } of late.filter((call) => call.kind !== 'charge')) {
       yield `Call ${serial} (${kind}) came ${delay} ms after its result was recorded.`;
     }
@@ -91,7 +98,7 @@ const PROMISES = {
   },
 
   *'charged without permission'({ order, account, children, calls }) {
-    const requests = calls('request');
+    const requests = calls('approval');
     if (distinct(requests, 'request_id') !== Number(isAttended(order))) {
       return yield `It made ${distinct(requests, 'request_id')} requests.`;
     }
@@ -111,13 +118,13 @@ const PROMISES = {
     if (distinct(calls('lookup'), 'key') > 1) yield 'The runs of its lookup had different keys.';
   },
 
-  *'not delivered under one ID'({ order, account, parent, calls, run }) {
-    if (parent) return;
+  *'not delivered under one ID'({ order, account, parent, calls, deliveriesWith }) {
+    if (parent || !isDelivered(order)) return;
     const deliveries = calls('delivery');
     if (!deliveries.some(({ answered }) => answered)) return yield 'No handler ran to its end.';
     if (account.delivery !== 'delivered') yield `Its delivery reads ${account.delivery}.`;
     if (distinct(deliveries, 'delivery_id') > 1) yield 'It came under several delivery IDs.';
-    if (run.log.some((call) => call.order !== order && call.delivery_id === deliveries[0].delivery_id)) {
+    if (deliveriesWith(deliveries[0].delivery_id).some((call) => call.order !== order)) {
       yield 'Another delegation came under its delivery ID.';
     }
     // A child inherits its root's metadata, so a child that was delivered would show here.
@@ -125,7 +132,7 @@ const PROMISES = {
   },
 
   *'usage does not add up'({ account, children, calls }) {
-    const { usage, tree_usage, step_usage, replies, activities } = account;
+    const { usage, tree_usage, step_usage, summary_usage, replies, activities } = account;
     for (const [index, serial] of replies.entries()) {
       const requests = calls('model').filter(({ step }) => step === index + 1);
       const kept = requests.filter((call) => call.serial === serial).map((call) => call.usage);
@@ -134,18 +141,63 @@ const PROMISES = {
       if (addsUp([...kept, ...failed]) || (addsUp(kept) && lostAnAttempt(activities, index + 1))) continue;
       yield `Step ${index + 1} counts ${JSON.stringify(step_usage[index])}, which the provider did not meter.`;
     }
-    if (!isSumOf(usage, step_usage)) yield 'Its record’s usage is not the sum of its events.';
+    if (!isSumOf(usage, [...step_usage, ...summary_usage]))
+      yield 'Its record’s usage is not the sum of its events.';
     if (!isSumOf(tree_usage, [usage, ...children.map((child) => child.tree_usage)])) {
       yield 'Its total is not the sum of its own usage and its children’s.';
     }
   },
+
+  *'cost does not add up'({ account: { cost_usd, tree_usage }, calls }) {
+    const { inputUsd, outputUsd } = MODEL_INFO;
+    const expected = (tree_usage.input_tokens * inputUsd + tree_usage.output_tokens * outputUsd) / 1e6;
+    if (Math.abs(cost_usd - expected) > 1e-9) yield `It cost $${cost_usd}, and its tokens cost $${expected}.`;
+    if (calls('delivery').some((call) => call.cost_usd !== cost_usd)) yield 'Another cost was delivered.';
+  },
+
+  /** Only the new agent's delegations are sure to meet a worker that keeps an archive. */
+  *'not archived'({ order, account: { is_archived, reads_hash, from_archive = reads_hash }, run }) {
+    if (!is_archived && releaseFor(order, run.deployAt) > 0) yield 'It is not in the archive.';
+    if (from_archive !== reads_hash) yield `It reads differently from the archive: ${from_archive}`;
+  },
 };
 
-export const CHECKS = [...Object.keys(PROMISES), 'process crashed'];
+/** Each takes the evidence of the whole run, and yields what is wrong with it. */
+const RUN_CHECKS = {
+  *'quota miscounted'({ ledger, accounts, log }) {
+    if (!ledger) return yield 'The ledger did not answer.';
+    for (const { delegation_id, state } of ledger.accounts) yield `${delegation_id} is still ${state}.`;
+    const used = accounts
+      .filter(
+        ({ order, parent_id, tree_usage }) =>
+          tree_usage && !parent_id && scopeOf(order).tenantId === METERED_TENANT,
+      )
+      .reduce((sum, { tree_usage }) => sum + tree_usage.input_tokens + tree_usage.output_tokens, 0);
+    const isOneDay = new Date(log[0].at).toISOString().startsWith(ledger.day);
+    if (isOneDay && used !== ledger.spent.tokens) {
+      yield `The ledger has ${ledger.spent.tokens} tokens, and the delegations ${used}.`;
+    }
+  },
+
+  /** Erasure does not promise to stop the write of a worker that is frozen or cut off at the time. */
+  *'not erased'({ erasures, faults }) {
+    for (const { name, from, until, reads, listed, stored } of erasures) {
+      if (listed > 0 || reads.some((code) => code !== 'not_found')) yield `${name} can still be read.`;
+      const stalled = (it) => it.stalls && it.name.includes('worker') && it.from <= until && from <= it.until;
+      if (stored.length > 0 && !faults.some(stalled)) yield `The store still has ${stored} of ${name}.`;
+    }
+  },
+
+  'process crashed': ({ crashes }) => crashes,
+};
+
+export const CHECKS = [PROMISES, VARIANT_CHECKS, RUN_CHECKS].flatMap(Object.keys);
 
 /** Every violation, as `{ check, detail }`. */
 export function check(run) {
   const accounts = new Map(run.accounts.map((account) => [account.order, account]));
+  const [callsOf, rowsOf] = [indexBy(run.log, 'order'), indexBy(run.listed, 'order')];
+  const deliveriesWith = indexBy(run.log, 'delivery_id');
   const isReadable = (order) => accounts.has(order) && !accounts.get(order).unreadable;
 
   const violationsOf = (order) => {
@@ -159,7 +211,7 @@ export function check(run) {
       ];
     }
 
-    const own = run.log.filter((call) => call.order === order);
+    const own = callsOf(order);
     const evidence = {
       run,
       order,
@@ -168,16 +220,28 @@ export function check(run) {
       children: childrenOf(order).map((child) => accounts.get(child)),
       calls: (kind) => own.filter((call) => call.kind === kind),
       late: lateCalls(account, own, run.faults).filter(({ excused }) => !excused),
-      rows: run.listed.filter((row) => row.order === order),
+      rows: rowsOf(order),
+      quotes: account.result?.split(' | ').slice(1) ?? [],
+      deliveriesWith,
     };
-    return Object.entries(PROMISES).flatMap(([check, breaches]) =>
-      [...breaches(evidence)].map((detail) => violation(check, detail)),
+    const { name } = variantOf(order);
+    return Object.entries({ ...PROMISES, ...(name && { [name]: VARIANT_CHECKS[name] }) }).flatMap(
+      ([check, breaches]) => [...breaches(evidence)].map((detail) => violation(check, detail)),
     );
   };
   return [
     ...ordersOf(run.delegations).flatMap(violationsOf),
-    ...run.crashes.map((detail) => ({ check: 'process crashed', detail })),
+    ...Object.entries(RUN_CHECKS).flatMap(([check, find]) =>
+      [...find(run)].map((detail) => ({ check, detail })),
+    ),
   ];
+}
+
+/** Returns a function that gives the items in which `field` has a value. */
+export function indexBy(items, field) {
+  const groups = new Map(items.map((item) => [item[field], []]));
+  for (const item of items) groups.get(item[field]).push(item);
+  return (value) => groups.get(value) ?? [];
 }
 
 function filesInParent({ delegation_id, files }) {
@@ -200,8 +264,9 @@ function wasLeftBehind(child, parent, { faults }) {
  * usage. A step meets one provider fault at most, so a second attempt after that fault shows that none was lost.
  */
 function lostAnAttempt(activities, step) {
-  const { attempt, previous_failure } = activities.find((activity) => activity.step === step) ?? {};
-  return attempt > (previous_failure === 'provider_error' ? 2 : 1);
+  return activities.some(
+    (it) => it.step === step && it.attempt > (it.previous_failure === 'provider_error' ? 2 : 1),
+  );
 }
 
 function isSumOf(total, parts) {

@@ -3,14 +3,14 @@ import { startServer } from '../support/server.js';
 import { startSilentProxy } from '../support/silent-proxy.js';
 import { Member } from './member.js';
 
-/** The processes of a run. The host and each worker reach the server through a proxy of their own. */
+/** The processes of a run. Each host and each worker reaches the server through a proxy of its own. */
 export class Cluster {
   address;
   server;
   workers = [];
   /** The release that a worker runs when it is next started. */
   release = 0;
-  /** The last words of each process that ended without being killed. */
+  /** The last output of each process that ended without being killed. */
   crashes = [];
   #members = [];
 
@@ -31,7 +31,7 @@ export class Cluster {
     await this.server.open();
   }
 
-  /** Runs `host.js` or `worker.js`. It can call `methods`, which get its `pid` among the fields that it sends. */
+  /** Runs `host.js`, `serve.js` or `worker.js`. It can call `methods`, which get its `pid` among the fields that it sends. */
   async add(role, settings, methods) {
     const member = this.#addMember(role, (self) => {
       self.release = this.release;

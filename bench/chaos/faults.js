@@ -1,7 +1,7 @@
 /**
- * What can go wrong. A fault begins while a call of one of the kinds in `during` is held open.
+ * What can go wrong. A fault begins while a call of one of the kinds in `during` is in flight.
  *
- * - `target(call, world)` gives what the fault strikes. If it gives nothing, the call is held until it does.
+ * - `target(call, world)` returns what the fault acts on. If it returns nothing, the call is held until it does.
  * - `inflict(target, world)` resolves when the fault is over.
  * - With `holdsCall`, the call is held until then. Otherwise it goes on as soon as the fault has begun.
  * - With `stalls`, the target stays alive, and may finish its old calls after Temporal has given up on them.
@@ -11,7 +11,9 @@ import { until } from '../support/flow.js';
 import { LIMITS } from './limits.js';
 
 const WORKER_CALLS = ['model', 'lookup', 'charge'];
-const HOST_CALLS = ['start', 'request', 'delivery'];
+/** Only some delegations make these. */
+const RARE_CALLS = ['summary', 'stamp', 'photo'];
+const HOST_CALLS = ['start', 'approval', 'delivery', 'event'];
 /** Long enough to time out a task that the target takes a little after the fault has begun. */
 const OUTAGE_MS = (LIMITS.heartbeatTimeoutSeconds + 3) * 1000;
 const STORE_OUTAGE_MS = 4000;
@@ -30,21 +32,39 @@ const outage = { inflict: (failing) => endAfter(STORE_OUTAGE_MS, failing.fail())
 
 /** Each of these comes once in every round of the schedule. */
 export const FAULTS = [
-  { name: 'SIGKILL of a worker', during: WORKER_CALLS, target: caller, ...kill('SIGKILL') },
-  { name: 'SIGTERM of a worker', during: WORKER_CALLS, target: caller, ...kill('SIGTERM') },
-  { name: 'SIGKILL of the host', during: HOST_CALLS, target: caller, ...kill('SIGKILL') },
   {
-    name: 'SIGKILL of the server',
-    during: [...WORKER_CALLS, 'request', 'delivery'],
+    name: 'SIGKILL of a worker',
+    during: [...WORKER_CALLS, ...RARE_CALLS],
+    target: caller,
+    ...kill('SIGKILL'),
+  },
+  { name: 'SIGTERM of a worker', during: WORKER_CALLS, target: caller, ...kill('SIGTERM') },
+  {
+    name: 'SIGKILL of a host',
+    during: ['start', 'approval', 'delivery'],
+    target: caller,
+    ...kill('SIGKILL'),
+  },
+  { name: 'SIGKILL of a host in a watch', during: ['event'], target: caller, ...kill('SIGKILL') },
+  { name: 'SIGKILL of the HTTP API', during: ['webhook'], target: caller, ...kill('SIGKILL') },
+  {
+    name: 'SIGKILL of the Temporal server',
+    during: [...WORKER_CALLS, 'approval', 'delivery'],
     target: server,
     ...kill('SIGKILL'),
   },
-  { name: 'freeze of a busy worker', during: WORKER_CALLS, target: caller, ...freeze },
+  { name: 'freeze of a busy worker', during: [...WORKER_CALLS, ...RARE_CALLS], target: caller, ...freeze },
   // Its open polls go on taking tasks, which it finds when it wakes.
   { name: 'freeze of an idle worker', during: WORKER_CALLS, target: idleWorker, ...freeze },
   { name: 'silent network of a worker', during: WORKER_CALLS, target: caller, ...silence },
-  { name: 'silent network of the host', during: HOST_CALLS, target: caller, ...silence },
+  { name: 'silent network of a host', during: HOST_CALLS, target: caller, ...silence },
   { name: 'outage of the store', during: ['model'], target: store, ...outage },
+  {
+    name: 'erasure of another chat or tenant',
+    during: ['model'],
+    target: ({ order }) => ({ order }),
+    inflict: (target, world) => world.erase(target),
+  },
 ];
 
 /** This comes once in a run. */

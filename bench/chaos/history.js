@@ -1,6 +1,7 @@
 /** Reads a delegation's history as Temporal has it. The server runs on this machine, so its clock is the log's. */
 import { defaultPayloadConverter } from '@temporalio/client';
 import { tsToMs } from '@temporalio/common';
+import { AGENTS } from './story.js';
 
 const decode = ({ payloads }) => defaultPayloadConverter.fromPayload(payloads[0]);
 
@@ -24,7 +25,7 @@ export function endedActivities(events) {
     const [entry] = ending.result ? decode(ending.result) : [];
     const { attempt, identity, lastFailure } = started?.activityTaskStartedEventAttributes ?? {};
     return {
-      ...(tool ? { kind: tool === 'lookup' ? tool : 'charge' } : { kind: 'model', step }),
+      ...callOf(tool, step, entry),
       final: entry?.verdict?.kind !== 'discarded' && typeOf(ending.failure) !== 'handed_on',
       outcome: entry?.outcome,
       attempt,
@@ -35,6 +36,13 @@ export function endedActivities(events) {
       at: tsToMs(event.eventTime),
     };
   });
+}
+
+/** Names the call as the log does. A model activity may compact the context in place of taking its step. */
+function callOf(tool, step, entry) {
+  if (tool) return { kind: AGENTS.some(({ chargeTool }) => chargeTool === tool) ? 'charge' : tool };
+  if (entry?.type === 'compacted') return { kind: entry.call ? 'summary' : 'compaction' };
+  return { kind: 'model', step };
 }
 
 /** How often the delegation took each of the paths that only these faults lead to. */

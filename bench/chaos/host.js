@@ -1,46 +1,62 @@
-/** A host that remembers nothing: after a kill, it asks for every delegation again from the first. */
+/** A host that keeps no state. After a kill, it asks again for every unfinished delegation, and some finished ones. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'durable-delegate';
 import pLimit from 'p-limit';
 import { joinParent } from '../support/child.js';
 import { persist } from '../support/flow.js';
+import { handlersFor } from './handlers.js';
+import { startOverHttp } from './http.js';
 import { budgetOf, makeSchedule, rootsOf } from './schedule.js';
-import { AGENTS, callFor, permissionFor, releaseFor, scopeOf } from './story.js';
+import { AGENTS, callFor, isDelivered, permissionFor, releaseFor, scopeOf } from './story.js';
+import { uses } from './variants.js';
+
+const FINISHED_TO_REPEAT = 16;
 
 const { settings, callParent } = joinParent();
 const { address, store, workspace, seed, delegations } = settings;
 const schedule = makeSchedule(seed, delegations);
 const delegates = await connect({ address, store, idSecret: 'chaos' });
+const chatOf = (order) => delegates.scope(scopeOf(order));
+const report = (call) => callParent('report', call);
 
-await delegates.onResult('chaos', ({ delivery_id, metadata: { order }, delegation }) => {
-  const { delegation_id, result } = delegation;
-  return callParent('report', { kind: 'delivery', order, delivery_id, delegation_id, result });
-});
-await delegates.onRequest('chaos', async ({ request: { request_id, args_json }, scope, delegation }) => {
-  await callParent('report', { kind: 'request', order: JSON.parse(args_json).order, request_id });
-  await delegates.scope(scope).approve(delegation.delegation_id, request_id, { by: 'chaos' });
-});
+const { onResult, onRequest } = handlersFor(chatOf, report);
+await delegates.onResult('chaos', onResult);
+await delegates.onRequest('chaos', onRequest);
 await callParent('ready');
 
-await pLimit(settings.inFlight).map(rootsOf(delegations), async (order) => {
+const first = Math.max((await callParent('firstUnfinished')) - FINISHED_TO_REPEAT, 0);
+await pLimit(settings.inFlight).map(rootsOf(delegations).slice(first), async (order) => {
   const release = releaseFor(order, schedule.deployAt);
   if (release > 0) await callParent('untilReleased');
-  const chat = delegates.scope(scopeOf(order));
-  const options = {
-    turnId: `turn-${order}`,
-    toolCallId: 'call_0',
-    workspace,
-    tokenBudget: budgetOf(order, schedule),
-    notify: 'chaos',
-    metadata: { order },
-    ...permissionFor(order, AGENTS[release]),
-  };
-  const call = callFor(order, AGENTS[release]);
-  let { delegation_id, completed_at } = await persist(() => chat.delegate(call, options));
-  await callParent('report', { kind: 'start', order, delegation_id });
+  let { delegation_id, completed_at } = await persist(() => start(order, AGENTS[release]));
+  await report({ kind: 'start', order, delegation_id });
+  if (uses(order, 'watch')) await persist(() => watch(order, delegation_id));
   // A wait returns at each request, which `onRequest` answers.
   while (completed_at === null) {
-    [{ completed_at }] = await persist(() => chat.wait([delegation_id]));
-    if (completed_at === null) await sleep(250);
+    [{ completed_at }] = await persist(() => chatOf(order).wait([delegation_id]));
+    if (completed_at === null) await sleep(500);
   }
+  await callParent('finished', { order });
 });
+
+async function start(order, agent) {
+  const call = { ...callFor(order, agent), ...permissionFor(order, agent), metadata: { order } };
+  const tokenBudget = budgetOf(order, schedule);
+  if (uses(order, 'HTTP')) {
+    return startOverHttp(await callParent('apiUrl'), order, { ...call, token_budget: tokenBudget });
+  }
+  const { target_agent_id, task, share_in, ...options } = call;
+  const notify = isDelivered(order) ? 'chaos' : undefined;
+  return chatOf(order).delegate(
+    { target_agent_id, task, share_in },
+    { ...options, turnId: `turn-${order}`, toolCallId: 'call_0', workspace, tokenBudget, notify },
+  );
+}
+
+/** Reporting an event also stores its cursor, so no kill can come between the two. */
+async function watch(order, id) {
+  const after = await callParent('lastCursor', { order });
+  for await (const { cursor } of chatOf(order).watch(id, { after })) {
+    await report({ kind: 'event', order, cursor });
+  }
+}

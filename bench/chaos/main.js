@@ -1,4 +1,4 @@
-import { mkdir, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { beginCommand, describeMachine, refuse } from '../support/command.js';
 import { checkCapped } from './capped/check.js';
 import { printCapped } from './capped/report.js';
@@ -7,7 +7,7 @@ import { check } from './check.js';
 import { printReport } from './report.js';
 import { runChaos } from './run.js';
 
-const USAGE = 'npm run chaos -- [--seed N] [--delegations N] [--only faults|quotas]';
+const USAGE = 'npm run chaos -- [--seed N] [--delegations N] [--only faults|quotas] [--check EVIDENCE]';
 /** Each part has a cluster of its own. */
 const PARTS = {
   faults: { run: runChaos, check, print: printReport },
@@ -18,6 +18,7 @@ const flags = beginCommand(USAGE, {
   seed: { type: 'string', default: '1' },
   delegations: { type: 'string', default: '500' },
   only: { type: 'string', default: Object.keys(PARTS).join() },
+  check: { type: 'string' },
 });
 const [seed, delegations] = ['seed', 'delegations'].map((name) =>
   /^[1-9]\d{0,8}$/.test(flags[name])
@@ -30,30 +31,38 @@ if (!asked.every((name) => Object.hasOwn(PARTS, name))) {
   refuse(USAGE, `--only takes any of: ${Object.keys(PARTS).join(', ')}.`);
 }
 
-for (const name of asked) await runPart(name, PARTS[name]);
+if (flags.check) judge(JSON.parse(await readFile(flags.check, 'utf8')));
+else for (const name of asked) judge(await runPart(name));
 
-async function runPart(name, part) {
-  console.log(`Seed ${seed}, ${name}: ${delegations} delegations, on ${describeMachine()}`);
+/** Saves the evidence before anything checks it, so that `--check` can do so again. */
+async function runPart(name) {
+  const heading = `Seed ${seed}, ${name}: ${delegations} delegations, on ${describeMachine()}`;
+  console.error(heading);
   const began = process.uptime();
   const seconds = () => Math.round(process.uptime() - began);
-  let shown = 0;
-  const evidence = await part.run({
+  const shown = {};
+  const evidence = await PARTS[name].run({
     seed,
     delegations,
-    onProgress(done) {
-      if (done - shown < delegations / 10) return;
-      shown = done;
-      console.error(`${done} done after ${seconds()} s`);
+    onProgress(count, stage = 'done') {
+      if (count - (shown[stage] ?? 0) < Math.min(delegations / 5, 250)) return;
+      shown[stage] = count;
+      console.error(`${count} ${stage} after ${seconds()} s`);
     },
   });
-  const violations = part.check(evidence);
-  part.print(evidence, violations);
-  console.log(`\nViolations: ${violations.length}. The run took ${seconds()} s.\n`);
-  if (violations.length === 0) return;
-
+  const saved = { part: name, heading, seconds: seconds(), ...evidence };
   const file = `.delegate/chaos-${name}-${seed}.json`;
   await mkdir('.delegate', { recursive: true });
-  await writeFile(file, JSON.stringify({ violations, ...evidence }));
-  console.log(`The evidence is in ${file}.`);
-  process.exitCode = 1;
+  await writeFile(file, JSON.stringify(saved));
+  console.error(`The evidence is in ${file}.`);
+  return saved;
+}
+
+function judge(evidence) {
+  const { check, print } = PARTS[evidence.part];
+  const violations = check(evidence);
+  console.log(`\n${evidence.heading}`);
+  print(evidence, violations);
+  console.log(`\nViolations: ${violations.length}. The run took ${evidence.seconds} s.\n`);
+  if (violations.length > 0) process.exitCode = 1;
 }

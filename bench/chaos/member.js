@@ -12,7 +12,7 @@ export class Member {
   #isStalled = false;
   #isClosed = false;
 
-  /** `start` gives `{ pid, ready, exited, output }`. `onCrash` hears the last words of one that was not killed. */
+  /** `start` gives `{ pid, ready, exited, output }`. `onCrash` gets the output of a process that ended unasked. */
   constructor(start, onCrash) {
     this.#start = start;
     this.#onCrash = onCrash;
@@ -28,7 +28,7 @@ export class Member {
     return this.#process?.isReady === true && !this.#process.isKilled;
   }
 
-  /** It is ready, and no fault has hold of it. */
+  /** It is ready, and is neither frozen nor cut off. */
   get isServing() {
     return this.isReady && !this.#isStalled;
   }

@@ -1,31 +1,34 @@
-import { printTable } from '../support/command.js';
-import { CHECKS } from './check.js';
+import { CHECKS, indexBy } from './check.js';
 import { DEPLOY, FAULTS, PROVIDER_FAULTS } from './faults.js';
 import { lateCalls } from './late-calls.js';
-import { AGENTS, parentOf, STEPS } from './story.js';
+import { AGENTS, METERED_TENANT, parentOf, scopeOf } from './story.js';
+import { uses, VARIANTS } from './variants.js';
 
-const VIOLATIONS_SHOWN = 20;
+const VIOLATIONS_SHOWN = 5;
 
 const count = (items, matches) => items.filter(matches).length;
+const format = (value) => value.toLocaleString('en-US');
 
-/** The first table is a column of the results in docs/reliability.md. */
+/** Prints the table of results in docs/reliability.md, as Markdown, and then the violations. */
 export function printReport(evidence, violations) {
-  printTable([['Result', 'Count'], ...results(evidence, violations)]);
-  printTable([
-    ['Check', 'Violations'],
-    ...CHECKS.map((name) => [name, count(violations, ({ check }) => check === name)]),
-  ]);
-  for (const { check, detail } of violations.slice(0, VIOLATIONS_SHOWN)) console.log(`[${check}] ${detail}`);
+  const rows = [['Result', 'Count'], ['---', '---:'], ...results(evidence, violations)];
+  console.log();
+  for (const row of rows) console.log(`| ${row.map(format).join(' | ')} |`);
+  for (const name of CHECKS) {
+    const own = violations.filter(({ check }) => check === name);
+    if (own.length > 0) console.log(`\nViolations of "${name}": ${own.length}`);
+    for (const { detail } of own.slice(0, VIOLATIONS_SHOWN)) console.log(`  ${detail}`);
+  }
 }
 
 function results({ log, faults, accounts }, violations) {
   const completed = accounts.filter(({ status }) => status === 'completed');
   const made = (kind) => count(log, (call) => call.kind === kind);
   const taken = (detour) => completed.reduce((sum, { detours }) => sum + detours[detour], 0);
-  const callsOf = ({ order }) => log.filter((call) => call.order === order);
-  const late = completed.flatMap((account) => lateCalls(account, callsOf(account), faults));
+  const callsOf = indexBy(log, 'order');
+  const late = completed.flatMap((account) => lateCalls(account, callsOf(account.order), faults));
   const isUnknown = ({ kind, final, outcome }) => kind === 'charge' && final && outcome !== 'ok';
-  /** These put the worker's last check to the test: Temporal gave up on them before the worker woke. */
+  /** These test the worker's last check before a charge: Temporal gave up on them before the worker woke. */
   const wentToFrozenWorker = ({ kind, pid, started_at, at }) =>
     kind === 'charge' &&
     faults.some((it) => it.stalls === 'frozen' && it.pid === pid && it.from < started_at && at < it.until);
@@ -34,18 +37,28 @@ function results({ log, faults, accounts }, violations) {
     const struck = inflicted.flatMap((fault) => fault.struck);
     return [`Fault: ${name} (calls in flight)`, `${inflicted.length} (${struck.length})`];
   };
+  const steps = completed.reduce((sum, { replies }) => sum + replies.length, 0);
+  const retried = (...kinds) =>
+    count(completed, ({ activities }) => activities.some((it) => kinds.includes(it.kind) && it.attempt > 1));
 
   return [
     ['Delegations of the host completed', count(completed, ({ order }) => !parentOf(order))],
     ['Children and grandchildren completed', count(completed, ({ order }) => parentOf(order))],
     ['Of all these, by the new agent', count(completed, ({ provider }) => provider === AGENTS[1].provider)],
-    ['Violations, over all checks', violations.length],
+    ['**Violations, over all checks**', `**${violations.length}**`],
+    ...VARIANTS.map(({ name }) => [`Feature: ${name}`, count(completed, ({ order }) => uses(order, name))]),
+    ['Feature: quota', count(completed, ({ order }) => scopeOf(order).tenantId === METERED_TENANT)],
+    ['Feature: archive', count(completed, ({ is_archived }) => is_archived)],
+    ['Read again from the archive alone', count(completed, ({ from_archive }) => from_archive)],
     ...[...FAULTS, DEPLOY].map(faultRow),
     ...PROVIDER_FAULTS.map(({ name }) => [
       `Provider fault: ${name}`,
       count(log, ({ fault }) => fault === name),
     ]),
-    ['Requests to the provider (steps)', `${made('model')} (${completed.length * STEPS})`],
+    ['Requests to the provider (steps)', `${format(made('model'))} (${format(steps)})`],
+    ['Requests for a summary', made('summary')],
+    ['Calls of `Bash` that were tried again', retried('Bash')],
+    ['Calls of `stamp` or `photo` that were tried again', retried('stamp', 'photo')],
     ['Calls of `delegate` that returned', made('start')],
     ['Runs of `lookup`', made('lookup')],
     ['Runs of `charge`', made('charge')],
@@ -54,9 +67,13 @@ function results({ log, faults, accounts }, violations) {
       'Of those, given to a worker that was already frozen',
       count(completed, ({ activities }) => activities.some(wentToFrozenWorker)),
     ],
-    ['Calls of the request handler', made('request')],
+    ['Calls of the request handler', made('approval') + made('question') + made('denial')],
     ['Calls of the result handler', made('delivery')],
-    ['Late requests and lookups of a stalled worker', count(late, (c) => c.excused && c.kind !== 'charge')],
+    ['Posts to the webhook', made('webhook')],
+    [
+      'Late model calls and idempotent tool calls of a stalled worker',
+      count(late, (c) => c.excused && c.kind !== 'charge'),
+    ],
     [
       'Late charges of a worker that was frozen after it took the task',
       count(late, (c) => c.excused && c.kind === 'charge'),

@@ -2,11 +2,13 @@ import { createHash } from 'node:crypto';
 import { range } from '../support/flow.js';
 import { DEPLOY, FAULTS, PROVIDER_FAULTS } from './faults.js';
 import { STEPS, TOKENS_PER_REPLY, treeOf } from './story.js';
+import { variantOf } from './variants.js';
 
-const ROOTS_PER_ROUND = 64;
 const PROVIDER_FAULTS_PER_STEP = 0.15;
-/** No fault begins at the last roots, so that every fault finds work to strike. */
-const FAULTY_SHARE = 0.75;
+/** A round has one fault of each kind. 12 delegations get one round, 500 get four, and 5,000 get twelve. */
+const roundsFor = (delegations) => Math.sqrt(delegations) / 6;
+/** No fault begins at the last roots, so that every fault finds calls in flight. */
+const faultyShareOf = (delegations) => Math.max(0.75, 1 - 100 / delegations);
 
 /**
  * What goes wrong, by progress and not by the clock. A fault begins during the first call of the kind `at` from
@@ -29,9 +31,10 @@ export function makeSchedule(seed, delegations) {
     from: Math.floor(share * delegations),
   });
 
-  const deploy = place(DEPLOY, 0.2 + 0.2 * random());
-  const faults = deal(FAULTS, delegations / ROOTS_PER_ROUND).map((fault, index, { length }) =>
-    place(fault, ((index + random()) / length) * FAULTY_SHARE),
+  // The deploy turns on the archive, which makes each delegation slower, so it comes late.
+  const deploy = place(DEPLOY, 0.7 + 0.1 * random());
+  const faults = deal(FAULTS, roundsFor(delegations)).map((fault, index, { length }) =>
+    place(fault, ((index + random()) / length) * faultyShareOf(delegations)),
   );
   const steps = ordersOf(delegations).flatMap((order) => range(STEPS).map((n) => ({ order, step: n + 1 })));
   const providerFaults = deal(
@@ -50,5 +53,6 @@ export const ordersOf = (delegations) => rootsOf(delegations).flatMap(treeOf);
 export function budgetOf(root, { providerFaults }) {
   const tree = treeOf(root);
   const metered = providerFaults.filter(({ fault, order }) => fault.metered && tree.includes(order));
-  return (tree.length * STEPS + metered.length) * TOKENS_PER_REPLY;
+  const { moreReplies = 0 } = variantOf(root);
+  return (tree.length * STEPS + moreReplies + metered.length) * TOKENS_PER_REPLY;
 }

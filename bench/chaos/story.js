@@ -4,13 +4,17 @@
  * one run of a tool, one reply of the provider), so its answer shows which of them were kept.
  */
 import { createHash } from 'node:crypto';
+import { uses, variantOf } from './variants.js';
 
-export const STEPS = 4;
+export const STEPS = 3;
+/** One chat in ten belongs to this tenant, which has a quota. */
+export const METERED_TENANT = 'metered';
 export const CHATS = 10;
 /** What each reply costs, so that a tree's budget can be exact. Only its split between input and output varies. */
-export const TOKENS_PER_REPLY = 100_000;
+export const TOKENS_PER_REPLY = 10_000;
+export const MODEL_INFO = { contextWindow: 32_000, inputUsd: 2, outputUsd: 10 };
 
-/** The rolling deploy adds the second of these agents, together with its provider and its tool. */
+/** The rolling deploy adds the second of these agents, with its provider and its tool, and turns on the archive. */
 export const AGENTS = [
   { name: 'clerk', provider: 'first', chargeTool: 'charge' },
   { name: 'cashier', provider: 'second', chargeTool: 'debit' },
@@ -19,20 +23,25 @@ export const AGENTS = [
 export const rootOf = (order) => Number.parseInt(order);
 export const parentOf = (order) => /^(.+)-\d$/.exec(order)?.[1];
 
-/** One root in eight has two children. In half of those trees, the first child has two of its own. */
+/** One root in sixteen has two children. In half of those trees, the first child has two of its own. */
 export function childrenOf(order) {
   const root = rootOf(order);
-  const isParent = order === `${root}` ? root % 8 === 3 : order === `${root}-1` && root % 16 === 3;
+  const isParent =
+    order === `${root}` ? [3, 11].includes(root % 32) : order === `${root}-1` && root % 32 === 3;
   return isParent ? [`${order}-1`, `${order}-2`] : [];
 }
 
+export const stepsOf = (order) => STEPS + Number(uses(order, 'call as text'));
 export const treeOf = (order) => [order, ...childrenOf(order).flatMap(treeOf)];
 
 /** After the root at which the deploy begins, every other tree goes to the new agent. */
 export const releaseFor = (order, deployAt) => (rootOf(order) > deployAt ? rootOf(order) % 2 : 0);
 
-/** A charge needs an approval. One tree in three asks the host for each, and the others have a grant. */
-export const isAttended = (order) => rootOf(order) % 3 === 0;
+/** A charge needs an approval. One tree in six asks the host for each, and the others have a grant. */
+export const isAttended = (order) => rootOf(order) % 6 === 3 || variantOf(rootOf(order)).isAttended === true;
+
+/** The host has every other result delivered, and all of those whose requests it must answer. */
+export const isDelivered = (order) => rootOf(order) % 2 === 1 || isAttended(order) || uses(order, 'HTTP');
 
 export function permissionFor(order, { chargeTool }) {
   if (isAttended(order)) return { attended: true };
@@ -44,7 +53,8 @@ export function permissionFor(order, { chargeTool }) {
 }
 
 export function scopeOf(order) {
-  return { tenantId: 'chaos', agentId: 'assistant', chatId: `chat-${rootOf(order) % CHATS}` };
+  const chat = rootOf(order) % CHATS;
+  return { tenantId: chat === 3 ? METERED_TENANT : 'chaos', agentId: 'assistant', chatId: `chat-${chat}` };
 }
 
 export const taskOf = (order) => `Settle order ${order}.`;
@@ -63,37 +73,10 @@ export const resultOf = ({ kind, serial }) => `${kind}-${serial}`;
 export const replyIn = (text) => Number(/^reply-(\d+)/.exec(text)?.[1]);
 
 export function usageOf({ serial }) {
-  const output_tokens = 1 + (serial % (TOKENS_PER_REPLY - 1));
+  const output_tokens = 1 + (serial % 997);
   return { input_tokens: TOKENS_PER_REPLY - output_tokens, output_tokens };
 }
 
 export function answerOf(serial, invoice, receipt, childAnswers) {
   return [`reply-${serial}`, invoice, receipt, ...childAnswers.map((answer) => `(${answer})`)].join(' ');
-}
-
-/** The model. It knows nothing but its agent and the tool results that the request carries. */
-export function reply({ order, step, serial }, agent, [shared, price, , receipt, ...rest]) {
-  const find = (pattern, text = '') => pattern.exec(text)?.[0] ?? 'missing';
-  const calling = (...calls) => ({
-    text: `reply-${serial}`,
-    calls: calls.map(([tool, args]) => ({ tool, args })),
-  });
-
-  switch (step) {
-    case 1:
-      return calling(['Read', { file_path: sharedPath(order) }], ['lookup', { order }]);
-    case 2:
-      return calling(
-        ['Write', { file_path: invoicePath(order), content: `${find(/order-.*/, shared)} ${price}` }],
-        [agent.chargeTool, { order }],
-        ...childrenOf(order).map((child) => ['delegate', callFor(child, agent)]),
-      );
-    case 3:
-      return calling(['Read', { file_path: invoicePath(order) }]);
-    default: {
-      const invoice = find(/order-.*/, rest.at(-1));
-      const childAnswers = rest.slice(0, -1).map((report) => find(/(?<="result":")[^"]*/, report));
-      return { text: answerOf(serial, invoice, find(/charge-\d+|unknown/, receipt), childAnswers) };
-    }
-  }
 }

@@ -1,73 +1,133 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { textOf } from '../support/chat-completions.js';
-import { poll, until } from '../support/flow.js';
+import { persist, poll, until } from '../support/flow.js';
+import { fillAndErase } from './erasure.js';
+import { handlersFor } from './handlers.js';
+import { readRequest, reply, replyBeforeErasure, summarize } from './model.js';
 import { rootsOf } from './schedule.js';
-import { AGENTS, orderIn, releaseFor, reply, replyIn, resultOf, rootOf, STEPS, usageOf } from './story.js';
+import { AGENTS, isDelivered, orderIn, releaseFor, resultOf, rootOf, scopeOf, usageOf } from './story.js';
+import { uses } from './variants.js';
 
 /** Calls take a while, so that a fault finds others in flight besides the one at which it began. */
-const CALL_MS = { model: 150, lookup: 100, charge: 100, request: 100, delivery: 100, start: 0 };
+const CALL_MS = { model: 150, start: 0, event: 0, other: 100 };
 
 /**
- * All that lies outside Temporal: the provider, what the tools act on, and the host's inbox. It logs each
- * call as it arrives, and begins the scheduled faults while a call is held open.
+ * Everything outside Temporal: the provider, what the tools act on, and the hosts' inbox. It logs each call as it
+ * arrives, and begins the scheduled faults while a call is in flight.
  */
 export class World {
   /** `{ serial, kind, order, pid, at, answered }`, and what each kind adds. */
   log = [];
   /** The faults so far: `{ name, pid, stalls, from, until, struck }`. `struck` lists the calls in flight. */
   faults = [];
-  /** Resolves when a worker with the new agent has started. */
-  released = new Promise((resolve) => (this.announceRelease = resolve));
+  /** What `fillAndErase` returned for each erasure. */
+  erasures = [];
   #schedule;
-  #due;
+  #dueFaults;
+  #dueProviderFaults;
   #inFlight = new Set();
   #inflicted = [];
+  #finished = new Set();
+  #delivered = new Set();
+  /** The finished roots whose delivery has not come yet. */
+  #undelivered = new Set();
+  #cursors = new Map();
+  #steers = new Map();
+  #apiUrl;
+  #erasuresBegun = 0;
+  /** Resolves when a worker with the new agent has started. */
+  #released = new Promise((resolve) => (this.announceRelease = resolve));
 
-  constructor(schedule, cluster, store) {
+  /** `parts` has the `cluster`, the failing `store`, the host's `workspace`, and `delegates`, which no fault targets. */
+  constructor(schedule, parts) {
     this.#schedule = schedule;
-    this.#due = { faults: [...schedule.faults], providerFaults: [...schedule.providerFaults] };
-    this.cluster = cluster;
-    this.store = store;
+    this.#dueFaults = [...schedule.faults];
+    this.#dueProviderFaults = new Map(
+      schedule.providerFaults.map((due) => [`${due.order}:${due.step}`, due]),
+    );
+    Object.assign(this, parts);
   }
 
-  /** A tool's run, a start, a request or a delivery. */
+  /** What the processes of the cluster can call. */
+  methods = {
+    report: (call) => this.report(call),
+    untilReleased: () => this.#released,
+    finished: ({ order }) => {
+      this.#finished.add(order);
+      if (isDelivered(order) && !this.#delivered.has(order)) this.#undelivered.add(order);
+    },
+    firstUnfinished: () => rootsOf(this.#finished.size + 1).findIndex((order) => !this.#finished.has(order)),
+    lastCursor: ({ order }) => this.#cursors.get(order),
+    listening: ({ url }) => void (this.#apiUrl = url),
+    apiUrl: () => this.#apiUrl,
+  };
+
+  /** How many roots the host is done with. */
+  get done() {
+    return this.#finished.size - this.#undelivered.size;
+  }
+
+  /** A tool's run, or something that a host did. */
   async report(fields) {
     const call = this.#arrive(fields);
+    if (call.kind === 'event') this.#cursors.set(call.order, call.cursor);
+    if (call.kind === 'lookup' && uses(call.order, 'steer')) await this.#steerOnce(call);
     await this.#hold(call);
+    if (call.kind === 'delivery' && call.answered) {
+      this.#delivered.add(call.order);
+      this.#undelivered.delete(call.order);
+    }
     return resultOf(call);
   }
 
-  async complete({ task, step, messages, headers, closed }) {
-    const texts = (role) => messages.filter((message) => message.role === role).map(textOf);
+  /** A post from `delegate serve`. */
+  async receive({ data, ...post }) {
+    const subject = data.delivery_id ?? data.request.request_id;
+    await this.report({ kind: 'webhook', order: data.metadata.order, subject, ...post });
+    const chatOf = (order) => this.delegates.scope(scopeOf(order));
+    const { onResult, onRequest } = handlersFor(chatOf, (call) => this.report({ ...call, pid: post.pid }));
+    await (post.type === 'delegation.ended' ? onResult(data) : onRequest(data));
+  }
+
+  /** A request to the provider. */
+  async complete({ task, messages, headers, closed }) {
+    const [order, request] = [orderIn(task), readRequest(messages)];
     const [pid, provider] = [Number(headers['x-pid']), headers['x-provider']];
-    const carried = texts('assistant').map(replyIn);
-    const call = this.#arrive({ kind: 'model', order: orderIn(task), pid, provider, step, carried });
+    const { carried, toSummarize } = request;
+    const step = carried.length + 1;
+    if (!order) return replyBeforeErasure(task, step);
+
+    const fields = toSummarize ? { kind: 'summary' } : { kind: 'model', step, carried };
+    const call = this.#arrive({ ...fields, order, pid, provider });
     let isOpen = true;
     void closed.then(() => (isOpen = false));
     await this.#hold(call);
 
-    const isDue = (due) => due.order === call.order && due.step === step;
-    const fault = call.answered && isOpen ? take(this.#due.providerFaults, isDue)?.fault : undefined;
+    const key = `${order}:${call.step}`;
+    const fault = call.answered && isOpen ? this.#dueProviderFaults.get(key)?.fault : undefined;
     if (!fault || fault.metered) call.usage = usageOf(call);
     if (fault) {
+      this.#dueProviderFaults.delete(key);
       call.fault = fault.name;
       return { fault: fault.wire, usage: call.usage };
     }
     const agent = AGENTS.find((candidate) => candidate.provider === provider);
-    return { ...reply(call, agent, texts('tool')), usage: call.usage };
+    return { ...(toSummarize ? summarize(call, request) : reply(call, agent, request)), usage: call.usage };
   }
 
-  /** The calls in flight on a host or a worker. Any other target has to do with them all. */
+  async erase({ order }) {
+    this.erasures.push(await fillAndErase(this, this.#erasuresBegun++, `${rootOf(order)}`));
+  }
+
+  /** The calls in flight on a host or a worker. For any other target, all calls in flight. */
   inFlightOn(target) {
     return [...this.#inFlight].filter(({ pid }) => !target.proxy || pid === target.pid);
   }
 
-  /** Resolves when the new agent has been asked for this share of its roots' answers, or is plainly stuck. */
+  /** Resolves when the new agent has finished this share of its roots, or after three minutes. */
   async untilNewAgentHasDone(share) {
     const { delegations, deployAt } = this.#schedule;
     const roots = rootsOf(delegations).filter((order) => releaseFor(order, deployAt) === 1);
-    const answering = () => new Set(this.log.filter(({ step }) => step === STEPS).map(({ order }) => order));
-    await poll(() => countIn(answering(), roots) >= share * roots.length, 180);
+    await poll(() => roots.filter((order) => this.#finished.has(order)).length >= share * roots.length, 180);
   }
 
   /** Resolves when every fault that has begun is over. */
@@ -81,16 +141,27 @@ export class World {
     return call;
   }
 
+  /** Every run of the `lookup` waits for this, so the steer is stored before the second step. */
+  #steerOnce({ order, delegation_id }) {
+    const send = async () => {
+      const call = this.#arrive({ kind: 'steer', order });
+      await this.delegates.scope(scopeOf(order)).steer(delegation_id, resultOf(call));
+      call.answered = true;
+    };
+    if (!this.#steers.has(order)) this.#steers.set(order, persist(send));
+    return this.#steers.get(order);
+  }
+
   async #hold(call) {
     this.#inFlight.add(call);
-    const due = this.cluster.memberWith(call.pid)?.isServing && take(this.#due.faults, this.#isDueAt(call));
+    const due = this.cluster.memberWith(call.pid)?.isServing && take(this.#dueFaults, this.#isDueAt(call));
     if (due) await this.#begin(due.fault, call);
-    await sleep(CALL_MS[call.kind]);
+    await sleep(CALL_MS[call.kind] ?? CALL_MS.other);
     this.#inFlight.delete(call);
     call.answered = this.cluster.memberWith(call.pid) !== undefined;
   }
 
-  /** At the last roots any call will do, so that no fault is left out for want of a call of its own kind. */
+  /** At the last roots a fault takes any kind of call that it can, so that none is left out. */
   #isDueAt({ kind, order }) {
     const root = rootOf(order);
     const isLate = root >= this.#schedule.delegations - 2;
@@ -100,7 +171,7 @@ export class World {
   /** Resolves when the call may go on. A fault that cannot be carried out is reported as a crash. */
   #begin({ name, stalls, holdsCall, target: findTarget, inflict }, call) {
     return new Promise((letGo) => {
-      // Nothing is awaited between finding a target and striking it, so that no other fault takes it first.
+      // Nothing is awaited between finding a target and using it, so that no other fault takes it first.
       const strike = () => {
         const target = findTarget(call, this);
         if (!target) return undefined;
@@ -119,8 +190,6 @@ export class World {
     });
   }
 }
-
-const countIn = (set, items) => items.filter((item) => set.has(item)).length;
 
 function take(items, matches) {
   const index = items.findIndex(matches);

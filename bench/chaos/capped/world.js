@@ -1,13 +1,11 @@
-import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../../support/flow.js';
+import { ledgerIdOf } from '../ledger.js';
 import { orderIn, reply, TENANT } from './story.js';
 
 /** Long enough that the hosts start delegations faster than the places free up, so that a queue forms. */
 const CALL_MS = 400;
-export const LEDGER_ID = `delegate-quota:delegate:${createHash('sha256')
-  .update(JSON.stringify([TENANT]))
-  .digest('hex')}`;
+export const LEDGER_ID = ledgerIdOf(TENANT);
 
 /** The provider, which logs every call, and what the hosts report. It begins the faults, one at a time. */
 export class World {

@@ -1,0 +1,52 @@
+/** Erases a chat or a tenant beside those of the run, and later looks for what is left of it. */
+import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { persist } from '../support/flow.js';
+import { AGENTS, scopeOf, sharedPath } from './story.js';
+
+/**
+ * The new chat has one finished delegation and one that waits for an answer. Both share the file of `order`, which
+ * is still in use. Erasures take turns: a chat in the tenant of `order`, then a whole tenant.
+ */
+export async function fillAndErase({ delegates, workspace }, index, order) {
+  const name = `erased-${index}-chat`;
+  const isTenant = index % 2 === 1;
+  const scope = { ...scopeOf(order), chatId: name, ...(isTenant && { tenantId: name }) };
+  const chat = delegates.scope(scope);
+  async function start(task, toolCallId) {
+    const call = { target_agent_id: AGENTS[0].name, task, share_in: [sharedPath(order)] };
+    const options = { turnId: name, toolCallId, workspace, attended: true };
+    const { delegation_id } = await persist(() => chat.delegate(call, options));
+    await persist(() => chat.wait([delegation_id]));
+    return delegation_id;
+  }
+  const ids = await Promise.all(
+    [`Note ${name}.`, `Note ${name}. Then ask.`].map((task, at) => start(task, `${at}`)),
+  );
+  const from = Date.now();
+  await persist(() => delegates.admin.erase(isTenant ? { tenantId: name } : scope));
+  return { name, scope, ids, from, until: Date.now() };
+}
+
+/** Adds to each erasure the reads that still find it, and the files of the store that still hold its name. */
+export function withRemains(erasures, delegates, store) {
+  const named = readdirSync(store, { recursive: true })
+    .filter((path) => statSync(join(store, path), { throwIfNoEntry: false })?.isFile())
+    .map((path) => ({ path, name: /erased-\d+-chat/.exec(readFileSync(join(store, path), 'latin1'))?.[0] }));
+  return Promise.all(
+    erasures.map(async (erasure) => {
+      const chat = delegates.scope(erasure.scope);
+      const read = (id) =>
+        persist(() => chat.get(id)).then(
+          () => 'found',
+          ({ code }) => code,
+        );
+      return {
+        ...erasure,
+        reads: await Promise.all(erasure.ids.map(read)),
+        listed: (await persist(() => chat.list())).delegations.length,
+        stored: named.filter(({ name }) => name === erasure.name).map(({ path }) => path),
+      };
+    }),
+  );
+}
