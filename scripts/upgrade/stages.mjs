@@ -23,13 +23,17 @@ export async function upgrade(rig, list) {
     return results;
   }
   const { oldHost, newHost } = rig;
+  // Release 0.1 delivers every `sync` call, and cannot run format 2. Later releases differ in both.
+  const isFirstRelease = name === '0.1.0';
 
   const oldWorker = await rig.startWorker(rig.release);
   const finished = await checkEach(`${name} finishes delegations`, ENDINGS, async (end) => {
     const id = await end(rig);
     return { id, stored: await readTree(oldHost, id) };
   });
-  await list.check('a sync call of this code’s host, which it delivers', () => syncOnRelease(rig));
+  if (isFirstRelease) {
+    await list.check('a sync call of this code’s host, which it delivers', () => syncOnRelease(rig));
+  }
   const running = await checkEach(`${name} begins delegations`, INTERRUPTED, (begin) => begin(rig));
   await oldWorker.kill();
   const queued = await checkEach('Its worker is killed', QUEUED, (begin) => begin(rig));
@@ -68,9 +72,11 @@ export async function upgrade(rig, list) {
   const [, current] = await Promise.all([rig.release, CURRENT].map((each) => rig.startWorker(each, few)));
   await list.check('runs finish, and no call is repeated', () => runOnBoth(rig));
   await list.check('sync calls are delivered, and no model is shown metadata', () => syncOnBoth(rig));
-  await list.check('the release calls no model for a run that needs a later format', () =>
-    leaveNewerRuns(rig),
-  );
+  if (isFirstRelease) {
+    await list.check('the release calls no model for a run that needs a later format', () =>
+      leaveNewerRuns(rig),
+    );
+  }
   await current.kill('SIGTERM');
   await rig.startWorker(CURRENT, { ...few, archive: true });
   await list.check('with the archive on, runs finish, and those that are archived read the same', () =>
