@@ -141,8 +141,9 @@ const PROMISES = {
       if (addsUp([...kept, ...failed]) || (addsUp(kept) && lostAnAttempt(activities, index + 1))) continue;
       yield `Step ${index + 1} counts ${JSON.stringify(step_usage[index])}, which the provider did not meter.`;
     }
-    if (!isSumOf(usage, [...step_usage, ...summary_usage]))
+    if (!isSumOf(usage, [...step_usage, ...summary_usage])) {
       yield 'Its record’s usage is not the sum of its events.';
+    }
     if (!isSumOf(tree_usage, [usage, ...children.map((child) => child.tree_usage)])) {
       yield 'Its total is not the sum of its own usage and its children’s.';
     }

@@ -59,8 +59,9 @@ export function reply({ order, step, serial }, agent, { results, quotes }) {
 /** A delegation that will be erased writes its task to a file. Then it answers, or asks a question and waits. */
 export function replyBeforeErasure(task, step) {
   const usage = { input_tokens: 0, output_tokens: 0 };
-  if (step === 1)
+  if (step === 1) {
     return { calls: [{ tool: 'Write', args: { file_path: 'note.txt', content: task } }], usage };
+  }
   const calls = task.includes('Then ask') ? [{ tool: 'ask_caller', args: { question: 'Is that all?' } }] : [];
   return { text: 'Noted.', calls, usage };
 }

@@ -47,8 +47,9 @@ function hold() {
 
 /** It refuses a request that is too long, so the run has to learn the window. */
 function play({ task, step, messages, tools }) {
-  if (JSON.stringify(messages).length > 32_000)
+  if (JSON.stringify(messages).length > 32_000) {
     throw new Error('prompt is too long: 9000 tokens > 8000 maximum');
+  }
   if (tools.length === 0) return 'A summary.';
   if (JSON.stringify(messages).includes('A summary.')) return 'Done.';
   const script = SCRIPTS[task.split('\n')[0]];

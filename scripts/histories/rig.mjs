@@ -68,8 +68,9 @@ export async function openRig(folder, config, defer) {
     if (ending && ending !== (error_code ?? status)) {
       throw new Error(`The run "${name}" should end as ${ending}, but is ${error_code ?? status}. ${error}`);
     }
-    for (const [index, child] of children.entries())
+    for (const [index, child] of children.entries()) {
       await saveEnded(`${name}.child-${index + 1}`, child, null);
+    }
     return id;
   }
 
