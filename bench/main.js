@@ -1,5 +1,6 @@
 import { resolve } from 'node:path';
 import { MEASURES, NEED_THE_PEER, SIZES } from './measures/index.js';
+import { format } from './measures/row.js';
 import { installPeer, nodeIsTooOld, rerunOnNode22 } from './prepare.js';
 import { printResults, writeResults } from './report.js';
 import { openRig } from './rig.js';
@@ -50,7 +51,15 @@ function measureAll() {
     const measures = {};
     for (const name of ALL.filter((name) => asked.includes(name))) {
       console.error(`[${Math.round(process.uptime())} s] Measuring ${name}…`);
-      measures[name] = await withCleanUp((defer) => MEASURES[name]({ ...context, defer }));
+      try {
+        measures[name] = await withCleanUp((defer) => MEASURES[name]({ ...context, defer }));
+        for (const { measure, value, unit } of measures[name].rows)
+          console.error(`  ${measure}: ${format(value, unit)}`);
+      } catch (error) {
+        // The other measures take long, and are still worth having.
+        console.error(error);
+        process.exitCode = 1;
+      }
     }
     return measures;
   });

@@ -30,8 +30,8 @@ function answer({ task, step, messages, closed }) {
   if (hold && (!trace || traces.get(trace).length === 1)) return { fault: 'silence' };
 
   // A tool that fails may be quicker than one that works, so the answer tells of it.
-  const result = textOf(messages.at(-1));
-  if (step > 1 && !GOOD_RESULT.test(result)) return { text: `The tool gave: ${result}`, usage };
+  const result = messages.findLast(({ role }) => role === 'tool');
+  if (result && !GOOD_RESULT.test(textOf(result))) return { text: `The tool gave: ${textOf(result)}`, usage };
   const written = chunks ? { ...atModelPace(chunks, messages), copies } : { usage };
   if (step === steps) return { text: ANSWER, ...written };
   const text = pages ? `${pages} pages for step ${step}` : `Message ${step}`;
