@@ -1,18 +1,18 @@
 /**
- * The SDK rejects a whole list for one malformed tool, and a whole result for structured content or a picture
- * that is invalid. So answers are repaired before the SDK reads them, and the parts that we check ourselves travel
- * past it in `_meta`.
+ * The SDK rejects a whole list for one malformed tool, and a whole result for one invalid part. So answers are
+ * repaired before the SDK reads them, and the parts that we check ourselves travel past it in `_meta`.
  */
 import type { CallToolResult, JSONRPCMessage, Tool, Transport } from '@modelcontextprotocol/client';
 import { z } from 'zod';
 import { KIB } from '../../../core/limits/limits.js';
 import { isDeeperThan, isObject, parseJson } from '../../../core/text/json.js';
-import { cutToBytes, quote } from '../../../core/text/text.js';
+import { cutToBytes, quote, shorten } from '../../../core/text/text.js';
 import { withoutDataUrl } from '../media/tool-content.js';
 
 const CARRIED = 'durable-delegate/carried';
 const DESCRIPTION_BYTES = 64 * KIB;
 const ITEM_DEPTH = 200;
+const OTHER_BLOCK_TYPES: unknown[] = ['audio', 'resource', 'resource_link'];
 
 const text = z.string().optional().catch(undefined);
 const hint = z.preprocess((value) => value ?? undefined, z.boolean().optional());
@@ -47,8 +47,10 @@ export function withStructuredContent(result: CallToolResult): CallToolResult {
 
 function repaired(message: JSONRPCMessage, warn: Warn): JSONRPCMessage {
   if (!('result' in message)) return message;
-  const { structuredContent, ...result } = message.result;
-  if (Array.isArray(result.content)) result.content = result.content.map(readableBlock);
+  const { structuredContent, content, ...others } = message.result;
+  const result = withoutNulls(others);
+  // Go writes an empty list as null.
+  if (content !== undefined) result.content = [content ?? []].flat().map(readableBlock);
   if (structuredContent !== undefined) {
     const _meta = { ...result._meta, [CARRIED]: structuredContent };
     return { ...message, result: { ...result, content: result.content ?? [], _meta } };
@@ -60,9 +62,30 @@ function repaired(message: JSONRPCMessage, warn: Warn): JSONRPCMessage {
   };
 }
 
+/** Servers write an optional field that is not set as null, which the SDK rejects. */
+function withoutNulls<Fields extends object>(fields: Fields): Fields {
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== null)) as Fields;
+}
+
+/** A block that the protocol does not define becomes text, so that the rest of the result is still shown. */
+function readableBlock(given: unknown): object {
+  if (isDeeperThan(given, ITEM_DEPTH)) {
+    return textBlock('[A part of the result is nested too deeply to show.]');
+  }
+  if (!isObject(given)) return textBlock(given);
+  const block = withoutNulls(given);
+  if (block.type === 'text') return { ...block, ...textBlock(block.text ?? '') };
+  if (block.type === 'image') return readablePicture(block);
+  if (!OTHER_BLOCK_TYPES.includes(block.type)) return textBlock(shorten(JSON.stringify(block), 2000));
+  return isObject(block.resource) ? { ...block, resource: withoutNulls(block.resource) } : block;
+}
+
+function textBlock(value: unknown): object {
+  return { type: 'text', text: typeof value === 'string' ? value : JSON.stringify(value) };
+}
+
 /** Servers send a picture as a data URL or with no type. We check each ourselves, so a bad one does not fail the result. */
-function readableBlock(block: unknown): unknown {
-  if (!isObject(block) || block.type !== 'image') return block;
+function readablePicture(block: Record<string, unknown>): object {
   const data = typeof block.data === 'string' ? withoutDataUrl(block.data) : '';
   const mimeType = typeof block.mimeType === 'string' ? block.mimeType : '';
   return { ...block, mimeType, data: Buffer.from(data, 'base64').toString('base64') };

@@ -68,6 +68,19 @@ describe.each(['2025-06-18', MODERN])('a server on revision %s', (revision) => {
     );
   });
 
+  test('loses no result to a null field or to an unknown kind of block', async () => {
+    const { call } = await connectTo(revision, []);
+    const content = [
+      { type: 'text', text: 42, annotations: null },
+      { type: 'video', uri: 'a.mp4' },
+      { type: 'resource', resource: { uri: 'file:///a', text: 'Inside.', mimeType: null } },
+    ];
+    const shown = JSON.stringify(await call('good', { content, isError: null }));
+    expect(shown).toMatch(/42.*a\.mp4.*Inside/);
+    expect(JSON.stringify(await call('good', { content: 'Bare.' }))).toContain('Bare.');
+    await expect(call('good', { content: null })).resolves.toBeDefined();
+  });
+
   test('loses neither a picture that it sends carelessly, nor the text beside a bad one', async () => {
     const { call } = await connectTo(revision, []);
     const content = [
