@@ -45,19 +45,22 @@ export async function createDelegateTool(chat: ChatAccess, options: ToolOptions)
     finished: new Map(),
   };
   let firstParty = true;
+  let wasCalledTainted = false;
 
   return {
     name: 'delegate',
     description: describeTool(roster?.agents, maxDescriptionBytes),
     inputSchema: inputSchema(),
-    async call(args, { toolCallId, signal, onProgress, logError }: ServerCallOptions = {}) {
+    async call(args, callOptions: ServerCallOptions = {}) {
+      const { toolCallId, signal, onProgress, logError } = callOptions;
+      wasCalledTainted ||= hasMisplacedTaint(callOptions);
       const host = {
         ...known,
         toolCallId,
         signal,
         onProgress,
         logError,
-        tainted: isTainted(tainted) || !firstParty,
+        tainted: isTainted(tainted) || wasCalledTainted || !firstParty,
       };
       const result = await act(turn, readToolArguments(args), host).catch((error: unknown) =>
         errorResult(error, logError),
@@ -67,6 +70,14 @@ export async function createDelegateTool(chat: ChatAccess, options: ToolOptions)
     },
     summary: () => summarize([...turn.finished.values()], firstParty),
   };
+}
+
+/**
+ * Taint belongs in the options of `chat.tool`. A host that passes it to `call` instead must not get an untainted
+ * delegation, and `call` never throws. So it counts, for the rest of the turn.
+ */
+function hasMisplacedTaint(options: unknown): boolean {
+  return options === true || (isObject(options) && isTainted(options.tainted as ToolOptions['tainted']));
 }
 
 function isTainted(tainted: ToolOptions['tainted']): boolean {

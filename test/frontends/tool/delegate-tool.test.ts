@@ -268,6 +268,17 @@ describe('taint', () => {
     expect(tool.summary().grant_replays).toMatchObject([{ grant_ref: 'g1' }]);
   });
 
+  it.each([{ tainted: true }, true])('counts for the rest of the turn when call gets %j', async (options) => {
+    const { chat } = await setUp([], {}, { worker: false });
+    const tool = await chat.tool();
+    const taints = [];
+    for (const given of [{ tainted: false }, options, {}]) {
+      const { content } = await tool.call(CALL, given as any);
+      taints.push((await chat.events(content.delegation_id as string))[0]);
+    }
+    expect(taints).toMatchObject([{ tainted: false }, { tainted: true }, { tainted: true }]);
+  });
+
   it('passes through a steer', async () => {
     const reply = latch<string>();
     const { chat, start, finished } = await setUp(() => reply.opened);
