@@ -18,7 +18,7 @@ const SPENT = anyOf(
   /(out of|\bno|not enough|requires more|used all)( \w+){0,2} (credits?|funds)\b/,
   /(credit|billing).limit|spending.threshold|limit for (the|this) month|unpaid (invoice|bill)|top.up your/,
   /(credits?|trial) (ha(s|ve) )?expired|balance is (zero|negative|empty)|account is not active/,
-  /budget.limit.{0,12}reached|limit for (the|this|your) (current )?billing (period|cycle)/,
+  /(?<!retry.)budget.limit.{0,12}reached|limit for (the|this|your) (current )?billing (period|cycle)/,
   /exceeded your (\w+ ){0,2}credits\b/, // Hugging Face
   /quotaId[\\"': ]+[\w-]*PerDay|, limit: 0\b/, // Google's daily quota, and a model outside the plan
 );
@@ -26,7 +26,8 @@ const SPENT = anyOf(
 const OVER_QUOTA = /exceeded your current quota/i;
 const SHORT_QUOTA = /RESOURCE_EXHAUSTED|google|per.?minute|retry in/i;
 
-const RATE_LIMIT = /rate.?limit|per.?(sec|min|hour|day)|a minute|\b[TR]P[MD]\b|throttl|quota|please wait/i;
+const RATE_LIMIT =
+  /rate.?limit|per.?(sec|min|hour|day)|a minute|(this|current) (minute|hour)|hourly|daily|weekly|concurren|\b[TR]P[MD]\b|throttl|quota|please wait/i;
 const BUSY = /\bbusy\b|overloaded|(try again|retry) (later|shortly)/i;
 
 /** These mean an overflow under any status. */
@@ -47,7 +48,7 @@ const PERHAPS_OVERFLOW = anyOf(
   /(prompt|input|conversation) (is |was )?too large|\d tokens.{0,32}(only supports|supports (only|at most))/,
   /tokens in (the )?request.{0,12}more than|token.limit.{0,12}exceeded/,
   /(exceed\w*|over|beyond) (\S+ ){0,4}(token.limit|max(imum)? (\w+ ){0,3}tokens)/,
-  /exceeds? (\S+ ){0,4}context\b(?!.(deadline|timeout))|(超过|超出).{0,12}上下文/,
+  /exceeds? (\S+ ){0,4}context\b(?!.(deadline|timeout|cancel))|(超过|超出).{0,12}上下文/,
   /\bsequence length.{0,48}(exceed|too long)|\bmessages (are )?too long|token.limit.{0,12}reached/,
   /(supports|accepts) (only|at most|up to) [\d,]+ (input )?tokens|(input|prompt) is longer than the model/,
 );

@@ -16,13 +16,21 @@ export function watchResponse(signal: AbortSignal, onBytes: () => void): Respons
 /** A `fetch` that uses the environment's proxy. Its own timeouts are off, so only the silence limit applies. */
 export const modelFetch: typeof fetch = async (input, init) => {
   const { getGlobalDispatcher, ProxyAgent } = await (undici ??= import('undici'));
-  const uri = proxyFor(new URL(input instanceof Request ? input.url : input), process.env);
-  // Proxies often allow a tunnel to port 443 alone, so plain HTTP is forwarded, as curl does it.
-  if (uri && !proxies.has(uri)) proxies.set(uri, new ProxyAgent({ uri, proxyTunnel: false }));
-  const route = proxies.get(uri ?? '') ?? getGlobalDispatcher();
+  function routeTo(url: string | URL): Dispatcher {
+    const uri = proxyFor(new URL(url), process.env);
+    // Proxies often allow a tunnel to port 443 alone, so plain HTTP is forwarded, as curl does it.
+    if (uri && !proxies.has(uri)) proxies.set(uri, new ProxyAgent({ uri, proxyTunnel: false }));
+    return proxies.get(uri ?? '') ?? getGlobalDispatcher();
+  }
+  const url = new URL(input instanceof Request ? input.url : input);
+  // An invalid proxy variable throws here. Inside `fetch`, it would look like a network failure and be retried.
+  const first = routeTo(url);
+  // A redirect may lead to a server that needs another proxy, or none.
+  const routeOf = ({ origin = url.origin }: Dispatcher.DispatchOptions) =>
+    origin === url.origin ? first : routeTo(origin);
   const watch = init?.signal && watches.get(init.signal);
   const dispatch: Dispatcher['dispatch'] = (options, handler) =>
-    route.dispatch(
+    routeOf(options).dispatch(
       { ...options, headersTimeout: 0, bodyTimeout: 0 },
       watch ? inBatches(handler, watch) : handler,
     );

@@ -78,6 +78,16 @@ test('HTTPS_PROXY is asked for a tunnel, and its refusal is lasting', async () =
   expect(seen).toEqual([{ url: target }]);
 });
 
+test('a redirect takes the proxy of the server that it leads to', async () => {
+  const target = await serve((_, response) => response.end('Moved here.'));
+  const first = await serve((_, response) => response.writeHead(307, { location: target.url }).end());
+  const { host, seen } = await proxyTo(target.url);
+  vi.stubEnv('http_proxy', host);
+  vi.stubEnv('no_proxy', first.host);
+  expect(await (await modelFetch(first.url, { method: 'POST', body: '{}' })).text()).toBe('Moved here.');
+  expect(seen).toMatchObject([{ url: expect.stringContaining(target.host) }]);
+});
+
 test("a host's own dispatcher is used, with its time limits turned off", async () => {
   const usual = getGlobalDispatcher();
   const own = new Agent();
