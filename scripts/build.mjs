@@ -42,10 +42,12 @@ function compile() {
 /** Webpack writes paths into module IDs, comments and the source map. None may be this machine's. */
 async function bundle() {
   const workflowsPath = join(built, 'workflows/index.js');
+  const interceptorsPath = join(built, 'workflows/defer-queries.js');
   const { code } = await bundleWorkflowCode({
     workflowsPath,
+    workflowInterceptorModules: [interceptorsPath],
     // Workflows share one copy of the modules, which ESLint keeps free of state, instead of loading their own.
-    preloadModules: [workflowsPath],
+    preloadModules: [workflowsPath, interceptorsPath],
     logger: new DefaultLogger('WARN'),
     webpackConfigHook: (config) => ({
       ...config,

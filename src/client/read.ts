@@ -84,7 +84,7 @@ export async function withDelivery(client: Client, delegation: Delegation): Prom
 
 /**
  * Asks a worker when a history is too new for this release to read. Otherwise, or with no answer, it throws `error`.
- * No other read sends a query, because one that meets a local activity can leave a history that does not replay.
+ * No other read sends a query, because on a 0.1 worker a query can leave a history that does not replay.
  */
 async function queryIfNewer<Answer>(
   client: Client,

@@ -104,7 +104,10 @@ export async function createWorker(config?: Config, options: WorkerOptions = {})
 function workflowCode(converter: DataConverter): Partial<TemporalWorkerOptions> {
   const inDist = (path: string): string => fileURLToPath(new URL(`../../dist/${path}`, import.meta.url));
   return (converter.failureConverterPath ?? converter.payloadConverterPath)
-    ? { workflowsPath: inDist('workflows/index.js') }
+    ? {
+        workflowsPath: inDist('workflows/index.js'),
+        interceptors: { workflowModules: [inDist('workflows/defer-queries.js')] },
+      }
     : { workflowBundle: { codePath: inDist('workflow-bundle.js') } };
 }
 

@@ -111,8 +111,8 @@ export class Run {
    * Adds a local activity's result to the journal. The worker that ran the activity also runs the workflow task, so
    * if the result has anything new in it, that worker is new too, and no `patched()` is needed.
    *
-   * Never call `patched()` for the first time after a local activity. If a query is answered at that moment, the SDK
-   * records the result in one workflow task and the patch marker in the next, and that history cannot be replayed.
+   * Never call `patched()` for the first time after a local activity. If a 0.1 worker answers a query at that moment,
+   * the result is in one workflow task and the patch marker in the next, and that history cannot be replayed.
    */
   recordLocal<Entries extends Entry[]>(activity: Promise<Entries>): Promise<Entries> {
     return this.recordResult(activity, { isLocal: true });
