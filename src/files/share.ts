@@ -53,7 +53,13 @@ async function* contentOf({ path, real, stats }: SurveyedFile): AsyncGenerator<B
     if (!isSame(stats, await handle.stat({ bigint: true })) || (await realpath(real)) !== real) {
       throw changed();
     }
-    if (stats.size > 0) yield* handle.createReadStream({ end: Number(stats.size) - 1, autoClose: false });
+    // A read stream would cost more than reading a small file does.
+    for (let left = Number(stats.size); left > 0;) {
+      const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(Math.min(left, WHOLE_BYTES)));
+      if (bytesRead === 0) throw changed();
+      left -= bytesRead;
+      yield buffer.subarray(0, bytesRead);
+    }
     if (!isSame(stats, await handle.stat({ bigint: true }))) throw changed();
   } catch (error) {
     throw asRefusal(path, error);
