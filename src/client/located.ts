@@ -7,7 +7,7 @@ import { type Memo, MEMO_KEY } from '../core/stored/memo.js';
 import { DELEGATION_WORKFLOW, PUSH_REQUEST, SEARCH_ATTRIBUTES } from '../core/stored/names.js';
 import { type Execution, toIsoTime, toMicros } from '../history/events.js';
 import { decode } from '../history/payloads.js';
-import { WORKFLOW_STATUS, WORKFLOW_TASK_SCHEDULED } from '../temporal/enums.js';
+import { WORKFLOW_STATUS } from '../temporal/enums.js';
 import { rpc, unlessMissing } from '../temporal/rpc.js';
 
 type ExecutionInfo = temporal.api.workflow.v1.IWorkflowExecutionInfo;
@@ -27,8 +27,6 @@ export interface Located {
   time: number;
   nested: boolean;
   activities: PendingActivity[];
-  /** Whether a workflow task is waiting for a worker to take it. Only `locate` sets it. */
-  hasQueuedTask?: boolean;
   /** Whether this run began with an operator's reset. Only `locate` sets it. */
   wasReset?: boolean;
   /** Set when Temporal no longer has the workflow, and all of this came from the archive. */
@@ -56,8 +54,7 @@ export async function locate(client: Client, id: string): Promise<Located | unde
   const info = description?.workflowExecutionInfo ?? {};
   const located = await fromInfo(client, info);
   const wasReset = Boolean(info.firstRunId) && info.firstRunId !== info.execution?.runId;
-  const hasQueuedTask = description?.pendingWorkflowTask?.state === WORKFLOW_TASK_SCHEDULED;
-  return located && { ...located, wasReset, hasQueuedTask, activities: workInFlight(description) };
+  return located && { ...located, wasReset, activities: workInFlight(description) };
 }
 
 export async function fromInfo(client: Client, info: ExecutionInfo): Promise<Located | undefined> {

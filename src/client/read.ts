@@ -1,5 +1,4 @@
 import type { Client } from '@temporalio/client';
-import { DelegateError } from '../core/errors.js';
 import { isFinished, type StoredDelegation, toDelegation, withNewerFields } from '../core/fold/delegation.js';
 import { toRecord } from '../core/fold/record.js';
 import type { DelegateRecord, Delegation, Progress } from '../core/public-data.js';
@@ -17,20 +16,18 @@ import { describe, type Located, type PendingActivity } from './located.js';
 /** With no worker up, a query would take 30 s to fail. */
 const QUERY_DEADLINE_MS = 1000;
 
-/** A closed delegation is read from its closing event; an open one from its history. */
+/** A closed delegation is read from its closing event; an open one by query, or failing that from history. */
 export async function readDelegation(client: Client, located: Located): Promise<Delegation> {
   if (located.archived) return fromArchive(client, located.archived);
   if (!located.open) return readClosed(client, located.execution);
-  const delegation = await readJournal(client, located.execution).then(toDelegation, async (error: unknown) =>
-    withMetadata(
-      client,
-      withNewerFields(await queryIfNewer<StoredDelegation>(client, located, 'get', error)),
-    ),
-  );
+  const queried = await query<StoredDelegation>(client, located, 'get');
+  const delegation = queried
+    ? await withMetadata(client, withNewerFields(queried))
+    : toDelegation(await readJournal(client, located.execution));
   if (isFinished(delegation)) return located.memo.refused ? delegation : withDelivery(client, delegation);
   return {
     ...delegation,
-    progress: await liveProgress(client, located, delegation.progress),
+    progress: await liveProgress(client, located, delegation.progress, queried !== undefined),
   };
 }
 
@@ -56,9 +53,8 @@ async function fromArchive(client: Client, { journal, delivery }: Archived): Pro
 export async function readRecord(client: Client, located: Located): Promise<DelegateRecord> {
   if (located.archived) return toRecord(located.archived.journal);
   if (!located.open) return (await readOutcome(client, located.execution)).record;
-  return readJournal(client, located.execution).then(toRecord, (error: unknown) =>
-    queryIfNewer<DelegateRecord>(client, located, 'record', error),
-  );
+  const queried = await query<DelegateRecord>(client, located, 'record');
+  return queried ?? toRecord(await readJournal(client, located.execution));
 }
 
 async function withMetadata(client: Client, stored: StoredDelegation): Promise<Delegation> {
@@ -82,31 +78,31 @@ export async function withDelivery(client: Client, delegation: Delegation): Prom
   return { ...delegation, delivery: delivery.memo?.fields?.[SKIPPED_MEMO_KEY] ? null : 'delivered' };
 }
 
-/**
- * Asks a worker when a history is too new for this release to read. Otherwise, or with no answer, it throws `error`.
- * No other read sends a query, because on a 0.1 worker a query can leave a history that does not replay.
- */
-async function queryIfNewer<Answer>(
+/** `undefined` when no worker answers in time, the answer is too large, or the workflow has just closed. */
+async function query<Answer>(
   client: Client,
   located: Located,
   queryType: string,
-  error: unknown,
-): Promise<Answer> {
-  if (!(error instanceof DelegateError && error.code === 'not_configured')) throw error;
+): Promise<Answer | undefined> {
+  // Until a worker has picked up the delegation, a query would not be answered, and the history is short anyway.
+  if (located.row.status !== 'running') return undefined;
   const { execution } = located;
   const { namespace } = client.options;
   const request = { namespace, execution, query: { queryType }, queryRejectCondition: REJECT_IF_CLOSED };
   const response = await rpc(client, () => client.workflowService.queryWorkflow(request), {
     deadlineMs: QUERY_DEADLINE_MS,
   }).catch(() => undefined);
-  const answer = await decode<Answer>(client, execution.workflowId, response?.queryResult?.payloads);
-  if (answer === undefined) throw error;
-  return answer;
+  return decode<Answer>(client, execution.workflowId, response?.queryResult?.payloads);
 }
 
 /** A workflow cannot see Temporal's retries and queues, so they are added to its view here. */
-async function liveProgress(client: Client, located: Located, progress: Progress): Promise<Progress> {
-  const { activities, hasQueuedTask } = located;
+async function liveProgress(
+  client: Client,
+  located: Located,
+  progress: Progress,
+  answered: boolean,
+): Promise<Progress> {
+  const { activities } = located;
   const waiting = (activity: PendingActivity): boolean => activity.state === ACTIVITY_SCHEDULED;
   const unattended = activities.length > 0 ? activities.every(waiting) : progress.waiting_for !== 'child';
   const retried = activities.find((activity) => activity.lastFailure);
@@ -115,7 +111,7 @@ async function liveProgress(client: Client, located: Located, progress: Progress
   const needsNoWorker = ['approval', 'answer', 'quota'].includes(progress.waiting_for ?? '');
   return {
     ...progress,
-    waiting_for: !needsNoWorker && unattended && (queued || hasQueuedTask) ? 'worker' : progress.waiting_for,
+    waiting_for: !needsNoWorker && unattended && (queued || !answered) ? 'worker' : progress.waiting_for,
     // The journal counts the attempts that used tokens, and Temporal counts the attempts since the last of those.
     retry: retried
       ? {

@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
-import { describe, expect, it, vi } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { first } from '../../src/core/stored/journal.js';
 import { canonicalJson } from '../../src/core/text/json.js';
 import { readJournal } from '../../src/history/read.js';
-import { connect, delegateEventSchema, delegateRecordSchema, delegationSchema } from '../../src/index.js';
+import { delegateEventSchema, delegateRecordSchema, delegationSchema } from '../../src/index.js';
 import { folderWith } from '../support/folders.js';
 import { agent, forever, setUp } from '../support/harness.js';
 import { MAIL_GRANT, TOOLS } from '../support/tools.js';
@@ -179,7 +179,7 @@ describe('reading a delegation', () => {
   });
 
   it('reads a running delegation alike with and without a worker, and a terminated one whole', async () => {
-    const { chat, start, model, worker, temporal, where, scope } = await setUp(
+    const { chat, start, model, worker, temporal } = await setUp(
       ({ step }) => STEPS[step - 1] ?? forever(),
       CONFIG,
     );
@@ -188,14 +188,7 @@ describe('reading a delegation', () => {
     const handle = temporal.workflow.getHandle(id);
     const [queried, record] = [await handle.query<any>('get'), await handle.query<any>('record')];
     expect(queried).toMatchObject({ status: 'running', progress: { steps: 2, waiting_for: 'provider' } });
-    // A query that meets a local activity can leave a history that does not replay, so a read sends none.
-    const query = vi.spyOn(temporal.workflowService, 'queryWorkflow');
-    const reader = await connect({ client: temporal, taskQueue: where.taskQueue });
-    expect(await reader.scope(scope).get(id)).toEqual(queried);
-    expect(await reader.scope(scope).record(id)).toEqual(record);
-    expect(query).not.toHaveBeenCalled();
-    query.mockRestore();
-    await reader.close();
+    expect(await chat.get(id)).toEqual(queried);
 
     await worker.shutdown();
     const retry = { attempt: 2, cause: expect.stringContaining('worker stopped') };
