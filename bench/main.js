@@ -53,8 +53,9 @@ function measureAll() {
       console.error(`[${Math.round(process.uptime())} s] Measuring ${name}…`);
       try {
         measures[name] = await withCleanUp((defer) => MEASURES[name]({ ...context, defer }));
-        for (const { measure, value, unit } of measures[name].rows)
+        for (const { measure, value, unit } of measures[name].rows) {
           console.error(`  ${measure}: ${format(value, unit)}`);
+        }
       } catch (error) {
         // The other measures take long, and are still worth having.
         console.error(error);

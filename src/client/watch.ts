@@ -90,8 +90,8 @@ async function* snapshotsOf(
   located: Located,
   signal: AbortSignal,
 ): AsyncGenerator<Snapshot, void> {
-  if (located.open)
-    yield* (await caller.journals()).follow(located.execution.workflowId, caller.keys, signal);
+  const { workflowId } = located.execution;
+  if (located.open) yield* (await caller.journals()).follow(workflowId, caller.keys, signal);
   else yield { journal: await journalOf(caller.client, located), closed: true };
 }
 

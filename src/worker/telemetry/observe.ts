@@ -94,7 +94,7 @@ function lastCalls(journal: Journal): ObservedCall[] {
       call,
       tool: tools.some(({ name }) => name === call.part.tool) ? call.part.tool : 'unknown',
       decision: call.denial ? 'denied' : gate,
-      outcome: gate === 'denied' || gate === 'not_run' ? gate : (call.result?.outcome ?? 'unknown'),
+      outcome: call.denial ? 'denied' : gate === 'not_run' ? gate : (call.result?.outcome ?? 'unknown'),
     };
   });
 }

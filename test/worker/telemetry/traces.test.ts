@@ -104,6 +104,18 @@ test('a tree is one trace, with each call under its agent', async () => {
   });
 });
 
+test('a call that a person denies is reported as denied, not as unknown', async () => {
+  const { spans } = await receiver();
+  const { chat, finished, worker } = await setUp([{ calls: [{ tool: 'mail' }] }, 'Done.'], { tools, agents });
+  const call = { target_agent_id: 'researcher', task: 'Send it.' };
+  const { delegation_id: id } = await chat.delegate(call, { attended: true });
+  const [waiting] = await chat.wait([id]);
+  await chat.deny(id, waiting!.requests[0]!.request_id);
+  await finished(id);
+  await worker.shutdown();
+  expect(outline(spans())).toContain('  execute_tool mail: denied');
+});
+
 test('a second worker goes on in the same trace, and its replay repeats no span', async () => {
   const { spans, requests } = await receiver();
   let held = false;
