@@ -17,8 +17,8 @@ import { waiting, watching } from './watching.js';
 
 /** Each gives `{ rows, data }`: its lines of the table, and the figures behind them. */
 export const MEASURES = {
-  throughput,
   latency,
+  throughput,
   streaming,
   realistic,
   capacity,

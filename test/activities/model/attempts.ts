@@ -39,7 +39,7 @@ export async function attemptOn(wire: WireName, events: unknown[], overrides?: O
   return attempt((await provider(wire, () => ({ events }))).model, overrides);
 }
 
-/** A model of a host's own making, which pays no heed to its abort signal. */
+/** A model of a host's own making, which ignores its abort signal. */
 export function customModel(doStream: LanguageModelV3['doStream']): LanguageModelV3 {
   const doGenerate = () => Promise.reject(new Error('This model only streams.'));
   return {
