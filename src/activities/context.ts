@@ -30,12 +30,15 @@ export interface Watch {
   workerStopped(): boolean;
 }
 
-/** A heartbeat is how Temporal notices a dead worker, and how a cancel arrives. Quick work sends none. */
+/**
+ * A heartbeat is how Temporal notices a dead worker, and how a cancel arrives, so ten are sent within the timeout.
+ * Quick work sends none.
+ */
 export async function withHeartbeat<Result>(work: () => Promise<Result>): Promise<Result> {
   const context = Context.current();
   const { heartbeatTimeoutMs } = context.info;
   const beat = (): void => context.heartbeat(heartbeatDetails(context));
-  const timer = heartbeatTimeoutMs ? setInterval(beat, heartbeatTimeoutMs / 20) : undefined;
+  const timer = heartbeatTimeoutMs ? setInterval(beat, heartbeatTimeoutMs / 10) : undefined;
   try {
     return await work();
   } finally {

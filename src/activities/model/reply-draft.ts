@@ -126,9 +126,13 @@ export class ReplyDraft {
     return jsonBytes(parts) <= PARTS_BYTES ? parts : undefined;
   }
 
+  get text(): string {
+    return this.#parts.map((part) => (part.type === 'text' ? part.text : '')).join('');
+  }
+
   /** The text so far, as much as can be stored. Metadata is left out, as a signature holds only for a whole reply. */
   partial(): ReplyPart[] {
-    const text = this.#parts.map((part) => (part.type === 'text' ? part.text : '')).join('');
+    const { text } = this;
     const upTo = (length: number): ReplyPart[] => [{ type: 'text', text: head(text, length) }];
     let length = Math.min(text.length, PARTS_BYTES);
     // A character takes at most six bytes, so no pass cuts more than it must.

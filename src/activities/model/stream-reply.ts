@@ -56,7 +56,7 @@ export async function streamReply(
 ): Promise<Attempt> {
   if (signal.aborted) return { kind: 'aborted', parts: [], usage: toUsage(), repairs: [] };
   const received: Received = { draft: new ReplyDraft(request), chunks: new RawChunks() };
-  onDraft?.(() => received.draft.partial());
+  onDraft?.(() => [{ type: 'text', text: received.draft.text }]);
   const connection = new AbortController();
   let end!: () => void;
   const ended = new Promise<void>((resolve) => (end = resolve));
@@ -167,7 +167,7 @@ function faultAtEnd(
   if (stated) return stated;
   if (!fault && finish && (isFromProvider(finish.finishReason) || chunks.isWhole)) return undefined;
   // A server that ignores `stream: true` has done the whole call's work, and would do so on every retry.
-  const isJson = headers?.['content-type']?.startsWith('application/json') && draft.partial().length === 0;
+  const isJson = headers?.['content-type']?.startsWith('application/json') && draft.text === '';
   return isJson ? faultOf('notAStream') : (fault ?? faultOf('unfinished'));
 }
 
