@@ -28,9 +28,9 @@ if (nodeIsTooOld()) process.exit(rerunOnNode22());
 if (asked.some((name) => NEED_THE_PEER.includes(name))) installPeer();
 
 const size = flags.quick ? SIZES.quick : SIZES.full;
-const results = { machine: describeMachine(), quick: flags.quick, size, measures: await measureAll() };
-printResults(results);
-if (flags.write) await writeResults(results);
+const run = { machine: describeMachine(), quick: flags.quick, size };
+printResults({ ...run, measures: await measureAll() });
+if (flags.write) console.log('\nWrote bench/results.json and docs/performance.svg.');
 if (flags.profile) console.log(`\nThe profiles of our workers, one for each thread, are in ${PROFILES}.`);
 
 /**
@@ -56,6 +56,8 @@ function measureAll() {
         for (const { measure, value, unit } of measures[name].rows) {
           console.error(`  ${measure}: ${format(value, unit)}`);
         }
+        // Written at once, so that an interrupted run keeps what it has measured.
+        if (flags.write) await writeResults({ ...run, measures });
       } catch (error) {
         // The other measures take long, and are still worth having.
         console.error(error);

@@ -42,5 +42,4 @@ export async function writeResults(latest) {
     await prettier.format(text, { ...(await prettier.resolveConfig(json)), parser: 'json' }),
   );
   await writeFile(chart, drawChart(results));
-  console.log(`\nWrote ${json} and ${chart}.`);
 }
