@@ -44,6 +44,14 @@ export async function openRig(defer, { profileFolder }) {
   };
 }
 
+/**
+ * For a measure that fills a worker's slots while it goes on starting delegations. On a small machine, the embedded
+ * server cannot also store 500 heartbeats a second.
+ */
+export function withFewHeartbeats(rig) {
+  return { ...rig, settings: { ...rig.settings, limits: { heartbeatTimeoutSeconds: 60 } } };
+}
+
 async function writeWorkspace(folder) {
   const files = [[PAGE_PATH, PAGE], ...NOTE_PATHS.map((path) => [path, `# ${path}\n${PAGE.slice(0, 1000)}`])];
   for (const [path, content] of files) {

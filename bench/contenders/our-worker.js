@@ -29,7 +29,7 @@ const agent = (name, model) => ({
   shareIn: { allow: ['**'] },
 });
 
-function start({ address, taskQueue, store, quotas, providerUrl: baseUrl }) {
+function start({ address, taskQueue, store, quotas, limits, providerUrl: baseUrl }) {
   // A provider's factory is called just before each request is encoded.
   function timed() {
     encodingTimes.push(monotonicMs());
@@ -46,6 +46,7 @@ function start({ address, taskQueue, store, quotas, providerUrl: baseUrl }) {
     tools: { ...tools, send_approved: { ...tools.send, requiresApproval: true } },
     store,
     quotas,
+    limits,
   };
   return createWorker(config, { address, taskQueue });
 }

@@ -5,6 +5,7 @@ import pLimit from 'p-limit';
 import { openContender } from '../contenders/contenders.js';
 import { openHttpHost } from '../contenders/http-host.js';
 import { HELD, ONE_STEP, STANDARD } from '../contenders/workloads.js';
+import { withFewHeartbeats } from '../rig.js';
 import { range } from '../support/flow.js';
 import { peakResidentBytes } from '../support/memory.js';
 import { alternate, mapValues, median, millisecondsOf } from '../support/statistics.js';
@@ -40,7 +41,7 @@ export async function http({ rig, defer, size }) {
 /** Each stream follows a delegation of its own, so none shares a poll or a journal with another. */
 export async function streams({ openRig, defer, size }) {
   const rig = await openRig(defer);
-  const ours = await openContender(rig, defer, 'ours');
+  const ours = await openContender(withFewHeartbeats(rig), defer, 'ours');
   const host = await openHttpHost(rig, defer, ours.taskQueue);
   const limit = pLimit(IN_FLIGHT);
   const ids = await limit.map(range(2 * size.open), () => ours.start(HELD));

@@ -4,6 +4,7 @@ import { connect } from 'durable-delegate';
 import pLimit from 'p-limit';
 import { openContender, scopeOf } from '../contenders/contenders.js';
 import { HELD, ONE_STEP } from '../contenders/workloads.js';
+import { withFewHeartbeats } from '../rig.js';
 import { range, until, withCleanUp } from '../support/flow.js';
 import { alternate, median, millisecondsOf } from '../support/statistics.js';
 import { atMost, figure, SAME } from './row.js';
@@ -72,7 +73,7 @@ export async function list({ once }) {
 /** A new worker's size once each workflow has its first activity under way or waiting for a slot. */
 function sizeWithOpen(rig, name, count) {
   return withCleanUp(async (defer) => {
-    const contender = await openContender(rig, defer, name);
+    const contender = await openContender(withFewHeartbeats(rig), defer, name);
     const limit = pLimit(IN_FLIGHT);
     const handles = await limit.map(range(count), async () => {
       const handle = rig.temporal.workflow.getHandle(await contender.start(HELD));
