@@ -1,3 +1,4 @@
+import { tellsOfLostPicture } from './check-variants.js';
 import { CHECKS, indexBy } from './check.js';
 import { DEPLOY, FAULTS, PROVIDER_FAULTS } from './faults.js';
 import { lateCalls } from './late-calls.js';
@@ -83,6 +84,10 @@ function results({ log, faults, accounts }, violations) {
     [
       'Parents that left a child’s files behind',
       count(completed, ({ warnings }) => warnings.some(leftBehind)),
+    ],
+    [
+      'Pictures that the store could not take',
+      count(completed, ({ warnings }) => warnings.some(tellsOfLostPicture)),
     ],
     ['Leases recalled', taken('recalls')],
   ];
