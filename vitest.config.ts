@@ -8,9 +8,12 @@ const leftOut = IS_FULL_SIZE
   ? []
   : ['test/chaos.test.ts', 'test/cli/repository.test.ts', 'test/workflows/worker-processes.test.ts'];
 const common = {
-  testTimeout: 90_000,
+  // The longest tests take 75 s on two slow cores.
+  testTimeout: 180_000,
   hookTimeout: 120_000,
-  expect: { poll: { timeout: 60_000, interval: 50 } },
+  expect: { poll: { timeout: 90_000, interval: 50 } },
+  // The cores are full already, so helper threads only add to the cost of collecting garbage.
+  execArgv: ['--single-threaded-gc'],
 };
 
 export default defineConfig({

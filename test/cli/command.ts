@@ -5,6 +5,9 @@ import { join } from 'node:path';
 
 export const MAIN = join(import.meta.dirname, '../../dist/cli/main.js');
 
+/** A test's command is short and the cores are full. It then takes a third less CPU without V8's background work. */
+const V8_FLAGS = ['--no-opt', '--single-threaded-gc'];
+
 export interface Ending {
   code: number | null;
   stdout: string;
@@ -26,7 +29,10 @@ export interface Where {
 }
 
 export function start(args: string[], { cwd, env, input = '', main = MAIN }: Where): Running {
-  const child = spawn(process.execPath, [main, ...args], { cwd, env: { ...process.env, ...env } });
+  const child = spawn(process.execPath, [...V8_FLAGS, main, ...args], {
+    cwd,
+    env: { ...process.env, ...env },
+  });
   const output = { stdout: '', stderr: '' };
   child.stdout.setEncoding('utf8').on('data', (text) => (output.stdout += text));
   child.stderr.setEncoding('utf8').on('data', (text) => (output.stderr += text));

@@ -4,6 +4,7 @@ import { folderWith } from '../support/folders.js';
 import { agent, latch, setUp } from '../support/harness.js';
 import { serve } from '../support/loopback-server.js';
 import { startProviderServer, type WireReply, type WireRequest } from '../support/provider-server.js';
+import { IS_FULL_SIZE } from '../support/sized.js';
 
 const FLAT_PAGE = '<p>word</p>'.repeat(410_000);
 
@@ -59,26 +60,29 @@ async function setUpSmallWorker(
 
 const fetching = (url: string) => ({ tool: 'WebFetch', args: { url } });
 
-it('takes no more large tasks than its heap holds, serves another tenant meanwhile, and completes them all', async () => {
-  const TASKS = 40;
-  const answer = latch<string>();
-  const { start, chat, asked, unlessCrashed, expectNeighbourServed } = await setUpSmallWorker(
-    160,
-    () => answer.opened,
-  );
-  // One character outside Latin-1 makes the whole text take two bytes for each.
-  const task = `€${'lorem ipsum '.repeat(41_600)}`;
-  const ids: string[] = [];
-  while (ids.length < TASKS) ids.push(await start({ task }));
+it.runIf(IS_FULL_SIZE)(
+  'takes no more large tasks than its heap holds, serves another tenant meanwhile, and completes them all',
+  async () => {
+    const TASKS = 40;
+    const answer = latch<string>();
+    const { start, chat, asked, unlessCrashed, expectNeighbourServed } = await setUpSmallWorker(
+      160,
+      () => answer.opened,
+    );
+    // One character outside Latin-1 makes the whole text take two bytes for each.
+    const task = `€${'lorem ipsum '.repeat(41_600)}`;
+    const ids: string[] = [];
+    while (ids.length < TASKS) ids.push(await start({ task }));
 
-  await expectNeighbourServed();
-  expect(asked.others).toBeLessThan(TASKS / 2);
+    await expectNeighbourServed();
+    expect(asked.others).toBeLessThan(TASKS / 2);
 
-  answer.open('Done.');
-  const ended = await unlessCrashed(chat.wait(ids));
-  expect(ended.map(({ status }) => status)).toEqual(ids.map(() => 'completed'));
-  expect(asked.others).toBe(TASKS);
-});
+    answer.open('Done.');
+    const ended = await unlessCrashed(chat.wait(ids));
+    expect(ended.map(({ status }) => status)).toEqual(ids.map(() => 'completed'));
+    expect(asked.others).toBe(TASKS);
+  },
+);
 
 it('serves another tenant beside four fetches of a flat page of 4.5 MB', async () => {
   const { start, finished, site, unlessCrashed, expectNeighbourServed } = await setUpSmallWorker(
