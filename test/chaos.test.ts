@@ -132,16 +132,18 @@ function leaveFilesBehind({ all, of }: Copy, { warning = true, outage = true }) 
 /** Takes a picture from what the model saw, as if the store had failed when the tool returned it. */
 function losePicture({ all, using }: Copy, { warning = true, outage = true }) {
   const { account, activity, calls } = using('picture');
-  for (const holder of [account, ...calls('delivery')])
+  for (const holder of [account, ...calls('delivery')]) {
     holder.result = holder.result.replace(/ \| photo-\d+/, '');
+  }
   account.warnings = warning ? ['A picture from photo could not be shown. The store failed.'] : [];
   const { at } = activity('photo');
   if (outage) all.faults.push({ name: 'outage of the store', from: calls('photo').at(-1).at, until: at });
-  else
+  else {
     all.faults = all.faults.filter(
       ({ name, from, until }: any) =>
         name !== 'outage of the store' || from > at || until < calls('photo').at(-1).at,
     );
+  }
 }
 
 /** For each check, ways to alter the evidence so that it alone fails. */
