@@ -84,7 +84,7 @@ it.runIf(IS_FULL_SIZE)(
   },
 );
 
-it('serves another tenant beside four fetches of a flat page of 4.5 MB', async () => {
+it.runIf(IS_FULL_SIZE)('serves another tenant beside four fetches of a flat page of 4.5 MB', async () => {
   const { start, finished, site, unlessCrashed, expectNeighbourServed } = await setUpSmallWorker(
     256,
     ({ step }, url) => (step > 1 ? 'Done.' : { calls: [1, 2, 3, 4].map((n) => fetching(`${url}/${n}`)) }),

@@ -7,6 +7,7 @@ import { s3Store } from '../../src/store/s3-store.js';
 import type { Store, StoreRoot } from '../../src/store/store.js';
 import { serve } from '../support/loopback-server.js';
 import { canRunS3, type S3Server, startS3Server } from '../support/s3-server.js';
+import { IS_FULL_SIZE } from '../support/sized.js';
 import { itErasesEverything } from '../tenants/erasure-contract.js';
 import { itIsAStore } from './store-contract.js';
 
@@ -33,18 +34,20 @@ describe.runIf(canRunS3())('an S3 store on a real server', () => {
 
   itIsAStore(open);
 
-  itErasesEverything(() => ({
-    location: `s3://${server.bucket}/erasure`,
-    async contents() {
-      const { client, bucket: Bucket } = server;
-      const { Contents = [] } = await client.listObjectsV2({ Bucket, Prefix: 'erasure/' });
-      const read = Contents.map(async ({ Key }) => {
-        const { Body } = await client.getObject({ Bucket, Key });
-        return [Key!.slice('erasure/'.length), await Body!.transformToString()];
-      });
-      return Object.fromEntries(await Promise.all(read));
-    },
-  }));
+  describe.runIf(IS_FULL_SIZE)('erasure', () => {
+    itErasesEverything(() => ({
+      location: `s3://${server.bucket}/erasure`,
+      async contents() {
+        const { client, bucket: Bucket } = server;
+        const { Contents = [] } = await client.listObjectsV2({ Bucket, Prefix: 'erasure/' });
+        const read = Contents.map(async ({ Key }) => {
+          const { Body } = await client.getObject({ Bucket, Key });
+          return [Key!.slice('erasure/'.length), await Body!.transformToString()];
+        });
+        return Object.fromEntries(await Promise.all(read));
+      },
+    }));
+  });
 
   it('keeps a blob below its prefix, and a second put renews its age', async () => {
     const store = open();
