@@ -129,23 +129,6 @@ function leaveFilesBehind({ all, of }: Copy, { warning = true, outage = true }) 
   if (outage) all.faults.push({ name: 'outage of the store', from: at, until: at });
 }
 
-/** Takes a picture from what the model saw, as if the store had failed when the tool returned it. */
-function losePicture({ all, using }: Copy, { warning = true, outage = true }) {
-  const { account, activity, calls } = using('picture');
-  for (const holder of [account, ...calls('delivery')]) {
-    holder.result = holder.result.replace(/ \| photo-\d+/, '');
-  }
-  account.warnings = warning ? ['A picture from photo could not be shown. The store failed.'] : [];
-  const { at } = activity('photo');
-  if (outage) all.faults.push({ name: 'outage of the store', from: calls('photo').at(-1).at, until: at });
-  else {
-    all.faults = all.faults.filter(
-      ({ name, from, until }: any) =>
-        name !== 'outage of the store' || from > at || until < calls('photo').at(-1).at,
-    );
-  }
-}
-
 /** For each check, ways to alter the evidence so that it alone fails. */
 const VIOLATIONS: Record<string, Record<string, Alteration>> = {
   lost: {
@@ -257,11 +240,7 @@ const VIOLATIONS: Record<string, Record<string, Alteration>> = {
     'kept the change of a lost attempt': ({ using }) =>
       (using('workspace tool').account.files['extra.txt'] += 'unfinished\n'),
   },
-  picture: {
-    'showed another picture': ({ using }) => renumber(using('picture').calls('photo')),
-    'lost its picture, with no warning': (copy) => losePicture(copy, { warning: false }),
-    'lost its picture, with no outage': (copy) => losePicture(copy, { outage: false }),
-  },
+  picture: { 'showed another picture': ({ using }) => renumber(using('picture').calls('photo')) },
   steer: { 'lost a steer': ({ using }) => using('steer').repeat('steer', { answered: true }) },
   compaction: {
     'recorded two summaries': ({ using }) => using('compaction').account.summaries.push('Another.'),
@@ -327,7 +306,6 @@ const ALLOWED: Record<string, Alteration> = {
   },
   'usage that was lost with its attempt': (copy) => dropMeteredAttempt(copy, undefined),
   'a child’s files left behind in an outage, with a warning': (copy) => leaveFilesBehind(copy, {}),
-  'a picture lost in an outage, with a warning': (copy) => losePicture(copy, {}),
 };
 
 test.each(Object.entries(ALLOWED))('%s is no violation', (_, alter) => {

@@ -25,21 +25,6 @@ function* wasAnswered(kind, label, { calls, quotes }) {
   else yield* sawOneOf(quotes, [`${label}-${[...ids][0]}`]);
 }
 
-export const tellsOfLostPicture = (warning) =>
-  warning.startsWith('A picture from photo could not be shown. The store');
-
-/** A tool has had its effect when the store refuses its picture, so the run goes on with a note and a warning. */
-function couldNotStorePicture({ run, account, calls }) {
-  const recorded = account.activities.findLast(({ kind }) => kind === 'photo');
-  const taken = calls('photo').at(-1);
-  return (
-    account.warnings.some(tellsOfLostPicture) &&
-    run.faults.some(
-      ({ name, from, until }) => name === 'outage of the store' && taken?.at <= until && from <= recorded?.at,
-    )
-  );
-}
-
 export const VARIANT_CHECKS = {
   *Bash(evidence) {
     const { order, account, quotes } = evidence;
@@ -58,11 +43,7 @@ export const VARIANT_CHECKS = {
     yield* sawOneOf(evidence.quotes, evidence.calls('stamp').map(resultOf));
   },
 
-  *picture(evidence) {
-    const { calls, quotes } = evidence;
-    if (quotes.length === 0 && couldNotStorePicture(evidence)) return;
-    yield* sawOneOf(quotes, calls('photo').map(resultOf));
-  },
+  picture: ({ calls, quotes }) => sawOneOf(quotes, calls('photo').map(resultOf)),
 
   /** A steer that threw may have been stored or not. */
   *steer({ calls, quotes }) {

@@ -1,4 +1,3 @@
-import { tellsOfLostPicture } from './check-variants.js';
 import { CHECKS, indexBy } from './check.js';
 import { DEPLOY, FAULTS, PROVIDER_FAULTS } from './faults.js';
 import { lateCalls } from './late-calls.js';
@@ -84,10 +83,6 @@ function results({ log, faults, accounts }, violations) {
     [
       'Parents that left a child’s files behind',
       count(completed, ({ warnings }) => warnings.some(leftBehind)),
-    ],
-    [
-      'Pictures that the store could not take',
-      count(completed, ({ warnings }) => warnings.some(tellsOfLostPicture)),
     ],
     ['Leases recalled', taken('recalls')],
   ];

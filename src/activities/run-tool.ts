@@ -10,11 +10,13 @@ import type { CallPosition, CallResult, Denial, Fact } from '../core/stored/jour
 import type { Json, JsonObject } from '../core/text/json.js';
 import { preview } from '../core/text/text.js';
 import { sha256 } from '../store/sha256.js';
+import type { BlobRef } from '../store/store.js';
 import { CallTimeout, withinTimeout } from './call-timeout.js';
 import { confirmTask } from './confirm-task.js';
 import { currentRun, untilAborted, type Watch, watched } from './context.js';
 import type { Deployment, ExternalTool } from './deployment.js';
 import { attemptsBegun, isHandedOn } from './hand-on.js';
+import { outlastOutage } from './outlast-outage.js';
 import type { OwnedWork } from './owned-files.js';
 import type { Services } from './services.js';
 import { storeContent } from './tools/media/store-content.js';
@@ -103,11 +105,11 @@ async function execute(services: Services, call: ExternalCall, watch: Watch): Pr
       hasBegun = true;
       return tool.run(call.args, { ...context, signal: callSignal }, files);
     }).then(
-      (output) => toResult(services.deployment, call, 'ok', output),
+      (output) => toResult(services.deployment, call, 'ok', output, signal),
       (error: unknown) => {
         if (signal.aborted || error instanceof CallTimeout || isWorthRetrying(call, error)) throw error;
         const output = error instanceof FailureWithContent ? error.content : messageOf(error);
-        return toResult(services.deployment, call, 'error', output);
+        return toResult(services.deployment, call, 'error', output, signal);
       },
     );
     return files ? { ...result, changes: await files.save() } : result;
@@ -121,13 +123,16 @@ async function execute(services: Services, call: ExternalCall, watch: Watch): Pr
 
 async function toResult(
   deployment: Deployment,
-  { tool, bound }: ExternalCall,
+  { tool, bound, deadline }: ExternalCall,
   outcome: 'ok' | 'error',
   output: string | ToolContent,
+  signal: AbortSignal,
 ): Promise<Result> {
   if (typeof output === 'string') return { outcome, text: output };
   const textBytes = Math.min(bound.text_bytes, bound.stored_bytes);
-  const { text, images, fault } = await storeContent(deployment.store, output, textBytes);
+  const put = (bytes: Uint8Array): Promise<BlobRef> =>
+    outlastOutage(() => deployment.store.put(bytes), { limits: deployment.limits, deadline, signal });
+  const { text, images, fault } = await storeContent(put, output, textBytes);
   const cause = fault && preview(deployment.redact(fault), 500);
   return {
     outcome,

@@ -7,7 +7,7 @@ import {
 } from '../../../core/limits/pictures.js';
 import type { ImageRef } from '../../../core/stored/message.js';
 import { jsonBytes } from '../../../core/text/text.js';
-import type { Store } from '../../../store/store.js';
+import type { BlobRef } from '../../../store/store.js';
 import { ToolError } from '../tool-error.js';
 import { checkPicture, checkPictureBytes, pictureLabel } from './picture.js';
 import { type ToolContent, withoutDataUrl } from './tool-content.js';
@@ -29,7 +29,7 @@ const partSchema = z.discriminatedUnion('type', [
  * so this never throws: a picture that cannot be shown leaves a note. `textBytes` is where the text will be cut.
  */
 export async function storeContent(
-  store: Store,
+  put: (picture: Uint8Array) => Promise<BlobRef>,
   { parts }: ToolContent,
   textBytes: number,
 ): Promise<StoredContent> {
@@ -46,9 +46,9 @@ export async function storeContent(
           `One result may have ${PICTURES_PER_REQUEST} pictures, of ${PICTURE_BYTES_PER_REQUEST} bytes together.`,
         );
       }
-      // An unreachable store takes seconds to fail, so it is not tried again for the other pictures.
+      // `put` has already waited for a failing store, so it is not tried again for the other pictures.
       if (!storeFailed) {
-        const { sha256 } = await store.put(bytes);
+        const { sha256 } = await put(bytes);
         return pictureLabel(picture, images.push({ sha256, ...picture }));
       }
     } catch (error) {

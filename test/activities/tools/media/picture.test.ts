@@ -66,7 +66,7 @@ it('stores a tool’s pictures in any form, and leaves a note for each that it c
   const store = newStore();
   const { jpeg, gif } = ENCODED;
   const { text, images, fault } = await storeContent(
-    store,
+    (bytes) => store.put(bytes),
     toolContent([
       { type: 'text', text: 'Before:' },
       image(new Uint8Array([0, ...png()]).subarray(1)),
@@ -91,7 +91,7 @@ it('stores a tool’s pictures in any form, and leaves a note for each that it c
 
 it('keeps as many of a result’s pictures as a request holds, and names them before a long text', async () => {
   const parts = [{ type: 'text' as const, text: 'x'.repeat(5000) }, ...Array(21).fill(image(png()))];
-  const { text, images } = await storeContent(newStore(), toolContent(parts), 4000);
+  const { text, images } = await storeContent((bytes) => newStore().put(bytes), toolContent(parts), 4000);
   expect(images).toHaveLength(20);
   expect(text).toMatch(/^\[Picture 1:[^]*\[Picture 20:.*\n\[A picture could not be shown. One result.*\nx+$/);
 });
