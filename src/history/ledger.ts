@@ -17,17 +17,30 @@ import { decode } from './payloads.js';
 
 /** What a tenant's ledger knows, or knew when an operator ended it. This needs a worker, which answers the query. */
 export async function readLedger(client: Client, workflowId: string): Promise<LedgerState | undefined> {
+  const found = await findLedger(client, workflowId);
+  if (!found) return undefined;
+  return found.isRunning ? query(client, found.execution) : readEndedLedger(client, found.execution);
+}
+
+/** The ledger's latest run, unless it completed, which it does only when it has nothing to hand on. */
+export async function findLedger(
+  client: Client,
+  workflowId: string,
+): Promise<{ execution: Execution; isRunning: boolean } | undefined> {
   const info = (await describeRun(client, { workflowId }))?.workflowExecutionInfo;
   if (!info || info.status === WORKFLOW_STATUS.completed) return undefined;
   const execution = { workflowId, runId: info.execution?.runId ?? undefined };
-  return info.status === WORKFLOW_STATUS.running ? query(client, execution) : readEnded(client, execution);
+  return { execution, isRunning: info.status === WORKFLOW_STATUS.running };
 }
 
 /**
  * A query's answer includes the signals that the ledger had not handled yet. But a run with no completed workflow
  * task cannot be queried, so its state is rebuilt from its input and signals.
  */
-async function readEnded(client: Client, execution: Execution): Promise<LedgerState | undefined> {
+export async function readEndedLedger(
+  client: Client,
+  execution: Execution,
+): Promise<LedgerState | undefined> {
   const { workflowId } = execution;
   const events = await fetchEvents(client, execution);
   if (events.some((event) => event.workflowTaskCompletedEventAttributes)) return query(client, execution);

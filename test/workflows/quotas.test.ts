@@ -1,10 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
+import { LedgerClient } from '../../src/activities/quota/ledger-client.js';
 import { tenantKey } from '../../src/client/scope-keys.js';
 import { waitedMs } from '../../src/core/fold/requests.js';
 import { summarize } from '../../src/core/quota/summary.js';
 import { first } from '../../src/core/stored/journal.js';
 import { ledgerId } from '../../src/core/stored/names.js';
+import { LEDGER_ASK } from '../../src/core/stored/quota.js';
 import { readLedger } from '../../src/history/ledger.js';
 import { readJournal } from '../../src/history/read.js';
 import type { Config, Quotas } from '../../src/worker/index.js';
@@ -131,17 +133,42 @@ describe('a cap on running delegations', () => {
     expect((await finished(first)).status).toBe('completed');
   });
 
-  it('starts a backlog in order', async () => {
-    const { start, startWorker, chat, model } = await setUp(
-      ['Done.'],
-      { quotas: { maxRunning: 1 } },
-      { worker: false },
-    );
-    const tasks = ['a', 'b', 'c', 'd', 'e', 'f'];
-    for (const task of tasks) await start({ task });
-    await startWorker();
-    await chat.wait();
-    expect(model.requests.map(({ task }) => task)).toEqual(tasks);
+  it('starts a backlog in order, apart from a request that came over a second after a younger one', async () => {
+    const rig = await withQuotas({ maxRunning: 1 });
+    await rig.worker.shutdown();
+    const tasks = ['a', 'b', 'c', 'd', 'e', 'f'].map((name) => `held ${name}`);
+    for (const task of tasks) await rig.start({ task });
+    const isBacklogAt = Date.now() + 100;
+    await expect.poll(() => Date.now()).toBeGreaterThan(isBacklogAt);
+    await rig.startWorker();
+
+    const accounts = async () => (await readLedger(rig.temporal, rig.ledgerHandle.workflowId))!.accounts;
+    await expect.poll(async () => (await rig.ledger()).queued).toHaveLength(5);
+    const inLine = await accounts();
+    const winner = inLine.findIndex(({ state }) => state === 'running');
+    const passed = inLine.slice(0, winner);
+    expect(passed.filter(({ asked_at }) => asked_at < inLine[winner]!.asked_at + 1000)).toEqual([]);
+
+    tasks.forEach(rig.release);
+    await rig.chat.wait();
+    expect(rig.asked()).toEqual([tasks[winner], ...tasks.toSpliced(winner, 1)]);
+  });
+
+  it('needs no query to reach a ledger that another message has just started', async () => {
+    const { temporal, where } = await setUp([], {}, { worker: false });
+    const ledgers = new LedgerClient(temporal, where.taskQueue);
+    const id = ledgerId(where.taskQueue, 'tenant');
+    const ask = (run_id: string) => ledgers.tell(id, { signal: LEDGER_ASK, payload: { run_id } });
+    const describeRun = vi.spyOn(temporal.workflowService, 'describeWorkflowExecution');
+    describeRun.mockImplementationOnce(async (request) => {
+      await ask('winner');
+      return temporal.workflowService.describeWorkflowExecution(request);
+    });
+
+    // With no worker up, a query would get no answer.
+    await ask('loser');
+    const { events } = await temporal.workflow.getHandle(id).fetchHistory();
+    expect(events!.filter((event) => event.workflowExecutionSignaledEventAttributes)).toHaveLength(2);
   });
 
   it('lets other chats pass a full one, counts only roots, and follows a quota that changes', async () => {

@@ -8,7 +8,7 @@ import {
   type LedgerMessage,
   type PlaceRequest,
 } from '../../core/stored/quota.js';
-import { readLedger } from '../../history/ledger.js';
+import { findLedger, readEndedLedger } from '../../history/ledger.js';
 import { rpc, unlessMissing } from '../../temporal/rpc.js';
 
 /**
@@ -36,13 +36,17 @@ export class LedgerClient {
     return answer ?? undefined;
   }
 
-  async tell(id: string, { signal, payload }: LedgerMessage): Promise<void> {
+  async tell(id: string, message: LedgerMessage): Promise<void> {
+    const { signal, payload } = message;
     const { client, taskQueue } = this;
     const signalled = rpc(client, () => client.workflow.getHandle(id).signal(signal, payload));
     if (await unlessMissing(signalled.then(() => true))) return;
 
+    const found = await findLedger(client, id);
+    // Another message has just started it. A query would wait for its first tasks, while younger requests passed.
+    if (found?.isRunning) return this.tell(id, message);
     // If an operator has ended the ledger, the new one starts from its last state.
-    const state = await readLedger(client, id);
+    const state = found && (await readEndedLedger(client, found.execution));
     if (!state && signal === LEDGER_LEAVE) return;
     await rpc(client, () =>
       client.workflow.signalWithStart(LEDGER_WORKFLOW, {
