@@ -6,6 +6,7 @@ import { connect } from '../../src/index.js';
 import { lastingFolderWith } from '../support/folders.js';
 import { type ProviderServer, startProviderServer } from '../support/provider-server.js';
 import { delegate, type Running, start } from './command.js';
+import { IS_FULL_SIZE } from '../support/sized.js';
 
 const cwd = lastingFolderWith({
   'agents/helper.md': '---\nname: helper\ndescription: Helps.\n---\nHelp.',
@@ -153,7 +154,7 @@ test('a detached delegation can be waited for and steered', async () => {
   });
 });
 
-test('Ctrl-C leaves the delegation running and says how to stop it', async () => {
+test.runIf(IS_FULL_SIZE)('Ctrl-C leaves the delegation running and says how to stop it', async () => {
   const running = start(inChat('interrupt', ['run', 'helper', 'hold-interrupt']), { cwd, env });
   await expect.poll(() => held.has('hold-interrupt')).toBe(true);
   running.child.kill('SIGINT');

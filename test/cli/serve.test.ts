@@ -4,6 +4,7 @@ import { environmentOf } from '../frontends/mcp/clients.js';
 import { folderWith } from '../support/folders.js';
 import { forever } from '../support/harness.js';
 import { delegate, start } from './command.js';
+import { IS_FULL_SIZE } from '../support/sized.js';
 
 it('refuses to start with no key', async () => {
   const env = { DELEGATE_SERVE_TOKEN: ' ' };
@@ -14,7 +15,7 @@ it('refuses to start with no key', async () => {
   });
 });
 
-it('loses and repeats nothing when one of two replicas is killed', async () => {
+it.runIf(IS_FULL_SIZE)('loses and repeats nothing when one of two replicas is killed', async () => {
   const setting = await setUpWorker({ limits: { heartbeatTimeoutSeconds: 3 } });
   const receiver = await startReceiver((count) => (count === 1 ? forever() : 204));
   const serve = {

@@ -4,6 +4,7 @@ import { environmentOf, startNode } from '../frontends/mcp/clients.js';
 import { CALL, setUpAgents } from '../frontends/tool/agents.js';
 import { latch, setUp } from '../support/harness.js';
 import { startProviderServer } from '../support/provider-server.js';
+import { IS_FULL_SIZE } from '../support/sized.js';
 
 const example = (path: string) => fileURLToPath(new URL(`../../examples/${path}`, import.meta.url));
 const calling = (args: unknown) => ({ calls: [{ tool: 'delegate', args }] });
@@ -61,7 +62,7 @@ describe('the examples', () => {
     await start().printed('stdout', /\[T1] At last\./);
   });
 
-  it('temporal-host delegates from the activities of its own workflow', async () => {
+  it.runIf(IS_FULL_SIZE)('temporal-host delegates from the activities of its own workflow', async () => {
     const setting = await setUp(({ task }) => (task.includes('High?') ? '1,345 m.' : '230 m.'));
     const { ended } = startNode([example('temporal-host/main.mjs'), 'High?', 'Deep?'], {
       env: environmentOf(setting),

@@ -7,6 +7,7 @@ import { detectSandbox } from '../../src/sandbox/open-sandbox.js';
 import { CommandOutput } from '../../src/sandbox/output.js';
 import { folderWith } from '../support/folders.js';
 import { lacksBubblewrap, shellWith } from './rig.js';
+import { IS_FULL_SIZE } from '../support/sized.js';
 
 test('output is redacted before it is cut', () => {
   const output = new CommandOutput(200);
@@ -67,7 +68,7 @@ describe.skipIf(await lacksBubblewrap())('a shell', () => {
     expect(sessions().sort()).toEqual([live, elsewhere].sort());
   });
 
-  test('a command is killed once it has printed 1 GiB', async () => {
+  test.runIf(IS_FULL_SIZE)('a command is killed once it has printed 1 GiB', async () => {
     const { run } = await (await shellWith()).workspace();
     const { exceeded, text } = await run('echo first; head -c 1030M /dev/zero; sleep 50');
     expect([exceeded, text.slice(0, 6)]).toEqual(['output', 'first\n']);

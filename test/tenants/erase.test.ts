@@ -14,6 +14,7 @@ import { filesIn, folderWith, seedOf } from '../support/folders.js';
 import { agent, forever, setUp } from '../support/harness.js';
 import { itErasesEverything } from './erasure-contract.js';
 import { archived, handOn, hostAt, runsOn, write } from './rig.js';
+import { IS_FULL_SIZE } from '../support/sized.js';
 
 describe('on a folder', () =>
   itErasesEverything(() => {
@@ -63,7 +64,7 @@ it('undoes a write to the archive that an erasure overtook', async () => {
   expect(filesIn(folder)).toEqual({});
 });
 
-it('finishes at a second call, wherever the first one stopped', async () => {
+it.runIf(IS_FULL_SIZE)('finishes at a second call, wherever the first one stopped', async () => {
   const { where, store, temporal, delegates } = await setUp(
     ({ task, step }) => {
       if (task === 'Hold.') return forever();

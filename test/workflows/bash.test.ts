@@ -91,54 +91,57 @@ describe.skipIf(await lacksBubblewrap())('Bash', () => {
     });
   });
 
-  it('appends once when its worker is killed in the middle, and one with another disk takes over', async () => {
-    const time = `80.${randomInt(1e9)}`;
-    const replies = [
-      { calls: [bash('echo first >>log')] },
-      { calls: [bash('echo second >>log; sleep $PAUSE; true')] },
-      'Done.',
-    ];
-    const server = await startProviderServer(({ step }) => replies[step - 1]);
-    onTestFinished(() => server.close());
-    const { chat, start, finished, where, store } = await setUp([], {}, { worker: false });
-    function startWorker(PAUSE: string) {
-      const disk = folderWith();
-      const config = {
-        providers: { local: { baseUrl: server.url } },
-        defaultModel: 'local/qwen3',
-        agents,
-        store,
-        sandbox: { ...sandbox, env: { PAUSE } },
-        limits: { heartbeatTimeoutSeconds: 3, retryInitialSeconds: 0.05 },
-      };
-      const { child, ended } = startCommand(
-        ['worker', '--address', where.address, '--task-queue', where.taskQueue],
-        {
-          cwd: folderWith({ 'delegate.config.json': JSON.stringify(config) }),
-          env: { TMPDIR: disk },
-        },
-      );
-      onTestFinished(() => (child.kill('SIGKILL'), ended.then(() => undefined)));
-      return { child, disk };
-    }
+  it.runIf(IS_FULL_SIZE)(
+    'appends once when its worker is killed in the middle, and one with another disk takes over',
+    async () => {
+      const time = `80.${randomInt(1e9)}`;
+      const replies = [
+        { calls: [bash('echo first >>log')] },
+        { calls: [bash('echo second >>log; sleep $PAUSE; true')] },
+        'Done.',
+      ];
+      const server = await startProviderServer(({ step }) => replies[step - 1]);
+      onTestFinished(() => server.close());
+      const { chat, start, finished, where, store } = await setUp([], {}, { worker: false });
+      function startWorker(PAUSE: string) {
+        const disk = folderWith();
+        const config = {
+          providers: { local: { baseUrl: server.url } },
+          defaultModel: 'local/qwen3',
+          agents,
+          store,
+          sandbox: { ...sandbox, env: { PAUSE } },
+          limits: { heartbeatTimeoutSeconds: 3, retryInitialSeconds: 0.05 },
+        };
+        const { child, ended } = startCommand(
+          ['worker', '--address', where.address, '--task-queue', where.taskQueue],
+          {
+            cwd: folderWith({ 'delegate.config.json': JSON.stringify(config) }),
+            env: { TMPDIR: disk },
+          },
+        );
+        onTestFinished(() => (child.kill('SIGKILL'), ended.then(() => undefined)));
+        return { child, disk };
+      }
 
-    const first = startWorker(time);
-    const id = await start({ share_in: ['log'] }, { workspace: folderWith({ log: 'shared\n' }) });
-    await expect.poll(() => countProcesses('sleep', time)).toBe(1);
-    const [session] = readdirSync(first.disk).filter((name) => name.startsWith('delegate-sandbox-'));
-    expect(readFileSync(join(first.disk, session, 'workspace/log'), 'utf8')).toContain('second');
-    first.child.kill('SIGKILL');
-    await expect.poll(() => countProcesses('sleep', time)).toBe(0);
+      const first = startWorker(time);
+      const id = await start({ share_in: ['log'] }, { workspace: folderWith({ log: 'shared\n' }) });
+      await expect.poll(() => countProcesses('sleep', time)).toBe(1);
+      const [session] = readdirSync(first.disk).filter((name) => name.startsWith('delegate-sandbox-'));
+      expect(readFileSync(join(first.disk, session, 'workspace/log'), 'utf8')).toContain('second');
+      first.child.kill('SIGKILL');
+      await expect.poll(() => countProcesses('sleep', time)).toBe(0);
 
-    startWorker('0');
-    expect(await finished(id)).toMatchObject({
-      status: 'completed',
-      progress: { tool_calls: 2, tool_errors: 0 },
-    });
-    const out = folderWith();
-    await chat.collect(id, out);
-    expect(filesIn(out)).toEqual({ log: 'shared\nfirst\nsecond\n' });
-  });
+      startWorker('0');
+      expect(await finished(id)).toMatchObject({
+        status: 'completed',
+        progress: { tool_calls: 2, tool_errors: 0 },
+      });
+      const out = folderWith();
+      await chat.collect(id, out);
+      expect(filesIn(out)).toEqual({ log: 'shared\nfirst\nsecond\n' });
+    },
+  );
 });
 
 it("runs in a user's own Sandbox, which need not hash files, and tells the model when that fails", async () => {

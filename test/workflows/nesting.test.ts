@@ -3,7 +3,7 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import type { Chat, Delegation } from '../../src/index.js';
 import { agent, forever, setUp } from '../support/harness.js';
 import { startProviderServer } from '../support/provider-server.js';
-import { sized } from '../support/sized.js';
+import { IS_FULL_SIZE, sized } from '../support/sized.js';
 import { MAIL_GRANT, TOOLS } from '../support/tools.js';
 
 const handOn = (task: string, more = {}) => ({
@@ -135,7 +135,7 @@ describe('nesting', () => {
     expect(all.map(({ error_code }) => error_code)).toEqual([null, null, null, null, 'limit_exceeded']);
   });
 
-  it(
+  it.runIf(IS_FULL_SIZE)(
     'stops at the limit of delegations in a tree, whose usage equals the provider’s meter',
     { timeout: 240_000 },
     async () => {

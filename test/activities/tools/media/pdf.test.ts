@@ -8,6 +8,7 @@ import type { JsonObject } from '../../../../src/core/text/json.js';
 import { forever } from '../../../support/harness.js';
 import { encryptedPdf, pdf, pdfBomb } from '../../../support/media.js';
 import { workspaceWith } from '../workspace-calls.js';
+import { IS_FULL_SIZE } from '../../../support/sized.js';
 
 const REPORT = pdf([['The café', 'is open'], [], ['Three'], ['Four']]);
 const JOB: PdfJob = { ranges: [[1, 1]], chars: 100, limits: PDF_LIMITS };
@@ -49,7 +50,7 @@ it.each([
   expect(await read(content, args)).toMatch(expected);
 });
 
-it('ends a process whose file unpacks to more than its memory', async () => {
+it.runIf(IS_FULL_SIZE)('ends a process whose file unpacks to more than its memory', async () => {
   const job = { ...JOB, limits: { ...PDF_LIMITS, memoryBytes: 200 * MIB } };
   await expect(readPdfPages([pdfBomb()], job, new AbortController().signal)).rejects.toThrow(
     /more than 200 MiB of memory/,
