@@ -42,7 +42,7 @@ function compile() {
 /** Webpack writes paths into module IDs, comments and the source map. None may be this machine's. */
 async function bundle() {
   const workflowsPath = join(built, 'workflows/index.js');
-  const interceptorsPath = join(built, 'workflows/defer-queries.js');
+  const interceptorsPath = join(built, 'workflows/interceptors.js');
   const { code } = await bundleWorkflowCode({
     workflowsPath,
     workflowInterceptorModules: [interceptorsPath],

@@ -106,7 +106,7 @@ function workflowCode(converter: DataConverter): Partial<TemporalWorkerOptions> 
   return (converter.failureConverterPath ?? converter.payloadConverterPath)
     ? {
         workflowsPath: inDist('workflows/index.js'),
-        interceptors: { workflowModules: [inDist('workflows/defer-queries.js')] },
+        interceptors: { workflowModules: [inDist('workflows/interceptors.js')] },
       }
     : { workflowBundle: { codePath: inDist('workflow-bundle.js') } };
 }

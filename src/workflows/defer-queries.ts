@@ -11,7 +11,7 @@ const STANDALONE_QUERY_ID = 'legacy_query';
  * recorded in that task but given to the workflow in the next one, after any new signal or cancel. A replay gives
  * the result first, so it can issue other commands and fail with a nondeterminism error.
  */
-export function interceptors(): WorkflowInterceptors {
+export function deferQueries(): Required<Pick<WorkflowInterceptors, 'internals'>> {
   const running = new Set<number | null | undefined>();
   return {
     internals: [
