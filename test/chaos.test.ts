@@ -114,6 +114,15 @@ function dropMeteredAttempt({ account, repeat }: Copy, previous_failure: string 
   repeat('model', { fault: 'error after the usage', usage, at: steps[0].scheduled_at });
 }
 
+/** Adds an uncounted attempt that went silent after its usage, this long before the last step was asked for again. */
+function dropSilentAttempt({ account, calls, repeat }: Copy, beforeMs: number) {
+  const { at } = calls('model').findLast((call: any) => call.step === STEPS);
+  const steps = account.activities.filter(({ step }: any) => step === STEPS);
+  Object.assign(steps[0], { attempt: 2, previous_failure: 'provider_error' });
+  const usage = { input_tokens: 7, output_tokens: 1 };
+  repeat('model', { fault: 'silence after the usage', usage, at: at - beforeMs });
+}
+
 /** Takes a grandchild's files from all its ancestors, as if the store had failed when it ended. */
 function leaveFilesBehind({ all, of }: Copy, { warning = true, outage = true }) {
   const { account, activity } = of('3-1-1');
@@ -141,6 +150,9 @@ const VIOLATIONS: Record<string, Record<string, Alteration>> = {
     'lacks a grandchild': ({ all, of }) => remove(all.accounts, of('3-1-2').account),
     'is a child that failed': ({ of }) => (of('3-2').account.status = 'failed'),
     'names another parent': ({ of }) => (of('3-2').account.parent_id = 'another'),
+  },
+  'does not replay': {
+    'wrote a history that its code rejects': ({ account }) => (account.replay_error = 'Nondeterminism error'),
   },
   doubled: {
     'got a second ID': ({ repeat }) => repeat('start', { delegation_id: 'another' }),
@@ -220,6 +232,7 @@ const VIOLATIONS: Record<string, Record<string, Alteration>> = {
       for (const counted of [usage, tree_usage]) counted.reasoning_tokens += 1;
     },
     'dropped a failed attempt’s usage': (copy) => dropMeteredAttempt(copy, 'provider_error'),
+    'dropped the usage that came before a silence': (copy) => dropSilentAttempt(copy, 3000),
     'leaves out a child’s tokens': ({ of }) => (of('3-1-1').account.tree_usage.reasoning_tokens += 1),
   },
   'cost does not add up': {
@@ -304,6 +317,7 @@ const ALLOWED: Record<string, Alteration> = {
     copy.stall('charge', 'frozen', 0);
     chargeLate(copy);
   },
+  'usage that was sent after the worker had given up': (copy) => dropSilentAttempt(copy, 2999),
   'usage that was lost with its attempt': (copy) => dropMeteredAttempt(copy, undefined),
   'a child’s files left behind in an outage, with a warning': (copy) => leaveFilesBehind(copy, {}),
 };

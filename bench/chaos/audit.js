@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
 import { connect } from 'durable-delegate';
 import pLimit from 'p-limit';
+import { startChild } from '../support/child.js';
 import { persist, poll, until, withCleanUp } from '../support/flow.js';
 import { withRemains } from './erasure.js';
 import { detours, endedActivities } from './history.js';
@@ -24,6 +25,7 @@ export function audit({ address, store, folder }, { log, erasures }, onProgress)
     const delegates = await connect({ address, store });
     const temporal = new Client({ connection: Connection.lazy({ address }) });
     defer(() => Promise.all([delegates.close(), temporal.connection.close()]));
+    const replay = await startReplayer(address, defer);
     const starts = new Map(log.filter(({ kind }) => kind === 'start').map((it) => [it.delegation_id, it]));
 
     let listed, ledger;
@@ -47,6 +49,7 @@ export function audit({ address, store, folder }, { log, erasures }, onProgress)
         delegation_id: id,
         unreadable: error.message,
       }));
+      account.replay_error = await replay(id);
       const below = await Promise.all((account.children ?? []).map((child) => readTree(chat, child)));
       if (order % ROOTS_PER_DELETION === 0 && account.is_archived) {
         account.from_archive = await readFromArchive(where).catch((error) => error.message);
@@ -64,6 +67,22 @@ export function audit({ address, store, folder }, { log, erasures }, onProgress)
       erasures: await withRemains(erasures, delegates, store),
     };
   });
+}
+
+/**
+ * A history that does not replay stops its run only if a fault then moves the run to another worker. So the audit
+ * replays every one. The function returns the error's message, if there is one.
+ */
+async function startReplayer(address, defer) {
+  const replayer = startChild(new URL('../contenders/replayer.js', import.meta.url), { address });
+  defer(() => replayer.kill());
+  await replayer.ready;
+  const inTurn = pLimit(1);
+  return (id) =>
+    inTurn(() => replayer.call('replay', id)).then(
+      () => undefined,
+      ({ message }) => message,
+    );
 }
 
 async function listAll(delegates, scope) {
@@ -106,6 +125,8 @@ async function readAccount(where, settledAt) {
     step_usage: usageFor('step'),
     summary_usage: usageFor('summary'),
     summaries: ofType('compaction').flatMap(({ summary }) => summary ?? []),
+    // The server's database is deleted after the run, and only the history shows why a delegation is stuck.
+    ...(status !== 'completed' && { history }),
     activities: endedActivities(history.events),
     detours: detours(history.events),
     is_archived: isArchived(),

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { range } from '../support/flow.js';
 import { VARIANT_CHECKS } from './check-variants.js';
 import { lateCalls } from './late-calls.js';
+import { LIMITS } from './limits.js';
 import { ordersOf } from './schedule.js';
 import {
   AGENTS,
@@ -33,6 +34,10 @@ const PROMISES = {
     const row = rows.find(({ delegation_id }) => delegation_id === account.delegation_id);
     if (row?.chat !== scopeOf(order).chatId) yield 'It is not listed in its chat.';
     else if (row.status !== account.status) yield `It is listed as ${row.status}.`;
+  },
+
+  *'does not replay'({ account: { replay_error } }) {
+    if (replay_error) yield replay_error;
   },
 
   *doubled({ order, account, parent, calls, rows }) {
@@ -136,9 +141,12 @@ const PROMISES = {
     for (const [index, serial] of replies.entries()) {
       const requests = calls('model').filter(({ step }) => step === index + 1);
       const kept = requests.filter((call) => call.serial === serial).map((call) => call.usage);
-      const failed = requests.filter((call) => call.fault && call.usage).map((call) => call.usage);
-      const addsUp = (parts) => isSumOf(step_usage[index], parts);
-      if (addsUp([...kept, ...failed]) || (addsUp(kept) && lostAnAttempt(activities, index + 1))) continue;
+      const failed = requests.filter((call) => call.fault && call.usage);
+      const heard = failed.filter((call) => !wasGivenUp(call, requests));
+      const addsUpWith = (others) =>
+        isSumOf(step_usage[index], [...kept, ...others.map((call) => call.usage)]);
+      if (addsUpWith(failed) || addsUpWith(heard)) continue;
+      if (addsUpWith([]) && lostAnAttempt(activities, index + 1)) continue;
       yield `Step ${index + 1} counts ${JSON.stringify(step_usage[index])}, which the provider did not meter.`;
     }
     if (!isSumOf(usage, [...step_usage, ...summary_usage])) {
@@ -258,6 +266,12 @@ function wasLeftBehind(child, parent, { faults }) {
     ) &&
     faults.some(({ name, from, until }) => name === 'outage of the store' && ended <= until && from <= wentOn)
   );
+}
+
+/** Data restarts the worker's wait for silence. So if it asked again sooner, it gave up before the usage came, or just as it did. */
+function wasGivenUp({ fault, at }, requests) {
+  const isTooSoon = (later) => later.at > at && later.at < at + LIMITS.streamSilenceSeconds * 1000;
+  return fault === 'silence after the usage' && requests.some(isTooSoon);
 }
 
 /**
