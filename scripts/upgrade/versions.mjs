@@ -9,7 +9,7 @@ import { cachePath, makeOnce } from '../support/cache.mjs';
 /** The commit of each release. */
 export const RELEASES = {
   '0.1.0': 'fffa5803405c0ce8fe0db1c5c1948c2014f4686e',
-  '0.2.0': '79d9b0a42e764f7189c5aa1b85d6675f9320d795',
+  '0.2.0': '9e2782f645506c101925c5807c5b022285e4c34e',
 };
 
 export const CURRENT = { name: 'this code', root: fileURLToPath(new URL('../..', import.meta.url)) };
